@@ -1,0 +1,57 @@
+"""Threads, seeds and progress for calls into the core."""
+
+from __future__ import annotations
+
+import operator
+import time
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import numpy as np
+
+Control: TypeAlias = tuple[int, Callable[[float], None] | None]
+
+MAX_THREADS = 1024
+QUIET_SECONDS = 1.0
+
+
+def thread_count(threads: int | None) -> int:
+    """The core takes 0 for one thread per core."""
+    if threads is None:
+        return 0
+    if not 1 <= operator.index(threads) <= MAX_THREADS:
+        raise ValueError(f"threads must be None, or from 1 to {MAX_THREADS}, not {threads}")
+    return threads
+
+
+def draw_seed(rng: Any) -> int:
+    return int(np.random.default_rng(rng).integers(2**64, dtype=np.uint64))
+
+
+class Progress:
+    """Gives the control for one call, with a bar that appears once the call has proved slow."""
+
+    def __init__(self, threads: int, show: bool | None, label: str) -> None:
+        self._threads, self._show, self._label = threads, show, label
+        self._bar: Any = None
+        self._started = time.monotonic()
+
+    def __enter__(self) -> Control:
+        return self._threads, None if self._show is False else self._report
+
+    def __exit__(self, *_: object) -> None:
+        if self._bar is not None:
+            self._bar.close()
+
+    def _report(self, finished: float) -> None:
+        if self._bar is None:
+            if not self._show and time.monotonic() - self._started < QUIET_SECONDS:
+                return
+            from tqdm.auto import tqdm
+
+            hidden = False if self._show else None  # With None, tqdm hides outside a terminal.
+            layout = "{l_bar}{bar}| {elapsed}<{remaining}"
+            self._bar = tqdm(
+                total=1, desc=self._label, disable=hidden, leave=False, bar_format=layout
+            )
+        self._bar.update(finished - self._bar.n)

@@ -1,0 +1,1 @@
+"""The model classes. They are all exported from `mpdfit` itself."""

@@ -1,0 +1,136 @@
+from __future__ import annotations
+
+import contextlib
+import copy
+from collections.abc import Mapping
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mpdfit import _core, priors
+from mpdfit._input.groups import Groups
+from mpdfit._input.key_column import KeyColumn
+from mpdfit._input.keys import Keys
+from mpdfit._input.numbers import is_missing
+from mpdfit._input.source import Source, is_frame, is_series
+from mpdfit.families.natural import NaturalFamily
+from mpdfit.results.fit import Fit
+
+
+class Categorical(NaturalFamily):
+    """Labels of any kind, with a vector `p` of probabilities in the order of `categories`.
+
+    By default the categories are all labels in the call, sorted. The default prior is
+    Jeffreys's, and the conjugate one is `priors.Dirichlet`.
+    The statistics indicate each category but the last, and θ is log(last p / p).
+    """
+
+    _parameters = ("p",)
+    _support = "its categories"
+    _conjugate = priors.Dirichlet
+
+    def __init__(
+        self, categories: Any = None, prior: priors.Prior | Mapping[str, priors.Prior] | None = None
+    ) -> None:
+        super().__init__(prior)
+        self._known: Keys | None = None
+        # Labels in the data that are no category. The core sees the i-th of them as -1 - i.
+        self._strays: NDArray[Any] = np.empty(0)
+        if categories is not None:
+            source = Source(None)
+            column = KeyColumn(source.column(categories, "categories"))
+            self._known = Groups._of(column, source, (1, None))._keys
+            if not 0 < len(self._known) == len(column) or any(map(is_missing, self._known.values)):
+                raise ValueError(
+                    "categories must be one or more distinct labels, none of them missing"
+                )
+
+    @property
+    def categories(self) -> NDArray[Any] | None:
+        """The labels. A fit's `family` has those that were found in the data."""
+        return None if self._known is None else self._known.values
+
+    def _bind(
+        self, source: Source, x: Any, extras: dict[str, NDArray[Any]]
+    ) -> tuple[Self, NDArray[Any]]:
+        family, (found, codes) = copy.copy(self), _find_labels(source, x)
+        if family._known is None:
+            counted = ~np.fromiter(map(is_missing, found.values), bool, len(found))
+            if (weights := extras.get("weights")) is not None and weights.shape == codes.shape:
+                counted &= np.bincount(codes[weights != 0], minlength=len(found)) > 0
+            order = np.flatnonzero(counted)
+            if not len(order):
+                raise ValueError("x has no labels to take the categories from: give categories=")
+            with contextlib.suppress(TypeError):  # Labels of mixed types keep their order.
+                order = order[np.argsort(found.values[order])]
+            family._known = Keys(
+                [
+                    KeyColumn(
+                        found.values[order].tolist()
+                        if found.values.dtype == object
+                        else found.values[order]
+                    )
+                ]
+            )
+        classes = family._classes(found)
+        family._strays = found.values[classes < 0]
+        return family, classes[codes]
+
+    def _read(self, source: Source, x: Any) -> NDArray[Any]:
+        found, codes = _find_labels(source, x)
+        classes = self._classes(found)
+        if (strays := np.flatnonzero(classes < 0)).size:
+            raise ValueError(f"{found.describe(strays[0])} is not among the categories of the fit")
+        return np.asarray(classes[codes])
+
+    def _classes(self, found: Keys) -> NDArray[np.float64]:
+        assert self._known is not None
+        classes = self._known.find(found, (0, None)).astype(np.float64)
+        classes[np.fromiter(map(is_missing, found.values), bool, len(found))] = np.nan
+        strays = classes == _core.UNKNOWN
+        classes[strays] = -1 - np.arange(strays.sum())
+        return classes
+
+    def _decode(self, values: NDArray[Any]) -> NDArray[Any]:
+        assert self._known is not None
+        labels, missing = self._known.values, np.isnan(values)
+        if missing.any():
+            labels = np.append(labels.astype(object), np.array([None]))
+        return labels[np.where(missing, -1, values).astype(np.intp).ravel()].reshape(values.shape)
+
+    def _describe(self, value: float) -> str:
+        return Keys([KeyColumn(self._strays)]).describe(-1 - int(value))
+
+    def _labels(self) -> dict[str, tuple[list[Any], ...]]:
+        assert self._known is not None
+        return {"p": (list(self._known.values),)}
+
+    def _build(self, horizon: float | None) -> _core.Family:
+        assert self._known is not None
+        (alpha,), count = self._prior_numbers() or (0.5,), len(self._known)
+        if np.shape(alpha) not in ((), (count,)):
+            raise ValueError(f"there are {count} categories, but the prior has {np.size(alpha)}")
+        return _core.Family.categorical(np.broadcast_to(alpha, count).tolist())
+
+    def _with_statistics(self, count: int) -> _core.Family:
+        return (
+            _core.Family.categorical([0.5] * (count + 1))
+            if self._known is None
+            else self._build(None)
+        )
+
+    def _freeze(self, stats: Any, fit: Fit) -> Any:
+        return stats.multinomial(1, fit.params["p"])
+
+
+def _find_labels(source: Source, x: Any) -> tuple[Keys, NDArray[np.uint32]]:
+    """The distinct labels of `x`, and in the shape of `x`, which of them stands where."""
+    labels: Any = x if isinstance(x, str) and not source.has_data else source.column(x, "x")
+    if is_frame(labels):
+        labels = np.array(labels.rows(), dtype=object)
+    elif not is_series(labels) and not isinstance(labels, np.ndarray):
+        labels = np.array(labels, dtype=object)
+    flat = labels if is_series(labels) else labels.ravel()
+    groups = Groups._of(KeyColumn(flat), source, (0, None))
+    return groups._keys, groups._core.codes((0, None)).reshape(labels.shape)

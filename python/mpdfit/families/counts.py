@@ -1,0 +1,100 @@
+from __future__ import annotations
+
+import copy
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mpdfit import _core, priors
+from mpdfit._input.source import Source
+from mpdfit.families.natural import NaturalFamily
+from mpdfit.results.fit import Fit
+
+
+class Poisson(NaturalFamily):
+    """Counts of events, with `rate` events per unit of `exposure`.
+
+    The default prior is Jeffreys's, and the conjugate one is `priors.Gamma`.
+    At unit exposure the statistic is x, θ is -log(rate), and ψ is 1/x!.
+    """
+
+    _parameters = ("rate",)
+    _support = "whole numbers from 0 on"
+    _needs = "some exposure"
+    _conjugate = priors.Gamma
+    _extras = ("exposure",)
+
+    def _build(self, horizon: float | None) -> _core.Family:
+        return _core.Family.poisson(self._prior_numbers())
+
+    def _freeze(self, stats: Any, fit: Fit) -> Any:
+        return stats.poisson(fit.params["rate"])
+
+
+class Bernoulli(NaturalFamily):
+    """Values of 0 and 1, or false and true, with the probability `p` of a 1.
+
+    The default prior is Jeffreys's, and the conjugate one is `priors.Beta`.
+    The statistic is x, and θ is -logit(p).
+    """
+
+    _parameters = ("p",)
+    _support = "0 and 1"
+    _conjugate = priors.Beta
+
+    def _build(self, horizon: float | None) -> _core.Family:
+        return _core.Family.binomial(self._prior_numbers(), True)
+
+    def _freeze(self, stats: Any, fit: Fit) -> Any:
+        return stats.bernoulli(fit.params["p"])
+
+
+class Binomial(NaturalFamily):
+    """Successes among each row's `trials`, with the probability `p`.
+
+    The priors are those of `Bernoulli`, and so are the statistic and θ, which are for one trial.
+    """
+
+    _parameters = ("p",)
+    _support = "whole numbers from 0 to the row's trials"
+    _needs = "at least one trial"
+    _conjugate = priors.Beta
+    _extras = ("trials",)
+
+    def _bind(
+        self, source: Source, x: Any, extras: dict[str, NDArray[Any]]
+    ) -> tuple[Self, NDArray[Any]]:
+        family = copy.copy(self)
+        family._trials = None if extras["trials"].ndim else float(extras["trials"])
+        return family, self._read(source, x)
+
+    def _build(self, horizon: float | None) -> _core.Family:
+        return _core.Family.binomial(self._prior_numbers(), False)
+
+    def _freeze(self, stats: Any, fit: Fit) -> Any:
+        trials = self._trials or fit._shaped(fit._core.default_sizes())
+        if np.any(np.isnan(trials) & (fit.n > 0)):
+            raise ValueError(
+                "the rows of a group differ in their trials: use scipy.stats.binom(trials, p)"
+            )
+        return stats.binom(trials, fit.params["p"])
+
+
+class Geometric(NaturalFamily):
+    """The number of failures before a success, which has the probability `p`.
+
+    The default prior is Jeffreys's, and the conjugate one is `priors.Beta`.
+    The statistic is x, and θ is -log(1 - p).
+    """
+
+    _parameters = ("p",)
+    _support = "whole numbers from 0 on"
+    _needs = "more than 1 value"
+    _conjugate = priors.Beta
+
+    def _build(self, horizon: float | None) -> _core.Family:
+        return _core.Family.geometric(self._prior_numbers())
+
+    def _freeze(self, stats: Any, fit: Fit) -> Any:
+        return stats.geom(fit.params["p"], loc=-1)

@@ -1,0 +1,71 @@
+"""Words for the groups that have no estimate."""
+
+from __future__ import annotations
+
+import warnings
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from mpdfit import _core
+from mpdfit._errors import EstimateError, FitWarning
+
+if TYPE_CHECKING:
+    from mpdfit.results.fit import Fit
+
+CAUSES = {
+    "too_few": "too few data: {family} needs {needs}, and n is {n:g}{weights}. "
+    "Use more data, or a {stronger} prior",
+    "no_spread": "no spread: the values from which {family} takes its scale are all equal. "
+    "Use more data, or a proper prior",
+    "singular": "the components are linearly dependent. "
+    "Drop the redundant one, or use a proper prior",
+    "outside_support": "row {row} has the value {value}, outside the support of {family} "
+    "({support}). Correct or drop the row, or choose another family",
+    "bad_weight": "row {row} has the weight {number}, but weights must be finite and not negative",
+    "bad_exposure": "row {row} has the exposure {number}, "
+    "but it must be finite, and positive where there are events",
+    "bad_trials": "row {row} has {number} trials, but they must be a whole number from 0 to 2**53",
+    "bad_interval": "row {row}, with the value {number}, has an upper end below it "
+    "or a censoring flag that is neither true nor false",
+    "out_of_range": "the estimate is too large or too small for floating point. Change the units",
+    "no_convergence": "the search for the estimate did not converge. "
+    "Use more data, or a stronger prior",
+}
+
+
+def explain(fit: Fit) -> str:
+    """Why the fit of one sample has no estimate."""
+    family, origin = fit.family, fit._origin
+    row, value = fit._core.fault(0) or (0, 0.0)
+    default = family.prior is None and origin.method == "mpd"
+    return CAUSES[fit.status].format(
+        family=type(family).__name__,
+        needs=family._needs
+        if default
+        else f"more of them for this {origin.method.upper()} estimate",
+        n=fit.n,
+        weights=" (weights are frequencies, so n is their sum)" if origin.weighted else "",
+        stronger="proper" if family.prior is None else "stronger",
+        support=family._support,
+        row=row % origin.line if origin.line else row,
+        value=family._describe(value) if fit.status == "outside_support" else "",
+        number=f"{value:g}",
+    )
+
+
+def report_failures(fit: Fit) -> None:
+    if not fit._batch:
+        raise EstimateError(f"no estimate: {explain(fit)}.")
+    statuses = fit._core.statuses()
+    counts, first = np.bincount(statuses)[1:], int(np.argmax(statuses != 0))
+    causes = ", ".join(
+        f"{count:,} {word}"
+        for word, count in zip(_core.STATUSES[1:], counts, strict=False)
+        if count
+    )
+    message = (
+        f"{counts.sum():,} of {len(fit):,} groups have no estimate ({causes}); see `status`. "
+        f"The first is {fit._index.describe(first)}: {explain(fit._take(first))}."
+    )
+    warnings.warn(message, FitWarning, stacklevel=3)

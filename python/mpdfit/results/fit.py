@@ -1,0 +1,206 @@
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mpdfit import _core, priors
+from mpdfit._control import Progress, thread_count
+from mpdfit._input.key_column import KeyColumn
+from mpdfit._input.keys import Keys
+from mpdfit.results.failures import explain
+from mpdfit.results.frame import to_frame
+from mpdfit.results.posterior import Posterior, Predictive
+from mpdfit.results.scoring import Scorer
+
+if TYPE_CHECKING:
+    from mpdfit.families.base import Family
+
+
+class Origin(NamedTuple):
+    """How a fit was asked for."""
+
+    family: Family
+    method: str
+    weighted: bool
+    # The length of each sample, if they were the lines of a matrix.
+    line: int | None
+    library: str | None
+    threads: int
+    progress: bool | None
+
+    def work(self, label: str, threads: int | None = None) -> Progress:
+        return Progress(thread_count(threads) or self.threads, self.progress, label)
+
+
+class Fit(Scorer):
+    """The estimate for one sample, or one for each group of a batch.
+
+    Members are single values for one sample, and arrays with one entry for each group for a
+    batch. `logpdf`, `cdf`, `sf`, `ppf` and `sample` are those of the estimate.
+    """
+
+    _target = "estimate"
+
+    def __init__(self, core: _core.Fit, origin: Origin, keys: Keys | None, batch: bool) -> None:
+        self._core, self._origin, self._keys, self._batch = core, origin, keys, batch
+        self._shape = (len(core),) if batch else ()
+
+    @property
+    def family(self) -> Family:
+        """The family that was fitted."""
+        return self._origin.family
+
+    @property
+    def method(self) -> str:
+        """`"mpd"`, `"mle"` or `"map"`."""
+        return self._origin.method
+
+    @property
+    def prior(self) -> Any:
+        """The prior that was used, which a family takes as its `prior`."""
+        return self.family.prior or priors.Default()
+
+    @property
+    def trimmed(self) -> bool:
+        """Whether the posterior was trimmed to make the estimate exist."""
+        return False
+
+    @property
+    def params(self) -> dict[str, Any]:
+        """The estimates by name, NaN where there is none. The arrays are read-only."""
+        values, names = self._core.params(), self.family._parameters
+        if not self._batch and not any(self.family._labels().values()):
+            return dict(zip(names, values.tolist(), strict=True))
+        return self._by_name(values)
+
+    @property
+    def keys(self) -> Any:
+        """Each group's key, in order of first appearance. A matrix's are its line numbers."""
+        return self._index.values if self._batch else None
+
+    @cached_property
+    def n(self) -> Any:
+        """The number of rows that were used, or with weights their total weight."""
+        counts = self._core.counts()
+        return self._shaped(counts if self._origin.weighted else counts.astype(np.int64))
+
+    @cached_property
+    def n_missing(self) -> Any:
+        """The number of rows that were skipped for a missing value."""
+        return self._shaped(self._core.missing())
+
+    @cached_property
+    def ok(self) -> Any:
+        """Whether there is an estimate."""
+        return self._shaped(self._core.statuses() == 0)
+
+    @cached_property
+    def status(self) -> Any:
+        """`"ok"`, or in a word why there is no estimate. `fit[key].reason` says it in full."""
+        return self._shaped(np.array(_core.STATUSES, dtype=object)[self._core.statuses()])
+
+    @property
+    def reason(self) -> str | None:
+        """Why one group has no estimate, and the way out."""
+        if self._batch:
+            raise ValueError("each group has its own reason: use fit[key].reason")
+        return None if self.ok else explain(self)
+
+    @cached_property
+    def discrepancy(self) -> Any:
+        """The KL divergence from the predictive to the estimate, in nats: what it costs."""
+        with self._origin.work("discrepancy") as control:
+            return self._shaped(self._core.discrepancies(control))
+
+    @cached_property
+    def dist(self) -> Any:
+        """The estimate as one frozen `scipy.stats` distribution."""
+        from scipy import stats
+
+        return self.family._freeze(stats, self)
+
+    @property
+    def predictive(self) -> Predictive:
+        """The full posterior predictive."""
+        return Predictive(self)
+
+    @property
+    def posterior(self) -> Posterior:
+        """The posterior of the parameters."""
+        return Posterior(self)
+
+    def to_frame(self, library: str | None = None) -> Any:
+        """One row for each group: its keys, the parameters, `n`, `n_missing` and `status`.
+
+        `library` is `"pandas"`, `"polars"` or `"pyarrow"`. By default it is the one that the
+        input came from, and pandas for NumPy arrays and lists.
+        """
+        return to_frame(self, library or self._origin.library or "pandas")
+
+    def __getitem__(self, key: Any) -> Fit:
+        """One group's result. With several columns of keys, the key is a tuple."""
+        if (group := self._index.find_one(key)) is None:
+            raise KeyError(f"the key {key!r} was not in the fit")
+        return self._take(group)
+
+    def __contains__(self, key: Any) -> bool:
+        return self._index.find_one(key) is not None
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self._index.values)
+
+    def __len__(self) -> int:
+        return len(self._core)
+
+    def __repr__(self) -> str:
+        title = f"{type(self.family).__name__} {self.method.upper()}"
+        if self._batch:
+            failed = len(self) - int(self.ok.sum())
+            note = f", {failed:,} without an estimate" if failed else ""
+            return f"<{title} of {len(self):,} groups{note}>"
+        with np.printoptions(precision=6, threshold=12):
+            values = (
+                f"{name}={value:.6g}" if np.ndim(value) == 0 else f"{name}={value}"
+                for name, value in self.params.items()
+            )
+            return (
+                f"<{title}: {', '.join(values) if self.ok else self.status}, n={self.n:g}>".replace(
+                    "\n", ""
+                )
+            )
+
+    @property
+    def _fit(self) -> Fit:
+        return self
+
+    @cached_property
+    def _index(self) -> Keys:
+        if not self._batch:
+            raise ValueError("this is the fit of one sample, which has no keys")
+        return Keys([KeyColumn(np.arange(len(self)))]) if self._keys is None else self._keys
+
+    def _take(self, group: int) -> Fit:
+        return Fit(self._core.take(group), self._origin, None, batch=False)
+
+    def _shaped(self, per_group: NDArray[Any]) -> Any:
+        per_group.flags.writeable = False
+        return per_group if self._batch else per_group.tolist()[0]
+
+    def _by_name(
+        self, table: NDArray[np.float64], before: tuple[int, ...] = (), after: tuple[int, ...] = ()
+    ) -> dict[str, NDArray[np.float64]]:
+        """Splits a table whose axes are the groups, `before`, the parameters and `after`."""
+        shapes = {name: (*map(len, axes), *after) for name, axes in self.family._labels().items()}
+        leading = self._shape + before
+        table = table.reshape(*leading, sum(map(math.prod, shapes.values())))
+        parts, start = {}, 0
+        for name, shape in shapes.items():
+            parts[name] = table[..., start : (start := start + math.prod(shape))].reshape(
+                leading + shape
+            )
+        return parts

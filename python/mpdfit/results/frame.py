@@ -1,0 +1,45 @@
+from __future__ import annotations
+
+import itertools
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from mpdfit._input.source import is_series
+
+if TYPE_CHECKING:
+    from mpdfit.results.fit import Fit
+
+
+def to_frame(fit: Fit, library: Any) -> Any:
+    import narwhals as nw
+
+    columns: dict[str, Any] = {}
+    for name, axes in fit.family._labels().items():
+        values = np.reshape(
+            fit.params[name], (len(fit), int(np.prod([len(axis) for axis in axes])))
+        )
+        for labels, column in zip(itertools.product(*axes), values.T, strict=True):
+            columns[
+                _unused(f"{name}[{', '.join(map(str, labels))}]" if axes else name, columns)
+            ] = column.copy()
+    columns |= {"n": np.array(fit.n, ndmin=1), "n_missing": np.array(fit.n_missing, ndmin=1)}
+    columns["status"] = nw.new_series(
+        "status", np.array(fit.status, ndmin=1).tolist(), nw.String, backend=library
+    )
+    keys: dict[str, Any] = {}
+    for place, key in enumerate(fit._index.columns if fit._batch else ()):
+        unnamed = "key" if len(fit._index.columns) == 1 else f"key_{place}"
+        if is_series(key.values) and key.values.implementation.value == library:
+            column = nw.maybe_reset_index(key.values)
+        else:
+            column = key.labels()
+            column = column.tolist() if column.dtype == object else column.copy()
+        keys[_unused(key.name or unnamed, keys | columns)] = column
+    return nw.from_dict(keys | columns, backend=library).to_native()
+
+
+def _unused(name: str, taken: dict[str, Any]) -> str:
+    while name in taken:
+        name += "_"
+    return name

@@ -1,0 +1,183 @@
+//! Takes the missing and the impossible rows out of a block, so that no family meets them.
+
+use std::borrow::Cow;
+
+use super::Selection;
+use crate::distribution::Range;
+use crate::family::{Block, Layout, Size, Status};
+use crate::numeric::vector::widened;
+
+/// Floats count exactly up to here.
+const TRIALS: Range = Range { high: (1u64 << 53) as f64, ..Range::COUNTS };
+
+/// The first row that costs a group its estimate.
+#[derive(Clone, Copy, Debug)]
+pub struct Fault {
+    pub group: usize,
+    pub row: usize,
+    pub status: Status,
+    pub value: f64,
+}
+
+/// What was taken out, in the order of the groups.
+#[derive(Default)]
+pub struct Removed {
+    /// Groups, each with its number of missing rows. A group may stand more than once.
+    pub missing: Vec<(usize, usize)>,
+    pub faults: Vec<Fault>,
+}
+
+impl Removed {
+    pub fn append(&mut self, mut other: Self) {
+        self.missing.append(&mut other.missing);
+        self.faults.append(&mut other.faults);
+    }
+}
+
+impl Size {
+    #[inline(always)]
+    pub(super) fn is_valid(self, size: f64) -> bool {
+        (if self == Self::Trials { TRIALS } else { Range::POSITIVE }).contains(size)
+    }
+
+    #[inline(always)]
+    fn allows(self, size: f64, count: f64) -> bool {
+        if self == Self::Trials { count <= size } else { (size > 0.0) | (count == 0.0) }
+    }
+}
+
+#[inline(always)]
+fn all<T>(items: impl Iterator<Item = T>, test: impl Fn(T) -> bool) -> bool {
+    // Without an early exit, the loop vectorises.
+    let mut passed = true;
+    for item in items {
+        passed &= test(item);
+    }
+    passed
+}
+
+/// A quick test that passes only blocks in which `inspect` would keep every row.
+fn is_clean(block: &Block, layout: Layout) -> bool {
+    let x = &*block.x;
+    widened!({
+        let real = Range { whole: false, ..layout.support };
+        all(
+            x.iter(),
+            #[inline(always)]
+            |&x| real.contains(x),
+        ) && (!layout.support.whole
+            || all(
+                x.iter(),
+                #[inline(always)]
+                |&x| x == x.floor(),
+            ))
+            && block.weights.as_deref().is_none_or(
+                #[inline(always)]
+                |weights| {
+                    all(
+                        weights.iter(),
+                        #[inline(always)]
+                        |&weight| Range::ABOVE_ZERO.contains(weight),
+                    )
+                },
+            )
+            && block.sizes.as_deref().zip(layout.size).is_none_or(
+                #[inline(always)]
+                |(sizes, kind)| {
+                    all(
+                        sizes.iter().zip(x),
+                        #[inline(always)]
+                        |(&size, &x)| kind.is_valid(size) & kind.allows(size, x),
+                    )
+                },
+            )
+            && block.upper.as_deref().is_none_or(
+                #[inline(always)]
+                |upper| {
+                    all(
+                        upper.iter().zip(x),
+                        #[inline(always)]
+                        |(upper, x)| upper >= x,
+                    )
+                },
+            )
+    })
+}
+
+enum Verdict {
+    Keep,
+    Weightless,
+    Missing,
+    Fault(Status, f64),
+}
+
+#[inline(always)]
+fn inspect(block: &Block, row: usize, layout: Layout) -> Verdict {
+    let x = &block.x[row * layout.components..][..layout.components];
+    let (weight, support) = (block.weight(row), layout.support);
+    let size = block.sizes.as_ref().map_or(1.0, |sizes| sizes[row]);
+    let upper = block.upper.as_ref().map_or(x[0], |upper| upper[row]);
+    if weight == 0.0 {
+        return Verdict::Weightless;
+    } else if x.iter().chain([&weight, &size, &upper]).any(|value| value.is_nan()) {
+        return Verdict::Missing;
+    } else if !Range::ABOVE_ZERO.contains(weight) {
+        return Verdict::Fault(Status::BadWeight, weight);
+    }
+    // An interval may start at an end that the support leaves out.
+    let starts_at_edge = upper > x[0] && x[0] == support.low.floor();
+    if let Some(&x) = x.iter().find(|&&x| !support.contains(x) && !starts_at_edge) {
+        return Verdict::Fault(Status::OutsideSupport, x);
+    }
+    match layout.size {
+        _ if upper < x[0] => Verdict::Fault(Status::BadInterval, x[0]),
+        Some(Size::Trials) if !Size::Trials.is_valid(size) => {
+            Verdict::Fault(Status::BadTrials, size)
+        }
+        Some(Size::Trials) if !Size::Trials.allows(size, x[0]) => {
+            Verdict::Fault(Status::OutsideSupport, x[0])
+        }
+        Some(kind) if !(kind.is_valid(size) && kind.allows(size, x[0])) => {
+            Verdict::Fault(Status::BadExposure, size)
+        }
+        _ => Verdict::Keep,
+    }
+}
+
+/// Cleans a block that holds these rows of the call and starts at `first_group`.
+pub fn clean(block: &mut Block, layout: Layout, rows: &Selection, first_group: usize) -> Removed {
+    let mut removed = Removed::default();
+    if is_clean(block, layout) {
+        return removed;
+    }
+    let (mut kept, mut bounds) = (Vec::with_capacity(block.x.len() / layout.components), vec![0]);
+    for (group, places) in (first_group..).zip(block.groups()) {
+        let (mut missing, mut fault) = (0, None);
+        for place in places {
+            match inspect(block, place, layout) {
+                Verdict::Keep => kept.push(place),
+                Verdict::Weightless => {}
+                Verdict::Missing => missing += 1,
+                Verdict::Fault(status, value) => {
+                    fault.get_or_insert(Fault { group, row: rows.row(place), status, value });
+                }
+            }
+        }
+        removed.missing.extend((missing > 0).then_some((group, missing)));
+        removed.faults.extend(fault);
+        bounds.push(kept.len());
+    }
+    let keep = |values: &mut Cow<[f64]>, width: usize| {
+        *values = match width {
+            1 => kept.iter().map(|&place| values[place]).collect(),
+            _ => kept.iter().flat_map(|place| &values[place * width..][..width]).copied().collect(),
+        };
+    };
+    keep(&mut block.x, layout.components);
+    [&mut block.weights, &mut block.sizes, &mut block.upper]
+        .into_iter()
+        .flatten()
+        .for_each(|values| keep(values, 1));
+    block.bounds = bounds;
+    removed
+}

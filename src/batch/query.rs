@@ -1,0 +1,253 @@
+//! Scores, draws and intervals from the fits of a batch. A group without an estimate gives NaN.
+
+use std::ops::Range;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::{Fit, Groups, Rows, Selection};
+use crate::distribution::{Distribution, Query};
+use crate::family::{Block, Size, Status};
+use crate::posterior::Posterior;
+use crate::runtime::{Error, Job, Output, Result, Stream, chunks, stream};
+
+const SCORE_ROWS: usize = 1 << 10;
+const DRAW_VALUES: usize = 1 << 16;
+/// Setting up a group's distribution may take a quadrature, so a task has at most so many.
+const TASK_GROUPS: usize = 1 << 7;
+
+/// Whose distribution is meant.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Target {
+    Estimate,
+    Predictive,
+}
+
+impl Fit {
+    /// Answers the query for each row. The rows of group `i` belong to the fit `owners[i]`, or
+    /// without owners to the fit `i`.
+    pub fn score(
+        &self,
+        job: &Job,
+        target: Target,
+        query: Query,
+        rows: &Rows,
+        groups: &Groups,
+        owners: Option<&[u32]>,
+    ) -> Result<Vec<f64>> {
+        rows.check_length(groups.rows(), self.layout.components)?;
+        let known = |owners: &[u32]| {
+            owners.len() == groups.count()
+                && owners.iter().all(|&owner| (owner as usize) < self.count())
+        };
+        if !owners.map_or(groups.count() == self.count(), known) {
+            return Err(Error::invalid("every group of rows needs a fit"));
+        }
+        let score = |positions: Range<usize>, out: &mut [f64]| {
+            let block =
+                rows.read(&groups.select(positions.clone()), Vec::new(), self.layout.components);
+            if let (Query::Quantile, Some(p)) =
+                (query, block.x.iter().find(|p| !(p.is_nan() || (0.0..=1.0).contains(*p))))
+            {
+                return Err(Error::invalid(format!(
+                    "a probability must lie between 0 and 1, not {p}"
+                )));
+            }
+            groups.segments(positions).try_for_each(|(group, places)| {
+                let owner = owners.map_or(group, |owners| owners[group] as usize);
+                self.score_group(target, query, owner, &block, places, out)
+            })
+        };
+        let tasks = chunks(0..groups.rows(), SCORE_ROWS);
+        let Selection::Listed(order) = groups.select(0..groups.rows()) else {
+            return fill(job, groups.rows(), 1, tasks, |_, positions, out| score(positions, out));
+        };
+        let scattered: Vec<AtomicU64> = order.iter().map(|_| AtomicU64::default()).collect();
+        job.map(tasks, |positions| {
+            let mut out = vec![0.0; positions.len()];
+            score(positions.clone(), &mut out)?;
+            out.iter()
+                .zip(&order[positions])
+                .for_each(|(value, &row)| scattered[row as usize].store(value.to_bits(), Relaxed));
+            Ok(())
+        })?;
+        Ok(scattered.into_iter().map(|bits| f64::from_bits(bits.into_inner())).collect())
+    }
+
+    fn score_group(
+        &self,
+        target: Target,
+        query: Query,
+        group: usize,
+        block: &Block,
+        mut places: Range<usize>,
+        out: &mut [f64],
+    ) -> Result<()> {
+        let width = self.layout.components;
+        while !places.is_empty() {
+            // Rows of one size share a distribution.
+            let size = block.sizes.as_ref().map(|sizes| sizes[places.start]);
+            let same = |sizes: &[f64]| {
+                sizes[places.clone()].iter().take_while(|&&other| Some(other) == size).count()
+            };
+            let run = places.start
+                ..places.start + block.sizes.as_deref().map_or(places.len(), same).max(1);
+            places.start = run.end;
+            let Some(distribution) = self.distribution(target, group, size)? else {
+                out[run].fill(f64::NAN);
+                continue;
+            };
+            distribution.score(
+                query,
+                &block.x[run.start * width..run.end * width],
+                &mut out[run.clone()],
+            );
+            let Some((upper, distribution)) = block.upper.as_ref().zip(distribution.univariate())
+            else {
+                continue;
+            };
+            for place in run.filter(|&place| upper[place] != block.x[place]) {
+                let (x, upper) = (block.x[place], upper[place]);
+                if upper < x {
+                    return Err(Error::invalid(format!(
+                        "the row with x = {x} has an upper end below it, or a censoring flag that is neither true nor false"
+                    )));
+                }
+                out[place] = if upper > x { distribution.log_interval(x, upper) } else { f64::NAN };
+            }
+        }
+        Ok(())
+    }
+
+    /// There is none for a group without an estimate, or at a missing size.
+    fn distribution(
+        &self,
+        target: Target,
+        group: usize,
+        size: Option<f64>,
+    ) -> Result<Option<Box<dyn Distribution>>> {
+        if self.statuses()[group] != Status::Ok || size.is_some_and(f64::is_nan) {
+            return Ok(None);
+        }
+        let size = size.unwrap_or_else(|| self.default_size(group));
+        match self.layout.size.filter(|kind| !kind.is_valid(size)) {
+            Some(_) if size.is_nan() => Err(Error::invalid(
+                "give `trials`: the fitted rows of a group had no one number of them",
+            )),
+            Some(Size::Trials) => {
+                Err(Error::invalid(format!("trials must be whole and not negative, not {size}")))
+            }
+            Some(Size::Exposure) => {
+                Err(Error::invalid(format!("exposure must be finite and not negative, not {size}")))
+            }
+            None if target == Target::Estimate => {
+                Ok(self.family.distribution(self.params_of(group), size))
+            }
+            None => Ok(self.family.predictive(self.summary(group), size)),
+        }
+    }
+
+    pub fn default_size(&self, group: usize) -> f64 {
+        self.family.default_size(self.summary(group))
+    }
+
+    fn posterior(&self, group: usize) -> Option<Box<dyn Posterior>> {
+        (self.statuses()[group] == Status::Ok)
+            .then(|| self.family.posterior(self.summary(group)))?
+    }
+
+    /// `count` rows of data for each group, at that group's size.
+    pub fn sample(
+        &self,
+        job: &Job,
+        target: Target,
+        count: usize,
+        sizes: Option<&[f64]>,
+        seed: u64,
+    ) -> Result<Vec<f64>> {
+        if sizes.is_some_and(|sizes| sizes.len() != self.count()) {
+            return Err(Error::invalid("there must be one size for each group"));
+        }
+        self.draw(job, count, self.layout.components, seed, |group, rng, out| {
+            let distribution = self.distribution(target, group, sizes.map(|sizes| sizes[group]))?;
+            Ok(distribution.map(|distribution| distribution.draw(rng, out)))
+        })
+    }
+
+    /// `count` rows of parameters for each group.
+    pub fn sample_posterior(&self, job: &Job, count: usize, seed: u64) -> Result<Vec<f64>> {
+        self.draw(job, count, self.layout.params, seed, |group, rng, out| {
+            Ok(self.posterior(group).map(|posterior| posterior.draw(rng, out)))
+        })
+    }
+
+    fn draw(
+        &self,
+        job: &Job,
+        count: usize,
+        width: usize,
+        seed: u64,
+        draw: impl Fn(usize, &mut Stream, &mut [f64]) -> Result<Option<()>> + Sync,
+    ) -> Result<Vec<f64>> {
+        let (groups, rows) = (
+            Groups::Even { groups: self.count(), size: count },
+            self.count().saturating_mul(count),
+        );
+        let task_rows = (DRAW_VALUES / width).min(count.saturating_mul(TASK_GROUPS)).max(1);
+        fill(job, rows, width, chunks(0..rows, task_rows), |task, positions, out| {
+            let mut rng = stream(seed, task);
+            for (group, places) in groups.segments(positions) {
+                let out = &mut out[places.start * width..places.end * width];
+                draw(group, &mut rng, out)?.unwrap_or_else(|| out.fill(f64::NAN));
+            }
+            Ok(())
+        })
+    }
+
+    /// The two ends of each parameter's equal-tailed posterior interval, for each group.
+    pub fn intervals(&self, job: &Job, level: f64) -> Result<Vec<f64>> {
+        if !(level > 0.0 && level < 1.0) {
+            return Err(Error::invalid(format!("the level must lie between 0 and 1, not {level}")));
+        }
+        self.per_group(job, 2 * self.layout.params, |group, out| {
+            self.posterior(group).map(|posterior| posterior.intervals(0.5 * (1.0 - level), out))
+        })
+    }
+
+    pub fn discrepancies(&self, job: &Job) -> Result<Vec<f64>> {
+        self.per_group(job, 1, |group, out| {
+            (self.statuses()[group] == Status::Ok).then_some(())?;
+            out[0] = self.family.discrepancy(self.summary(group), self.params_of(group))?;
+            Some(())
+        })
+    }
+
+    fn per_group(
+        &self,
+        job: &Job,
+        width: usize,
+        write: impl Fn(usize, &mut [f64]) -> Option<()> + Sync,
+    ) -> Result<Vec<f64>> {
+        fill(job, self.count(), width, chunks(0..self.count(), TASK_GROUPS), |_, groups, out| {
+            for (group, out) in groups.zip(out.chunks_mut(width)) {
+                job.check(0.0)?;
+                write(group, out).unwrap_or_else(|| out.fill(f64::NAN));
+            }
+            Ok(())
+        })
+    }
+}
+
+/// A table whose rows are written by numbered tasks.
+fn fill(
+    job: &Job,
+    rows: usize,
+    width: usize,
+    tasks: impl Iterator<Item = Range<usize>>,
+    write: impl Fn(usize, Range<usize>, &mut [f64]) -> Result<()> + Sync,
+) -> Result<Vec<f64>> {
+    let mut table = Output::new(rows, width)?;
+    let mut cut = table.cutter();
+    let tasks = tasks.map(move |task| (cut(task.len() * width), task)).enumerate();
+    job.map(tasks, |(index, (part, task))| write(index, task, part.claim()))?;
+    Ok(table.finish())
+}

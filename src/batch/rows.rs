@@ -1,0 +1,73 @@
+use super::{Column, Selection};
+use crate::family::Block;
+use crate::runtime::{Error, Result};
+
+/// The columns of one call. NaN stands for a missing value.
+#[derive(Clone, Copy)]
+pub struct Rows<'a> {
+    pub x: Column<'a>,
+    pub weights: Option<Column<'a>>,
+    /// The exposure or the trials.
+    pub sizes: Option<Column<'a>>,
+    pub censoring: Option<Censoring<'a>>,
+}
+
+#[derive(Clone, Copy)]
+pub enum Censoring<'a> {
+    /// 1 where the value lies above `x`, and 0 where it is exact.
+    Flags(Column<'a>),
+    /// The value lies between `x` and this, and is exact where this is missing or equal.
+    Upper(Column<'a>),
+}
+
+impl<'a> Rows<'a> {
+    pub fn new(x: impl Into<Column<'a>>) -> Self {
+        Self { x: x.into(), weights: None, sizes: None, censoring: None }
+    }
+
+    pub(super) fn check_length(&self, rows: usize, components: usize) -> Result<()> {
+        let censoring =
+            self.censoring.map(|(Censoring::Flags(column) | Censoring::Upper(column))| column);
+        let mut others = [self.weights, self.sizes, censoring].into_iter().flatten();
+        if self.x.count() == rows * components && others.all(|column| column.count() == rows) {
+            return Ok(());
+        }
+        Err(Error::invalid(format!("every column must have {rows} rows")))
+    }
+
+    /// The selected rows as they are, not yet cleaned. `upper` is NaN where a flag is missing,
+    /// and −∞, which no row can have, where a flag is neither true nor false.
+    pub(super) fn read(
+        &self,
+        rows: &Selection,
+        bounds: Vec<usize>,
+        components: usize,
+    ) -> Block<'a> {
+        let x = self.x.floats(rows, components);
+        let upper = self.censoring.map(|censoring| match censoring {
+            Censoring::Upper(upper) => {
+                let upper = upper.floats(rows, 1);
+                upper
+                    .iter()
+                    .zip(&*x)
+                    .map(|(&upper, &x)| if upper.is_nan() { x } else { upper })
+                    .collect()
+            }
+            Censoring::Flags(flags) => {
+                let upper = |(&flag, &x): (&f64, &f64)| {
+                    let unclear = if flag.is_nan() { flag } else { f64::NEG_INFINITY };
+                    if flag == 0.0 {
+                        x
+                    } else if flag == 1.0 {
+                        f64::INFINITY
+                    } else {
+                        unclear
+                    }
+                };
+                flags.floats(rows, 1).iter().zip(&*x).map(upper).collect()
+            }
+        });
+        let read = |column: Column<'a>| column.floats(rows, 1);
+        Block { x, weights: self.weights.map(read), sizes: self.sizes.map(read), upper, bounds }
+    }
+}

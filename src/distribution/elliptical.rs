@@ -1,0 +1,62 @@
+use faer::linalg::matmul::triangular::{BlockStructure, matmul};
+use faer::linalg::triangular_solve::solve_lower_triangular_in_place;
+use faer::{Accum, Mat, MatMut, Par};
+use rand::RngExt;
+use rand_distr::StandardNormal;
+
+use super::{Distribution, Query, draw_log_gamma};
+use crate::numeric::special::{LN_SQRT_TAU, ln_rising_rest};
+use crate::runtime::Stream;
+
+/// A multivariate Student t, or with `df` of `None` a multivariate normal.
+pub struct Elliptical {
+    pub centre: Vec<f64>,
+    /// The lower Cholesky factor of the scale matrix.
+    pub factor: Mat<f64>,
+    pub df: Option<f64>,
+}
+
+impl Elliptical {
+    pub fn log_peak(&self) -> f64 {
+        let size = self.centre.len();
+        let log_volume: f64 = (0..size).map(|i| self.factor[(i, i)].ln() + LN_SQRT_TAU).sum();
+        self.df.map_or(0.0, |df| ln_rising_rest(0.5 * df, 0.5 * size as f64)) - log_volume
+    }
+
+    /// Expresses the columns of `vectors` in units of the scale matrix.
+    pub fn whiten(&self, vectors: MatMut<f64>) {
+        solve_lower_triangular_in_place(self.factor.as_ref(), vectors, Par::Seq);
+    }
+}
+
+impl Distribution for Elliptical {
+    fn score(&self, query: Query, x: &[f64], out: &mut [f64]) {
+        debug_assert_eq!(query, Query::LogDensity);
+        let (size, log_peak) = (self.centre.len(), self.log_peak());
+        let mut deviations =
+            Mat::from_fn(size, out.len(), |i, row| x[row * size + i] - self.centre[i]);
+        self.whiten(deviations.as_mut());
+        for ((deviation, row), out) in deviations.col_iter().zip(x.chunks(size)).zip(out) {
+            let distance: f64 = deviation.iter().map(|z| z * z).sum();
+            *out = match self.df {
+                _ if row.iter().any(|x| x.is_nan()) => f64::NAN,
+                _ if !distance.is_finite() => f64::NEG_INFINITY,
+                Some(df) => log_peak - 0.5 * (df + size as f64) * (distance / df).ln_1p(),
+                None => log_peak - 0.5 * distance,
+            };
+        }
+    }
+
+    fn draw(&self, rng: &mut Stream, out: &mut [f64]) {
+        let (size, rows) = (self.centre.len(), out.len() / self.centre.len());
+        let mut standard = Mat::from_fn(size, rows, |_, _| rng.sample::<f64, _>(StandardNormal));
+        for (column, out) in standard.col_iter_mut().zip(out.chunks_mut(size)) {
+            let stretch = self.df.map_or(1.0, |df| (-0.5 * draw_log_gamma(0.5 * df, rng)).exp());
+            column.iter_mut().for_each(|z| *z *= stretch);
+            out.copy_from_slice(&self.centre);
+        }
+        let out = MatMut::from_column_major_slice_mut(out, size, rows);
+        let (full, lower) = (BlockStructure::Rectangular, BlockStructure::TriangularLower);
+        matmul(out, full, Accum::Add, &self.factor, lower, &standard, full, 1.0, Par::Seq);
+    }
+}

@@ -1,0 +1,66 @@
+use rand::RngExt;
+use rand_distr::{Exp1, Gamma};
+
+use super::{Link, Mapped, Range, Univariate};
+use crate::numeric::elementary::{exp_gap, ln_ratio};
+use crate::numeric::special::{gamma_tails, ln_gamma_peak};
+use crate::runtime::Stream;
+
+/// The logarithm of a gamma variable whose mean is e^`mode`.
+pub struct LogGamma {
+    shape: f64,
+    mode: f64,
+    log_peak: f64,
+}
+
+impl LogGamma {
+    pub fn new(shape: f64, mode: f64) -> Self {
+        Self { shape, mode, log_peak: ln_gamma_peak(shape) }
+    }
+}
+
+pub fn gamma(shape: f64, rate: f64) -> Mapped<LogGamma> {
+    Mapped { link: Link::Log { origin: shape / rate }, inner: LogGamma::new(shape, 0.0) }
+}
+
+/// A gamma draw at rate 1.
+pub fn draw_gamma(shape: f64, rng: &mut Stream) -> f64 {
+    Gamma::new(shape, 1.0).map_or(f64::NAN, |gamma| rng.sample(gamma))
+}
+
+/// The logarithm of a gamma draw over its mean. The draw itself would underflow at tiny shapes.
+pub fn draw_log_gamma(shape: f64, rng: &mut Stream) -> f64 {
+    if shape < 1.0 {
+        ln_ratio(draw_gamma(shape + 1.0, rng), shape) - rng.sample::<f64, _>(Exp1) / shape
+    } else {
+        ln_ratio(draw_gamma(shape, rng), shape)
+    }
+}
+
+impl Univariate for LogGamma {
+    fn range(&self) -> Range {
+        Range::REAL
+    }
+
+    fn bulk(&self) -> (f64, f64) {
+        let spread = (1.0 + self.shape).sqrt() / self.shape;
+        (self.mode - 0.5 / self.shape, if self.shape < 1.0 { 0.7 * spread } else { spread })
+    }
+
+    fn log_density(&self, y: f64) -> f64 {
+        self.log_peak - self.shape * exp_gap(y - self.mode)
+    }
+
+    fn tails(&self, y: f64) -> (f64, f64) {
+        let x = self.shape * (y - self.mode).exp();
+        if x < 1e-100 {
+            let log_below = self.log_density(y) - self.shape.ln();
+            return (log_below.exp(), -log_below.exp_m1());
+        }
+        gamma_tails(self.shape, x)
+    }
+
+    fn sample(&self, rng: &mut Stream, out: &mut [f64]) {
+        out.fill_with(|| self.mode + draw_log_gamma(self.shape, rng));
+    }
+}

@@ -1,0 +1,56 @@
+use super::{Link, Mapped, Range, Univariate, draw_log_gamma};
+use crate::numeric::elementary::{exp_gap, exp_m1, ln_1p};
+use crate::numeric::special::{beta_tails, ln_beta_peak, shares};
+use crate::runtime::Stream;
+
+/// The logit of a Beta(a, b) variable, moved so that its peak, at ln(a/b), lies at `mode`.
+/// It is also the logarithm of a ratio of two gamma variables.
+pub struct LogitBeta {
+    a: f64,
+    b: f64,
+    mode: f64,
+    log_peak: f64,
+}
+
+impl LogitBeta {
+    pub fn new(a: f64, b: f64, mode: f64) -> Self {
+        Self { a, b, mode, log_peak: ln_beta_peak(a, b) }
+    }
+}
+
+pub fn beta(a: f64, b: f64) -> Mapped<LogitBeta> {
+    Mapped { link: Link::Logit { odds: a / b }, inner: LogitBeta::new(a, b, 0.0) }
+}
+
+impl Univariate for LogitBeta {
+    fn range(&self) -> Range {
+        Range::REAL
+    }
+
+    fn bulk(&self) -> (f64, f64) {
+        let variance = |shape: f64| (1.0 + 0.5 / shape) / shape;
+        (self.mode - 0.5 / self.a + 0.5 / self.b, (variance(self.a) + variance(self.b)).sqrt())
+    }
+
+    fn log_density(&self, y: f64) -> f64 {
+        let y = y - self.mode;
+        let (near, far) = if y < 0.0 { (self.a, self.b) } else { (self.b, self.a) };
+        // The logarithm of what the share on the far side has grown by.
+        let growth = -ln_1p(near / (near + far) * exp_m1(-y.abs()));
+        self.log_peak - near * exp_gap(growth - y.abs()) - far * exp_gap(growth)
+    }
+
+    fn tails(&self, y: f64) -> (f64, f64) {
+        let (p, q) = shares(self.a * (y - self.mode).exp(), self.b);
+        if p.min(q) > 1e-100 {
+            return beta_tails(self.a, self.b, p, q);
+        }
+        let log_small = self.log_density(y) - (if p < q { self.a } else { self.b }).ln();
+        let (small, large) = (log_small.exp(), -log_small.exp_m1());
+        if p < q { (small, large) } else { (large, small) }
+    }
+
+    fn sample(&self, rng: &mut Stream, out: &mut [f64]) {
+        out.fill_with(|| self.mode + draw_log_gamma(self.a, rng) - draw_log_gamma(self.b, rng));
+    }
+}

@@ -1,0 +1,89 @@
+use super::{Range, Univariate};
+use crate::numeric::elementary::{exp, ln, ln_1p, ln_ratio};
+use crate::numeric::vector::widened;
+use crate::runtime::Stream;
+
+/// An increasing map from a variable's range onto the real line.
+#[derive(Clone, Copy, Debug)]
+pub enum Link {
+    /// ln(x/origin).
+    Log { origin: f64 },
+    /// ln(x/(1 − x)/odds).
+    Logit { odds: f64 },
+}
+
+impl Link {
+    #[inline(always)]
+    pub fn forward(self, x: f64) -> f64 {
+        match self {
+            Self::Log { origin } => ln_ratio(x, origin),
+            Self::Logit { odds } => ln_ratio(x, odds) - ln_1p(-x),
+        }
+    }
+
+    #[inline(always)]
+    pub fn backward(self, y: f64) -> f64 {
+        match self {
+            // In halves, since e^y may overflow where the product does not.
+            Self::Log { origin } => origin * exp(0.5 * y) * exp(0.5 * y),
+            Self::Logit { odds } => 1.0 / (1.0 + exp(-y) / odds),
+        }
+    }
+
+    fn log_slope(self, x: f64) -> f64 {
+        match self {
+            Self::Log { .. } => -ln(x),
+            Self::Logit { .. } => -ln(x) - ln_1p(-x),
+        }
+    }
+}
+
+/// The distribution of a variable whose image under `link` follows `inner`.
+pub struct Mapped<U> {
+    pub link: Link,
+    pub inner: U,
+}
+
+impl<U: Univariate> Univariate for Mapped<U> {
+    fn range(&self) -> Range {
+        match self.link {
+            Link::Log { .. } => Range::POSITIVE,
+            Link::Logit { .. } => Range { high: 1.0, ..Range::POSITIVE },
+        }
+    }
+
+    fn bulk(&self) -> (f64, f64) {
+        let (centre, spread) = self.inner.bulk();
+        let at = |y: f64| self.link.backward(y);
+        (at(centre), 0.5 * (at(centre + spread) - at(centre - spread)))
+    }
+
+    fn log_density(&self, x: f64) -> f64 {
+        let y = self.link.forward(x);
+        if y.is_finite() {
+            self.inner.log_density(y) + self.link.log_slope(x)
+        } else {
+            f64::NEG_INFINITY
+        }
+    }
+
+    fn tails(&self, x: f64) -> (f64, f64) {
+        self.inner.tails(self.link.forward(x))
+    }
+
+    fn log_tails(&self, x: f64) -> (f64, f64) {
+        self.inner.log_tails(self.link.forward(x))
+    }
+
+    fn quantile(&self, p: f64) -> f64 {
+        self.link.backward(self.inner.quantile(p))
+    }
+
+    fn sample(&self, rng: &mut Stream, out: &mut [f64]) {
+        self.inner.sample(rng, out);
+        let link = self.link;
+        widened!(for y in out.iter_mut() {
+            *y = link.backward(*y);
+        });
+    }
+}

@@ -1,0 +1,169 @@
+//! Distributions at known parameters: the estimates, the predictives and the conjugate posteriors.
+//!
+//! Parameters are taken as valid; the families check them. Positive and bounded quantities are
+//! held on the log or logit scale and [`Mapped`] back, so that tiny shapes do not underflow.
+
+mod beta_binomial;
+mod beta_geometric;
+mod binomial;
+mod categorical;
+mod elliptical;
+mod exponential;
+mod geometric;
+mod log_gamma;
+mod logit_beta;
+mod lomax;
+mod mapped;
+mod mixture;
+mod negative_binomial;
+mod normal;
+mod poisson;
+mod quantile;
+mod student_t;
+mod table;
+
+pub use beta_binomial::BetaBinomial;
+pub use beta_geometric::BetaGeometric;
+pub use binomial::Binomial;
+pub use categorical::Categorical;
+pub use elliptical::Elliptical;
+pub use exponential::Exponential;
+pub use geometric::Geometric;
+pub use log_gamma::{LogGamma, draw_gamma, draw_log_gamma, gamma};
+pub use logit_beta::{LogitBeta, beta};
+pub use lomax::Lomax;
+pub use mapped::{Link, Mapped};
+pub use mixture::Mixture;
+pub use negative_binomial::NegativeBinomial;
+pub use normal::Normal;
+pub use poisson::Poisson;
+pub use student_t::StudentT;
+
+use crate::numeric::elementary::ln_1m_exp;
+use crate::runtime::Stream;
+
+/// What can be asked of a distribution about a value.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Query {
+    LogDensity,
+    Cdf,
+    Sf,
+    Quantile,
+}
+
+/// A distribution of one number or of several.
+pub trait Distribution: Send + Sync {
+    /// Answers the query for each row of `x`. NaN gives NaN.
+    fn score(&self, query: Query, x: &[f64], out: &mut [f64]);
+
+    /// Fills `out` with independent rows.
+    fn draw(&self, rng: &mut Stream, out: &mut [f64]);
+
+    fn univariate(&self) -> Option<&dyn Univariate> {
+        None
+    }
+}
+
+/// The values that a univariate distribution can take.
+#[derive(Clone, Copy, Debug)]
+pub struct Range {
+    pub low: f64,
+    pub high: f64,
+    pub whole: bool,
+}
+
+impl Range {
+    pub const REAL: Self = Self { low: f64::NEG_INFINITY, high: f64::INFINITY, whole: false };
+    pub const POSITIVE: Self = Self { low: 0.0, ..Self::REAL };
+    pub const ABOVE_ZERO: Self = Self { low: f64::from_bits(1), ..Self::REAL };
+    pub const COUNTS: Self = Self { whole: true, ..Self::POSITIVE };
+
+    pub fn up_to(high: f64) -> Self {
+        Self { high, ..Self::COUNTS }
+    }
+
+    #[inline(always)]
+    pub fn contains(self, x: f64) -> bool {
+        let (low, high) = (self.low.max(f64::MIN), self.high.min(f64::MAX));
+        (x >= low) & (x <= high) & (!self.whole || x == x.floor())
+    }
+}
+
+/// A distribution of one number. Its methods are only asked about values in its range.
+pub trait Univariate: Send + Sync {
+    fn range(&self) -> Range;
+
+    /// A rough centre and spread, from which searches and integrals start.
+    fn bulk(&self) -> (f64, f64);
+
+    /// For whole numbers, a function that is also smooth between them.
+    fn log_density(&self, x: f64) -> f64;
+
+    /// P(X ≤ x) and P(X > x), each to full relative precision.
+    fn tails(&self, x: f64) -> (f64, f64);
+
+    fn sample(&self, rng: &mut Stream, out: &mut [f64]);
+
+    /// The logarithms of the tails, where they can be had beyond underflow.
+    fn log_tails(&self, x: f64) -> (f64, f64) {
+        let (below, above) = self.tails(x);
+        if below < above { (below.ln(), (-below).ln_1p()) } else { ((-above).ln_1p(), above.ln()) }
+    }
+
+    /// For 0 < p < 1.
+    fn quantile(&self, p: f64) -> f64 {
+        quantile::invert(self, p)
+    }
+
+    /// ln P(low < X ≤ high), for any two values.
+    fn log_interval(&self, low: f64, high: f64) -> f64 {
+        let range = self.range();
+        let log_tails = |x: f64| match x {
+            _ if x <= range.low => (f64::NEG_INFINITY, 0.0),
+            _ if x >= range.high => (0.0, f64::NEG_INFINITY),
+            _ => self.log_tails(x),
+        };
+        let ((below_low, above_low), (below_high, above_high)) = (log_tails(low), log_tails(high));
+        let (larger, smaller) =
+            if below_high < above_low { (below_high, below_low) } else { (above_low, above_high) };
+        if larger == f64::NEG_INFINITY {
+            larger
+        } else if larger - smaller < 1e-6 {
+            // The tails would cancel, and the density is all but constant.
+            self.log_density(0.5 * (low + high)) + (high - low).ln()
+        } else {
+            larger + ln_1m_exp(smaller - larger)
+        }
+    }
+}
+
+impl<U: Univariate> Distribution for U {
+    fn score(&self, query: Query, x: &[f64], out: &mut [f64]) {
+        let range = self.range();
+        let tails = |x: f64| match x {
+            _ if x < range.low || (x == range.low && !range.whole) => (0.0, 1.0),
+            _ if x >= range.high => (1.0, 0.0),
+            _ => self.tails(if range.whole { x.floor() } else { x }),
+        };
+        for (&x, out) in x.iter().zip(out) {
+            *out = match query {
+                _ if x.is_nan() => x,
+                Query::LogDensity if range.contains(x) => self.log_density(x),
+                Query::LogDensity => f64::NEG_INFINITY,
+                Query::Cdf => tails(x).0,
+                Query::Sf => tails(x).1,
+                Query::Quantile if x <= 0.0 => range.low,
+                Query::Quantile if x >= 1.0 => range.high,
+                Query::Quantile => self.quantile(x),
+            };
+        }
+    }
+
+    fn draw(&self, rng: &mut Stream, out: &mut [f64]) {
+        self.sample(rng, out);
+    }
+
+    fn univariate(&self) -> Option<&dyn Univariate> {
+        Some(self)
+    }
+}

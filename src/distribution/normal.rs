@@ -1,0 +1,56 @@
+use cdflib::special::{dinvnr, error_fc_scaled};
+use rand_distr::StandardNormal;
+
+use super::{Range, Univariate};
+use crate::numeric::special::{LN_SQRT_TAU, normal_tails};
+use crate::runtime::{Stream, fill};
+
+pub struct Normal {
+    mean: f64,
+    sd: f64,
+    log_peak: f64,
+}
+
+impl Normal {
+    pub fn new(mean: f64, sd: f64) -> Self {
+        Self { mean, sd, log_peak: -sd.ln() - LN_SQRT_TAU }
+    }
+
+    fn standardize(&self, x: f64) -> f64 {
+        (x - self.mean) / self.sd
+    }
+}
+
+impl Univariate for Normal {
+    fn range(&self) -> Range {
+        Range::REAL
+    }
+
+    fn bulk(&self) -> (f64, f64) {
+        (self.mean, self.sd)
+    }
+
+    fn log_density(&self, x: f64) -> f64 {
+        self.log_peak - 0.5 * self.standardize(x).powi(2)
+    }
+
+    fn tails(&self, x: f64) -> (f64, f64) {
+        normal_tails(self.standardize(x))
+    }
+
+    fn log_tails(&self, x: f64) -> (f64, f64) {
+        let z = self.standardize(x);
+        let small = (0.5 * error_fc_scaled(z.abs() * 0.5f64.sqrt())).ln() - 0.5 * z * z;
+        let large = (-small.exp()).ln_1p();
+        if z < 0.0 { (small, large) } else { (large, small) }
+    }
+
+    fn quantile(&self, p: f64) -> f64 {
+        self.mean + self.sd * dinvnr(p, 1.0 - p)
+    }
+
+    fn sample(&self, rng: &mut Stream, out: &mut [f64]) {
+        fill(rng, StandardNormal, out);
+        out.iter_mut().for_each(|z| *z = self.mean + self.sd * *z);
+    }
+}

@@ -1,0 +1,64 @@
+use rand_distr::{Exp1, StandardUniform};
+
+use super::{Range, Univariate};
+use crate::numeric::elementary::{cos_turns, exp_m1};
+use crate::numeric::special::{LN_SQRT_TAU, beta_tails, ln_rising_rest, shares};
+use crate::numeric::vector::widened;
+use crate::runtime::{Stream, fill};
+
+/// Student's t, with density proportional to (1 + z²/df)^(−(df + 1)/2) at z = (x − loc)/scale.
+pub struct StudentT {
+    loc: f64,
+    scale: f64,
+    df: f64,
+    log_peak: f64,
+}
+
+impl StudentT {
+    pub fn new(loc: f64, scale: f64, df: f64) -> Self {
+        Self { loc, scale, df, log_peak: ln_rising_rest(0.5 * df, 0.5) - LN_SQRT_TAU - scale.ln() }
+    }
+}
+
+impl Univariate for StudentT {
+    fn range(&self) -> Range {
+        Range::REAL
+    }
+
+    fn bulk(&self) -> (f64, f64) {
+        (self.loc, self.scale * (1.0 + 1.0 / self.df))
+    }
+
+    fn log_density(&self, x: f64) -> f64 {
+        let z = (x - self.loc) / self.scale;
+        let log_base = if z.abs() < 1e150 {
+            (z * z / self.df).ln_1p()
+        } else {
+            2.0 * z.abs().ln() - self.df.ln()
+        };
+        self.log_peak - 0.5 * (self.df + 1.0) * log_base
+    }
+
+    fn tails(&self, x: f64) -> (f64, f64) {
+        let z = (x - self.loc) / self.scale;
+        let (p, q) = shares(self.df, z * z);
+        let small = 0.5 * beta_tails(0.5 * self.df, 0.5, p, q).0;
+        if z < 0.0 { (small, 1.0 - small) } else { (1.0 - small, small) }
+    }
+
+    /// Bailey's polar method: a radius and an angle, with no rejection, so it vectorises.
+    fn sample(&self, rng: &mut Stream, out: &mut [f64]) {
+        let (loc, radius, power) = (self.loc, self.scale * self.df.sqrt(), 2.0 / self.df);
+        let mut turns = [0.0; 128];
+        for out in out.chunks_mut(turns.len()) {
+            widened!({
+                fill(rng, Exp1, out);
+                fill(rng, StandardUniform, &mut turns[..out.len()]);
+
+                for (x, &turn) in out.iter_mut().zip(&turns) {
+                    *x = loc + radius * exp_m1(power * *x).sqrt() * cos_turns(turn);
+                }
+            });
+        }
+    }
+}

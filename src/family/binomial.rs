@@ -1,0 +1,130 @@
+//! The Binomial, and the Bernoulli, whose rows have one trial each.
+
+use super::{
+    Block, Family, Layout, Method, Size, Status, beta_mode, count_discrepancy, interleave,
+};
+use crate::distribution::{self, BetaBinomial, Distribution, Range};
+use crate::numeric::elementary::{logistic, softplus};
+use crate::posterior::Posterior;
+use crate::project::NaturalForm;
+
+const JEFFREYS: [f64; 2] = [0.5, 0.5];
+
+/// The summary is `[n, successes, failures, trials]`, where the last is what all rows have in
+/// common, or NaN.
+pub struct Binomial {
+    /// The shapes of a Beta.
+    pub prior: Option<[f64; 2]>,
+    pub single_trial: bool,
+}
+
+impl Binomial {
+    #[inline(always)]
+    fn belief(&self, summary: &[f64]) -> (f64, f64) {
+        let [a, b] = self.prior.unwrap_or(JEFFREYS);
+        (a + summary[1], b + summary[2])
+    }
+}
+
+impl Family for Binomial {
+    #[inline(always)]
+    fn layout(&self) -> Layout {
+        let support = if self.single_trial { Range::up_to(1.0) } else { Range::COUNTS };
+        Layout {
+            size: (!self.single_trial).then_some(Size::Trials),
+            ..Layout::scalar(support, 4, 1)
+        }
+    }
+
+    fn summarize(&self, block: &Block, summaries: &mut [f64]) {
+        let (failures, common): (Vec<f64>, Vec<f64>) = match &block.sizes {
+            Some(trials) => {
+                let ([_, spreads], firsts) = (block.powers(trials), block.firsts(trials));
+                let common = firsts.iter().zip(spreads).zip(block.groups());
+                let common =
+                    common.map(
+                        |((&first, spread), rows)| {
+                            if spread == 0.0 && !rows.is_empty() { first } else { f64::NAN }
+                        },
+                    );
+                (
+                    trials.iter().zip(&*block.x).map(|(trials, x)| trials - x).collect(),
+                    common.collect(),
+                )
+            }
+            None => (block.x.iter().map(|x| 1.0 - x).collect(), vec![1.0; block.groups().len()]),
+        };
+        interleave(
+            [&block.counts(), &block.totals(&block.x), &block.totals(&failures), &common],
+            summaries,
+        );
+    }
+
+    fn merge(&self, summary: &mut [f64], other: &[f64]) {
+        if other[0] > 0.0 {
+            summary[3] =
+                if summary[0] == 0.0 || summary[3] == other[3] { other[3] } else { f64::NAN };
+        }
+        (0..3).for_each(|i| summary[i] += other[i]);
+    }
+
+    #[inline(always)]
+    fn estimate(&self, summary: &[f64], method: Method, params: &mut [f64]) -> Status {
+        let (a, b) = self.belief(summary);
+        params[0] = match method {
+            Method::Mpd => a / (a + b),
+            Method::Map => beta_mode(a, b),
+            Method::Mle => summary[1] / (summary[1] + summary[2]),
+        };
+        Status::Ok
+            .unless((a + b).is_infinite(), Status::OutOfRange)
+            .unless(params[0].is_nan(), Status::TooFew)
+    }
+
+    fn distribution(&self, params: &[f64], trials: f64) -> Option<Box<dyn Distribution>> {
+        Some(Box::new(distribution::Binomial { trials, p: params[0], q: 1.0 - params[0] }))
+    }
+
+    fn posterior(&self, summary: &[f64]) -> Option<Box<dyn Posterior>> {
+        let (a, b) = self.belief(summary);
+        Some(Box::new(distribution::beta(a, b)))
+    }
+
+    fn predictive(&self, summary: &[f64], trials: f64) -> Option<Box<dyn Distribution>> {
+        let (a, b) = self.belief(summary);
+        Some(match trials <= 1.0 {
+            true => Box::new(distribution::Binomial { trials, p: a / (a + b), q: b / (a + b) }),
+            false => Box::new(BetaBinomial { trials, a, b }),
+        })
+    }
+
+    fn discrepancy(&self, summary: &[f64], params: &[f64]) -> Option<f64> {
+        let mean_trials = (summary[1] + summary[2]) / summary[0];
+        count_discrepancy(self, summary, params, mean_trials.round().max(1.0))
+    }
+
+    fn default_size(&self, summary: &[f64]) -> f64 {
+        summary[3]
+    }
+
+    fn natural_form(&self) -> Option<&dyn NaturalForm> {
+        Some(self)
+    }
+}
+
+/// For one trial the statistic is x, and θ is −logit p.
+impl NaturalForm for Binomial {
+    fn dimension(&self) -> usize {
+        1
+    }
+
+    fn cumulants(&self, theta: &[f64], mean: &mut [f64], covariance: &mut [f64]) -> f64 {
+        mean[0] = logistic(-theta[0]);
+        covariance[0] = mean[0] * logistic(theta[0]);
+        softplus(-theta[0])
+    }
+
+    fn start(&self, moments: &[f64]) -> Option<Vec<f64>> {
+        (moments[0] > 0.0 && moments[0] < 1.0).then(|| vec![0.0])
+    }
+}

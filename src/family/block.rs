@@ -1,0 +1,57 @@
+use std::borrow::Cow;
+use std::ops::Range;
+
+use crate::numeric::vector::{segment_powers, segment_sums};
+
+/// The rows of some groups, group after group: few enough to stay in cache.
+///
+/// A family only sees clean rows: none is missing or outside the support, and weights are positive.
+#[derive(Default)]
+pub struct Block<'a> {
+    pub x: Cow<'a, [f64]>,
+    pub weights: Option<Cow<'a, [f64]>>,
+    /// The exposure or the trials.
+    pub sizes: Option<Cow<'a, [f64]>>,
+    /// Equal to `x` in an exact row, and infinite in a right-censored one.
+    pub upper: Option<Cow<'a, [f64]>>,
+    /// Group `i` has the rows `bounds[i]..bounds[i + 1]`.
+    pub bounds: Vec<usize>,
+}
+
+impl Block<'_> {
+    pub fn groups(&self) -> impl ExactSizeIterator<Item = Range<usize>> {
+        self.bounds.windows(2).map(|ends| ends[0]..ends[1])
+    }
+
+    pub fn weight(&self, row: usize) -> f64 {
+        self.weights.as_ref().map_or(1.0, |weights| weights[row])
+    }
+
+    /// The safest origin for the distances among these rows.
+    pub fn heaviest(&self, rows: Range<usize>) -> Option<usize> {
+        rows.max_by(|&a, &b| self.weight(a).total_cmp(&self.weight(b)))
+    }
+
+    /// Each group's total weight.
+    pub fn counts(&self) -> Vec<f64> {
+        match &self.weights {
+            Some(weights) => segment_sums(weights, None, &self.bounds),
+            None => self.groups().map(|rows| f64::from((rows.end - rows.start) as i32)).collect(),
+        }
+    }
+
+    /// Each group's weighted sum of a value per row.
+    pub fn totals(&self, values: &[f64]) -> Vec<f64> {
+        segment_sums(values, self.weights.as_deref(), &self.bounds)
+    }
+
+    /// Each group's weighted sums of the distances from its first value, and of their squares.
+    pub fn powers(&self, values: &[f64]) -> [Vec<f64>; 2] {
+        segment_powers(values, self.weights.as_deref(), &self.bounds)
+    }
+
+    /// Each group's first value, and for an empty group some other value, or 1.
+    pub fn firsts(&self, values: &[f64]) -> Vec<f64> {
+        self.groups().map(|rows| values.get(rows.start).copied().unwrap_or(1.0)).collect()
+    }
+}

@@ -1,0 +1,84 @@
+use super::{Block, Family, Layout, Method, Status, beta_mode, count_discrepancy, interleave};
+use crate::distribution::{self, BetaGeometric, Distribution, Range};
+use crate::numeric::elementary::ln_1m_exp;
+use crate::posterior::Posterior;
+use crate::project::NaturalForm;
+
+const JEFFREYS: [f64; 2] = [0.0, 0.5];
+
+/// Counts the failures before a success. The summary is `[n, failures]`.
+pub struct Geometric {
+    /// The shapes of a Beta.
+    pub prior: Option<[f64; 2]>,
+}
+
+impl Geometric {
+    #[inline(always)]
+    fn belief(&self, summary: &[f64]) -> (f64, f64) {
+        let [a, b] = self.prior.unwrap_or(JEFFREYS);
+        (a + summary[0], b + summary[1])
+    }
+}
+
+impl Family for Geometric {
+    #[inline(always)]
+    fn layout(&self) -> Layout {
+        Layout::scalar(Range::COUNTS, 2, 1)
+    }
+
+    fn summarize(&self, block: &Block, summaries: &mut [f64]) {
+        interleave([&block.counts(), &block.totals(&block.x)], summaries);
+    }
+
+    #[inline(always)]
+    fn estimate(&self, summary: &[f64], method: Method, params: &mut [f64]) -> Status {
+        let (a, b) = self.belief(summary);
+        let (enough, p) = match method {
+            Method::Mpd => (a > 1.0, (a - 1.0) / (a - 1.0 + b)),
+            Method::Map => (a > 1.0, beta_mode(a, b)),
+            Method::Mle => (summary[0] > 0.0, summary[0] / (summary[0] + summary[1])),
+        };
+        params[0] = p;
+        Status::Ok.unless(!enough, Status::TooFew).unless(p < f64::MIN_POSITIVE, Status::OutOfRange)
+    }
+
+    fn distribution(&self, params: &[f64], _size: f64) -> Option<Box<dyn Distribution>> {
+        Some(Box::new(distribution::Geometric::new(params[0])))
+    }
+
+    fn posterior(&self, summary: &[f64]) -> Option<Box<dyn Posterior>> {
+        let (a, b) = self.belief(summary);
+        Some(Box::new(distribution::beta(a, b)))
+    }
+
+    fn predictive(&self, summary: &[f64], _size: f64) -> Option<Box<dyn Distribution>> {
+        let (a, b) = self.belief(summary);
+        Some(Box::new(BetaGeometric { a, b }))
+    }
+
+    fn discrepancy(&self, summary: &[f64], params: &[f64]) -> Option<f64> {
+        let has_mean = self.belief(summary).0 > 1.0;
+        if has_mean { count_discrepancy(self, summary, params, 1.0) } else { Some(f64::INFINITY) }
+    }
+
+    fn natural_form(&self) -> Option<&dyn NaturalForm> {
+        Some(self)
+    }
+}
+
+/// The statistic is x, and θ is −ln(1 − p).
+impl NaturalForm for Geometric {
+    fn dimension(&self) -> usize {
+        1
+    }
+
+    fn cumulants(&self, theta: &[f64], mean: &mut [f64], covariance: &mut [f64]) -> f64 {
+        mean[0] = 1.0 / theta[0].exp_m1();
+        covariance[0] = mean[0] * (1.0 + mean[0]);
+        -ln_1m_exp(-theta[0])
+    }
+
+    fn start(&self, moments: &[f64]) -> Option<Vec<f64>> {
+        (moments[0] > 0.0).then(|| vec![1.0])
+    }
+}

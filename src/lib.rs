@@ -1,0 +1,21 @@
+//! The numerical core of mpdfit: data → posterior → projection.
+//!
+//! Each module uses only those that are declared above it.
+
+// The blank lines keep rustfmt from sorting the layers by name.
+pub mod runtime;
+
+pub mod numeric;
+
+pub mod distribution;
+
+pub mod posterior;
+
+pub mod project;
+
+pub mod family;
+
+pub mod batch;
+
+#[cfg(feature = "python")]
+mod python;

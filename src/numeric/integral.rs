@@ -1,0 +1,103 @@
+//! Integrals and long sums of smooth functions, by double-exponential quadrature.
+
+use std::f64::consts::FRAC_PI_2;
+
+/// So many terms at either end of a long sum are added one by one.
+const EDGE_TERMS: f64 = 64.0;
+
+/// ∫ f over `low..high`, which may be infinite. Most of the mass should lie within a few
+/// `spread` of `centre`; the tails may be heavy and the ends singular.
+pub fn integrate(f: impl Fn(f64) -> f64, low: f64, high: f64, centre: f64, spread: f64) -> f64 {
+    if !(low < high) {
+        return 0.0;
+    }
+    let centre = centre.clamp(low, high);
+    outward(|d| f(centre - d), centre - low, spread)
+        + outward(|d| f(centre + d), high - centre, spread)
+}
+
+/// Σ f(k) over the whole numbers from `low` to `high`, for an `f` that is smooth between them.
+pub fn sum(f: impl Fn(f64) -> f64, low: f64, high: f64, centre: f64, spread: f64) -> f64 {
+    let exact =
+        |from: f64, to: f64| (0..=(to - from) as i64).map(|i| f(from + i as f64)).sum::<f64>();
+    // Over a long, smooth stretch the sum is the integral, with Euler and Maclaurin's correction.
+    let smooth = |from: f64, to: f64| {
+        let slope = |k: f64| if k.is_finite() { f(k + 0.5) - f(k - 0.5) } else { 0.0 };
+        integrate(&f, from, to, centre, spread.max(1.0)) + (slope(from) - slope(to)) / 24.0
+    };
+    if high - low <= 4.0 * EDGE_TERMS {
+        return exact(low, high);
+    }
+    if spread < 8.0 {
+        let reach = 16.0 + 10.0 * spread;
+        let (from, to) = ((centre - reach).floor().max(low), (centre + reach).ceil().min(high));
+        let body = exact(from, to);
+        let matters = |k: f64| f(k).abs() > 1e-13 * body.abs();
+        let left = if from > low && matters(from) { smooth(low - 0.5, from - 0.5) } else { 0.0 };
+        let right = if to < high && matters(to) { smooth(to + 0.5, high + 0.5) } else { 0.0 };
+        return left + body + right;
+    }
+    let last = if high.is_finite() { exact(high - EDGE_TERMS + 1.0, high) } else { 0.0 };
+    exact(low, low + EDGE_TERMS - 1.0)
+        + smooth(low + EDGE_TERMS - 0.5, high - EDGE_TERMS + 0.5)
+        + last
+}
+
+/// ∫ f from 0 to `length`, with nodes that thin out beyond `spread`.
+fn outward(f: impl Fn(f64) -> f64, length: f64, spread: f64) -> f64 {
+    if !(length > 0.0) {
+        return 0.0;
+    }
+    let term = |t: f64| {
+        // The distance is the harmonic sum of `length` and `free`, so it never passes the end.
+        let free = spread.min(length) * (FRAC_PI_2 * t.sinh()).exp();
+        let shrink = 1.0 / (1.0 + free / length);
+        let value = f(free * shrink) * free * shrink * shrink * FRAC_PI_2 * t.cosh();
+        // Only the outermost nodes, which round onto an end, are not finite.
+        if value.is_finite() || t.abs() < 2.0 { value } else { 0.0 }
+    };
+    let mut step = 0.25;
+    let coarse: Vec<f64> = (-16..=26).map(|i| term(f64::from(i) * step)).collect();
+    let mut total = step * coarse.iter().sum::<f64>();
+    let matters = |value: &f64| value.abs() > 1e-14 * total.abs();
+    let (Some(first), Some(last)) =
+        (coarse.iter().position(matters), coarse.iter().rposition(matters))
+    else {
+        return total;
+    };
+    let (from, mut count) = ((first as f64 - 17.0) * step, last - first + 2);
+    for _ in 0..6 {
+        let between: f64 = (0..count).map(|i| term(from + (i as f64 + 0.5) * step)).sum();
+        let change = 0.5 * (step * between - total);
+        (total, step, count) = (total + change, 0.5 * step, 2 * count);
+        if change.abs() <= 1e-6 * total.abs() + 1e-17 {
+            break;
+        }
+    }
+    total
+}
+
+#[cfg(test)]
+mod tests {
+    use std::f64::consts::PI;
+
+    use super::*;
+
+    const INFINITY: f64 = f64::INFINITY;
+
+    #[test]
+    fn integrates_light_tails_heavy_tails_and_singular_ends() {
+        let gauss = integrate(|x| (-(x - 5.0) * (x - 5.0)).exp(), -INFINITY, INFINITY, 4.5, 2.0);
+        assert!((gauss - PI.sqrt()).abs() < 1e-9);
+        assert!((integrate(|x| (1.0 + x).powf(-1.1), 0.0, INFINITY, 1.0, 1.0) - 10.0).abs() < 1e-8);
+        assert!((integrate(|x| x.powf(-0.5), 0.0, 1.0, 0.0, 1.0) - 2.0).abs() < 1e-9);
+    }
+
+    #[test]
+    fn sums_slow_series() {
+        for spread in [1.0, 100.0] {
+            assert!((sum(|k| k.powi(-2), 1.0, INFINITY, 1.0, spread) - PI * PI / 6.0).abs() < 1e-8);
+        }
+        assert!((sum(|k| k, 0.0, 1e6, 5e5, 3e5) / (5e5 * (1e6 + 1.0)) - 1.0).abs() < 1e-10);
+    }
+}

@@ -1,0 +1,41 @@
+//! Small dense symmetric matrices, held as flat slices.
+
+use faer::linalg::solvers::Solve;
+use faer::{Mat, MatMut, MatRef, Side};
+
+pub fn view(matrix: &[f64], size: usize) -> MatRef<'_, f64> {
+    MatRef::from_row_major_slice(matrix, size, size)
+}
+
+pub fn view_mut(matrix: &mut [f64], size: usize) -> MatMut<'_, f64> {
+    MatMut::from_row_major_slice_mut(matrix, size, size)
+}
+
+/// The lower Cholesky factor, if the matrix is positive definite.
+pub fn cholesky(matrix: &[f64], size: usize) -> Option<Mat<f64>> {
+    Some(view(matrix, size).llt(Side::Lower).ok()?.L().to_owned())
+}
+
+/// Overwrites `vector` with `matrix⁻¹·vector`, or tells that the matrix is not positive definite.
+#[inline]
+pub fn solve(matrix: &[f64], vector: &mut [f64]) -> bool {
+    // One and two unknowns are solved once per group, where a library call would dominate.
+    match (matrix, vector) {
+        (&[a], [x]) => {
+            *x /= a;
+            a > 0.0
+        }
+        (&[a, b, _, d], [x, y]) => {
+            let (slope, pivot) = (b / a, d - b * (b / a));
+            *y = (*y - slope * *x) / pivot;
+            *x = *x / a - slope * *y;
+            a > 0.0 && pivot > 0.0
+        }
+        (_, vector) => {
+            let size = vector.len();
+            let factor = view(matrix, size).llt(Side::Lower);
+            let column = MatMut::from_column_major_slice_mut(vector, size, 1);
+            factor.map(|factor| factor.solve_in_place(column)).is_ok()
+        }
+    }
+}

@@ -1,0 +1,9 @@
+//! Numerical tools that know nothing of statistics' vocabulary.
+
+pub mod elementary;
+pub mod integral;
+pub mod matrix;
+pub mod newton;
+pub mod special;
+pub mod surface;
+pub mod vector;

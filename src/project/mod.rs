@@ -1,0 +1,7 @@
+//! Ways to project a predictive onto a family, and to measure what that costs. They know no family.
+
+mod divergence;
+mod moments;
+
+pub use divergence::{divergence, entropy};
+pub use moments::{NaturalForm, match_moments};

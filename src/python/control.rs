@@ -1,0 +1,43 @@
+//! Runs work without the GIL, with Ctrl-C and progress, and turns its errors into exceptions.
+
+use std::sync::OnceLock;
+
+use pyo3::exceptions::{PyKeyboardInterrupt, PyMemoryError, PyRuntimeError, PyValueError};
+use pyo3::prelude::*;
+
+use crate::runtime::{Error, Job, Result};
+
+impl From<Error> for PyErr {
+    fn from(error: Error) -> Self {
+        let message = error.to_string();
+        match error {
+            Error::Interrupted => PyKeyboardInterrupt::new_err(message),
+            Error::Invalid(_) => PyValueError::new_err(message),
+            Error::OutOfMemory(_) => PyMemoryError::new_err(message),
+            Error::Threads(_) => PyRuntimeError::new_err(message),
+        }
+    }
+}
+
+/// The number of threads, and a function that is told the finished share of the work.
+#[derive(FromPyObject)]
+pub struct Control(usize, Option<Py<PyAny>>);
+
+impl Control {
+    pub fn run<R: Send>(
+        &self,
+        py: Python,
+        work: impl FnOnce(&Job) -> Result<R> + Send,
+    ) -> PyResult<R> {
+        let raised = OnceLock::new();
+        let watcher = |finished: f64| {
+            let outcome = Python::attach(|py| {
+                py.check_signals()?;
+                self.1.as_ref().map_or(Ok(()), |report| report.call1(py, (finished,)).map(drop))
+            });
+            outcome.map_err(|error| raised.set(error)).is_ok()
+        };
+        let result = py.detach(|| work(&Job::new(self.0, &watcher)));
+        raised.into_inner().map_or_else(|| Ok(result?), Err)
+    }
+}

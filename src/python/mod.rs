@@ -1,0 +1,25 @@
+//! The bindings: the only place that knows pyo3. `python/mpdfit/_core.pyi` describes them.
+
+mod columns;
+mod control;
+mod family;
+mod fit;
+mod groups;
+mod text;
+
+use pyo3::prelude::*;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+#[pymodule]
+fn _core(module: &Bound<PyModule>) -> PyResult<()> {
+    module.add("__version__", env!("CARGO_PKG_VERSION"))?;
+    module.add("STATUSES", crate::family::Status::WORDS)?;
+    module.add("UNKNOWN", crate::batch::UNKNOWN)?;
+    module.add_class::<family::PyFamily>()?;
+    module.add_class::<fit::PyFit>()?;
+    module.add_class::<groups::PyGroups>()?;
+    module.add_class::<groups::PyLookup>()?;
+    module.add_class::<text::PyText>()
+}

@@ -1,0 +1,20 @@
+/// Why a whole call failed. A single group's failure is a `Status`, not an error.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("interrupted")]
+    Interrupted,
+    #[error("{0}")]
+    Invalid(String),
+    #[error("there is not enough memory for {0} values")]
+    OutOfMemory(usize),
+    #[error("could not start the worker threads: {0}")]
+    Threads(#[from] rayon::ThreadPoolBuildError),
+}
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+impl Error {
+    pub fn invalid(message: impl Into<String>) -> Self {
+        Self::Invalid(message.into())
+    }
+}

@@ -1,0 +1,178 @@
+import datetime as dt
+import uuid
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import mpdfit as mpd
+
+PATTERN = [2, 0, 2, 1, 0, 2]
+COUNTS = [1, 2, 3, 4, 5, 6]
+RATES = [10.5 / 3, 7.5 / 2, 4.5]
+DAYS = [dt.date(2024, 2, 28), None, dt.date(1960, 1, 1)]
+TIMES = [dt.datetime(2024, 2, 28, 1, 2, 3, 4000), None, dt.datetime(1960, 1, 1)]
+TEXTS = ["é" * 20, None, ""]
+INTEGERS = [2**60 + 1, None, 2**60]
+
+
+def pandas(dtype):
+    return lambda keys: pd.Series(keys, dtype=dtype, index=range(len(keys), 0, -1))
+
+
+def polars(dtype=None):
+    return lambda keys: pl.Series(keys, dtype=dtype)
+
+
+def chunked(keys):
+    return pa.chunked_array([pa.array(keys)[:1], pa.array(keys)[:0], pa.array(keys)[1:]])
+
+
+def dictionary_chunks(keys):
+    return pa.chunked_array(
+        [pa.array(part, pa.string()).dictionary_encode() for part in (keys[:2], keys[2:])]
+    )
+
+
+def masked(keys):
+    return np.ma.array([key or 0 for key in keys], mask=[key is None for key in keys])
+
+
+KINDS = [
+    *[
+        (TEXTS, make)
+        for make in [
+            list,
+            np.array,
+            pandas("str"),
+            pandas("O"),
+            pandas("string[python]"),
+            pandas("category"),
+            pandas(pd.ArrowDtype(pa.string())),
+            polars(),
+            polars(pl.Categorical),
+            polars(pl.Enum(["", "é" * 20])),
+            chunked,
+            dictionary_chunks,
+        ]
+    ],
+    *[
+        (["b", "a\0b", "ab"], make)
+        for make in [np.array, lambda keys: np.array(keys, "T"), lambda keys: np.array(keys, ">U5")]
+    ],
+    *[
+        (INTEGERS, make)
+        for make in [list, masked, pandas("Int64"), pandas("int64[pyarrow]"), polars(), chunked]
+    ],
+    *[
+        ([3, 100, 7], make)
+        for make in [
+            list,
+            pandas("category"),
+            polars(pl.UInt16),
+            lambda keys: np.array(keys, ">i4"),
+            lambda keys: np.array(keys, "f4"),
+        ]
+    ],
+    ([2**64 - 1, 0, 2**63], lambda keys: np.array(keys, "u8")),
+    *[([0.5, None, 0.0], make) for make in [list, pandas(float), pandas("Float64"), polars()]],
+    *[([True, None, False], make) for make in [list, pandas("boolean"), polars()]],
+    *[
+        (DAYS, make)
+        for make in [
+            list,
+            lambda keys: np.array(keys, "M8[D]"),
+            polars(),
+            chunked,
+            pandas("date32[pyarrow]"),
+        ]
+    ],
+    *[(TIMES, make) for make in [list, pandas("M8[ns]"), polars(pl.Datetime("ms"))]],
+    (
+        [time and time.replace(tzinfo=dt.UTC) for time in TIMES],
+        pandas("datetime64[us, Asia/Tokyo]"),
+    ),
+    ([dt.timedelta(1.5), None, dt.timedelta(0)], polars()),
+    ([1, "1", None], list),
+    ([b"a", b"b", b""], np.array),
+    ([uuid.UUID(int=i) for i in range(3)], pandas("O")),
+]
+
+
+@pytest.mark.parametrize(("labels", "make"), KINDS)
+def test_any_keys_group_and_are_found_again(labels, make):
+    plain = [labels[i] for i in PATTERN]
+    fit = mpd.Poisson().fit(COUNTS, by=make(plain))
+    assert_allclose(fit.params["rate"], RATES)
+    assert_allclose([fit[key].params["rate"] for key in fit.keys], RATES)
+    assert_allclose([fit[labels[i]].params["rate"] for i in (2, 0, 1)], RATES)
+    expected = -np.array(RATES)[[0, 1, 0, 2, 1, 0]]
+    assert_allclose(fit.logpdf(0, by=make(plain)), expected)
+    assert_allclose(fit.logpdf(0, by=plain[::-1]), expected[::-1])
+    assert_allclose(np.asarray(fit.to_frame()["rate"]), RATES)
+
+
+def test_equal_numbers_are_one_key_whatever_their_type():
+    fit = mpd.Poisson().fit([1, 2, 3, 4], by=np.array([0.0, -0.0, np.nan, -np.nan]))
+    assert list(fit.n) == [2, 2]
+    assert (0 in fit, None in fit, 0.5 in fit, "0" in fit) == (True, True, False, False)
+
+
+def test_several_columns_in_any_form():
+    shop, week = ["x", "y", "x", "x", "y", "x"], [1, 1, 1, None, 1, 1]
+    frame = pl.DataFrame({"shop": shop, "week": week, "sold": COUNTS})
+    forms = [
+        [shop, week],
+        (np.array(shop), frame["week"]),
+        list(zip(shop, week, strict=True)),
+        frame[["shop", "week"]],
+        frame[["shop", "week"]].to_pandas(),
+        ["shop", "week"],
+        mpd.Groups(["shop", "week"], data=frame),
+    ]
+    for by in forms:
+        fit = mpd.Poisson().fit("sold", by=by, data=frame)
+        assert_allclose(fit.params["rate"], RATES)
+        assert fit.keys[0] == ("x", 1)
+        assert fit["x", None].params["rate"] == 4.5
+        assert_allclose(fit.logpdf(0, by=by, data=frame)[:2], -np.array(RATES[:2]))
+
+
+def test_columns_do_not_run_into_each_other():
+    assert len(mpd.Groups([["ab", "a", "1", "2"], ["c", "bc", "2", "1"]])) == 4
+
+
+def test_a_new_key_is_named():
+    fit = mpd.Poisson().fit(COUNTS, by=list("cacbac"))
+    with pytest.raises(KeyError, match="'z' was not in the fit"):
+        fit.logpdf([1, 2], by=["a", "z"])
+    with pytest.raises(KeyError, match="'z' was not in the fit"):
+        fit["z"]
+
+
+@pytest.mark.parametrize(
+    "layout", ["sorted", "descending", "runs", "repeated runs", "shuffled", "few", "distinct"]
+)
+@pytest.mark.parametrize("as_text", [False, True])
+def test_many_rows_group_as_pandas_does(layout, as_text):
+    rng, rows = np.random.default_rng(0), 300_000
+    runs = np.sort(rng.zipf(1.2, rows) % 100_000) * 2**33 - 2**40
+    keys = {
+        "sorted": runs,
+        "descending": runs[::-1],
+        "runs": np.roll(runs, -np.argmax(runs > runs[-5000])),
+        "repeated runs": np.r_[runs[:-1], runs[0]],
+        "shuffled": rng.permutation(runs),
+        "few": rng.integers(3, size=rows),
+        "distinct": rng.permutation(rows),
+    }[layout]
+    x, (codes, distinct) = rng.poisson(5, rows), pd.factorize(keys)
+    by = pl.Series(keys).cast(pl.String) if as_text else keys
+    fit = mpd.Poisson().fit(x, by=by)
+    rates = (np.bincount(codes, x) + 0.5) / np.bincount(codes)
+    assert_array_equal(fit.keys.astype(int), distinct)
+    assert_allclose(fit.params["rate"], rates)
+    assert_allclose(fit.logpdf(0, by=by), -rates[codes])
