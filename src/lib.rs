@@ -17,5 +17,9 @@ pub mod family;
 
 pub mod batch;
 
+pub mod linear;
+
+pub mod gibbs;
+
 #[cfg(feature = "python")]
 mod python;

@@ -1,5 +1,8 @@
 """Minimum predictive discrepancy estimates, for one sample or millions of groups."""
 
+from importlib import import_module
+from typing import Any
+
 from mpdfit import priors
 from mpdfit._core import __version__
 from mpdfit._errors import EstimateError, FitWarning
@@ -30,3 +33,15 @@ __all__ = [
     "__version__",
     "priors",
 ]
+
+# These load scikit-learn or other slow imports, so they wait until they are used.
+_SUBMODULES = ("gibbs", "regression")
+_DISTILLATION = ("Teacher", "decide", "distill", "select")
+
+
+def __getattr__(name: str) -> Any:
+    if name in _SUBMODULES:
+        return import_module(f"mpdfit.{name}")
+    if name in _DISTILLATION:
+        return getattr(import_module("mpdfit.distillation"), name)
+    raise AttributeError(f"module 'mpdfit' has no attribute {name!r}")

@@ -8,7 +8,16 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-__all__ = ["Beta", "Default", "Dirichlet", "Gamma", "NormalGamma", "NormalInverseWishart", "Prior"]
+__all__ = [
+    "Beta",
+    "Default",
+    "Dirichlet",
+    "Gamma",
+    "Normal",
+    "NormalGamma",
+    "NormalInverseWishart",
+    "Prior",
+]
 
 
 @dataclass(frozen=True)
@@ -39,6 +48,16 @@ def _frozen(values: Any) -> Any:
 @dataclass(frozen=True)
 class Default(Prior):
     """The family's own default, the same as `prior=None`."""
+
+
+@dataclass(frozen=True)
+class Normal(Prior):
+    """A normal distribution. On a vector, `mean` and `sd` are one number or one for each entry."""
+
+    mean: Any
+    sd: Any
+
+    _signed = ("mean",)
 
 
 @dataclass(frozen=True)

@@ -1,8 +1,12 @@
 //! Posteriors, and ways to get one that know no family.
 
+mod domain;
 mod line;
 mod marginal;
+pub mod rounds;
+pub mod sampling;
 
+pub use domain::Domain;
 pub use line::Line;
 pub use marginal::Marginal;
 

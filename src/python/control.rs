@@ -7,12 +7,25 @@ use pyo3::prelude::*;
 
 use crate::runtime::{Error, Job, Result};
 
+pyo3::import_exception!(mpdfit._errors, EstimateError);
+
+/// An exception in a user's function passes through the core and reaches the user unchanged.
+impl From<PyErr> for Error {
+    fn from(raised: PyErr) -> Self {
+        Self::Callback(Box::new(raised))
+    }
+}
+
 impl From<Error> for PyErr {
     fn from(error: Error) -> Self {
         let message = error.to_string();
         match error {
             Error::Interrupted => PyKeyboardInterrupt::new_err(message),
             Error::Invalid(_) => PyValueError::new_err(message),
+            Error::NoEstimate(_) => EstimateError::new_err(message),
+            Error::Callback(error) => {
+                error.downcast().map_or_else(|_| PyRuntimeError::new_err(message), |raised| *raised)
+            }
             Error::OutOfMemory(_) => PyMemoryError::new_err(message),
             Error::Threads(_) => PyRuntimeError::new_err(message),
         }

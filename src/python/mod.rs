@@ -5,6 +5,7 @@ mod control;
 mod family;
 mod fit;
 mod groups;
+mod models;
 mod text;
 
 use pyo3::prelude::*;
@@ -21,5 +22,6 @@ fn _core(module: &Bound<PyModule>) -> PyResult<()> {
     module.add_class::<fit::PyFit>()?;
     module.add_class::<groups::PyGroups>()?;
     module.add_class::<groups::PyLookup>()?;
-    module.add_class::<text::PyText>()
+    module.add_class::<text::PyText>()?;
+    models::register(module)
 }

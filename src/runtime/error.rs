@@ -5,6 +5,12 @@ pub enum Error {
     Interrupted,
     #[error("{0}")]
     Invalid(String),
+    /// The data admit no answer. The message names the cause and the way out.
+    #[error("{0}")]
+    NoEstimate(String),
+    /// What a function of the caller's failed with.
+    #[error(transparent)]
+    Callback(Box<dyn std::error::Error + Send + Sync>),
     #[error("there is not enough memory for {0} values")]
     OutOfMemory(usize),
     #[error("could not start the worker threads: {0}")]

@@ -21,6 +21,8 @@ class Family(ABC):
     """A family of distributions with its prior. `prior=None` is the family's default."""
 
     _parameters: ClassVar[tuple[str, ...]]
+    # For each parameter "real", "positive" or "unit"; empty if some parameter is not a number.
+    _domains: ClassVar[tuple[str, ...]] = ()
     _support: ClassVar[str]
     # What an MPD estimate needs under the default prior.
     _needs: ClassVar[str] = "at least one value"

@@ -17,6 +17,7 @@ class Normal(NaturalFamily):
     """
 
     _parameters = ("mean", "sd")
+    _domains = ("real", "positive")
     _support = "finite numbers"
     _needs = "more than 3 values"
     _conjugate = priors.NormalGamma
@@ -35,6 +36,7 @@ class LogNormal(NaturalFamily):
     """
 
     _parameters = ("mu", "sigma")
+    _domains = ("real", "positive")
     _support = "finite numbers above 0"
     _needs = "more than 3 values"
     _conjugate = priors.NormalGamma
@@ -54,6 +56,7 @@ class Exponential(NaturalFamily):
     """
 
     _parameters = ("rate",)
+    _domains = ("positive",)
     _support = "finite numbers from 0 on"
     _needs = "more than 1 uncensored value"
     _conjugate = priors.Gamma
@@ -74,6 +77,7 @@ class Gamma(NaturalFamily):
     """
 
     _parameters = ("shape", "rate")
+    _domains = ("positive", "positive")
     _support = "finite numbers above 0"
     _needs = "at least 3 values"
 

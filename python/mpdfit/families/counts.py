@@ -20,6 +20,7 @@ class Poisson(NaturalFamily):
     """
 
     _parameters = ("rate",)
+    _domains = ("positive",)
     _support = "whole numbers from 0 on"
     _needs = "some exposure"
     _conjugate = priors.Gamma
@@ -40,6 +41,7 @@ class Bernoulli(NaturalFamily):
     """
 
     _parameters = ("p",)
+    _domains = ("unit",)
     _support = "0 and 1"
     _conjugate = priors.Beta
 
@@ -57,6 +59,7 @@ class Binomial(NaturalFamily):
     """
 
     _parameters = ("p",)
+    _domains = ("unit",)
     _support = "whole numbers from 0 to the row's trials"
     _needs = "at least one trial"
     _conjugate = priors.Beta
@@ -89,6 +92,7 @@ class Geometric(NaturalFamily):
     """
 
     _parameters = ("p",)
+    _domains = ("unit",)
     _support = "whole numbers from 0 on"
     _needs = "more than 1 value"
     _conjugate = priors.Beta

@@ -5,6 +5,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mpdfit._control import Control
+from mpdfit._core._models import *  # noqa: F403
 
 _Floats: TypeAlias = NDArray[np.float64]
 # Aligned and native, with one or two axes: float64, float32, a signed integer or uint8.

@@ -1,0 +1,1 @@
+"""Gibbs posteriors and regression."""

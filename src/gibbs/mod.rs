@@ -1,0 +1,1 @@
+//! Gibbs posteriors: iteration and the choice of rate.

@@ -1,0 +1,1 @@
+//! Losses on linear predictors, and regression.

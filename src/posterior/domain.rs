@@ -1,0 +1,44 @@
+use crate::numeric::elementary::{exp, ln, ln_1p, logistic, softplus};
+
+/// The values that a parameter can take, and a map from the real line onto them.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Domain {
+    Real,
+    Positive,
+    Between(f64, f64),
+}
+
+impl Domain {
+    pub const UNIT: Self = Self::Between(0.0, 1.0);
+
+    #[inline(always)]
+    pub fn constrain(self, free: f64) -> f64 {
+        match self {
+            Self::Real => free,
+            Self::Positive => exp(free),
+            Self::Between(low, high) => low + (high - low) * logistic(free),
+        }
+    }
+
+    #[inline(always)]
+    pub fn free(self, value: f64) -> f64 {
+        match self {
+            Self::Real => value,
+            Self::Positive => ln(value),
+            Self::Between(low, high) => {
+                let share = (value - low) / (high - low);
+                ln(share) - ln_1p(-share)
+            }
+        }
+    }
+
+    /// The logarithm of the derivative of `constrain`.
+    #[inline(always)]
+    pub fn log_slope(self, free: f64) -> f64 {
+        match self {
+            Self::Real => 0.0,
+            Self::Positive => free,
+            Self::Between(low, high) => ln(high - low) - softplus(free) - softplus(-free),
+        }
+    }
+}

@@ -1,0 +1,1 @@
+//! A Gaussian posterior by a few tempered rounds, and its check.
