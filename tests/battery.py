@@ -1,12 +1,13 @@
 """One row for each family. `test_battery.py` and `test_properties.py` run over them all."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from scipy import special, stats
 
 import mpdfit as mpd
+from mpdfit import priors
 
 
 @dataclass
@@ -25,6 +26,12 @@ class Case:
     theta: Callable | None = None
     discrete: bool = False
     vector: bool = False
+    # "closed" form, "quadrature" or "sampling".
+    engine: str = "closed"
+
+    def tolerance(self, closed):
+        """Quadrature promises 1e-3, and sampling 1e-4 nats, which is about 2% of a parameter."""
+        return {"closed": closed, "quadrature": 1e-3, "sampling": 0.03}[self.engine]
 
     def fit(self, x, **options):
         return self.family.fit(x, **self.extras, **options)
@@ -34,6 +41,7 @@ class Case:
 
     def log_density(self, params, x):
         law = self.oracle(**params)
+        x = np.transpose(x) if self.name.startswith("Dirichlet") else x
         return law.logpmf(x) if self.discrete else law.logpdf(x)
 
 
@@ -49,6 +57,17 @@ def multivariate_theta(mean, cov):
 
 def column(x):
     return np.asarray(x, dtype=float)[:, None]
+
+
+def located(name, family, law):
+    return Case(
+        name,
+        family,
+        lambda rng, shape: law(loc=3, scale=2).rvs(shape, rng),
+        law,
+        rescale=lambda p, c: {"loc": c * p["loc"], "scale": c * p["scale"]},
+        engine="quadrature",
+    )
 
 
 CASES = [
@@ -143,6 +162,98 @@ CASES = [
         statistics=lambda x: np.c_[x[:, 0] ** 2, x[:, 0] * x[:, 1], x[:, 1] ** 2, x],
         theta=multivariate_theta,
         vector=True,
+    ),
+    Case(
+        "Beta",
+        mpd.Beta(),
+        lambda rng, shape: rng.beta(3, 6, shape),
+        lambda a, b: stats.beta(a, b),
+        statistics=lambda x: np.c_[np.log(x), np.log1p(-x)],
+        theta=lambda a, b: [-a, -b],
+        engine="quadrature",
+    ),
+    Case(
+        "VonMises",
+        mpd.VonMises(),
+        lambda rng, shape: rng.vonmises(1, 6, shape),
+        lambda mu, kappa: stats.vonmises(kappa, mu),
+        statistics=lambda x: np.c_[np.cos(x), np.sin(x)],
+        theta=lambda mu, kappa: [-kappa * np.cos(mu), -kappa * np.sin(mu)],
+        engine="quadrature",
+    ),
+    Case(
+        "Weibull",
+        mpd.Weibull(),
+        lambda rng, shape: 3 * rng.weibull(1.5, shape),
+        lambda shape, scale: stats.weibull_min(shape, scale=scale),
+        rescale=lambda p, c: {"shape": p["shape"], "scale": c * p["scale"]},
+        engine="quadrature",
+    ),
+    located("Gumbel", mpd.Gumbel(), stats.gumbel_r),
+    located("Logistic", mpd.Logistic(), stats.logistic),
+    located("Laplace", mpd.Laplace(), stats.laplace),
+    located("StudentT", mpd.StudentT(), lambda loc, scale: stats.t(4, loc, scale)),
+    located("StudentT, df 2.5", mpd.StudentT(2.5), lambda loc, scale: stats.t(2.5, loc, scale)),
+    Case(
+        "NegativeBinomial",
+        mpd.NegativeBinomial(),
+        lambda rng, shape: rng.negative_binomial(2, 0.1, shape),
+        lambda mean, dispersion: stats.nbinom(1 / dispersion, 1 / (1 + dispersion * mean)),
+        discrete=True,
+        engine="quadrature",
+    ),
+    Case(
+        "Dirichlet",
+        mpd.Dirichlet(),
+        lambda rng, shape: rng.dirichlet([2, 3, 6], shape),
+        lambda alpha: stats.dirichlet(alpha),
+        statistics=np.log,
+        theta=lambda alpha: -alpha,
+        vector=True,
+        engine="sampling",
+    ),
+    Case(
+        "ExponentialFamily",
+        mpd.ExponentialFamily(lambda x: np.c_[np.log(x), x], (0, np.inf), lambda x: 1 / x),
+        lambda rng, shape: rng.gamma(3, 2, shape),
+        lambda theta: stats.gamma(-theta[..., 0], scale=1 / theta[..., 1]),
+        statistics=lambda x: np.c_[np.log(x), x],
+        theta=lambda theta: theta,
+        engine="sampling",
+    ),
+]
+BY_NAME = {case.name: case for case in CASES}
+
+
+def with_prior(name, engine="quadrature", **prior):
+    case = BY_NAME[name]
+    return replace(
+        case,
+        name=f"{name}, own prior",
+        family=type(case.family)(prior=prior),
+        rescale=None,
+        engine=engine,
+    )
+
+
+CASES += [
+    with_prior("Normal", mean=priors.Normal(1, 2), sd=priors.HalfNormal(3)),
+    with_prior("LogNormal", mu=priors.Normal(0, 1)),
+    with_prior("Exponential", rate=priors.LogNormal(-1, 1)),
+    with_prior("Gamma", shape=priors.Gamma(2, 1), rate=priors.InverseGamma(3, 1)),
+    with_prior("Poisson", rate=priors.Normal(3, 2)),
+    with_prior("Binomial", p=priors.Normal(0.5, 0.2)),
+    with_prior("Geometric", p=priors.LogNormal(-1, 0.5)),
+    with_prior("Beta", a=priors.Gamma(2, 1)),
+    with_prior("VonMises", mu=priors.VonMises(0, 2), kappa=priors.Gamma(2, 0.5)),
+    with_prior("Weibull", shape=priors.LogNormal(0, 0.5), scale=priors.Gamma(2, 1)),
+    with_prior("NegativeBinomial", dispersion=priors.Gamma(2, 4)),
+    with_prior("Dirichlet", "sampling", alpha=priors.Gamma(2, 0.5)),
+    with_prior(
+        "MultivariateNormal",
+        "sampling",
+        mean=priors.Normal([0, -1], 1),
+        cov=priors.InverseWishart(5, np.eye(2)),
     ),
 ]
 

@@ -20,7 +20,9 @@ fn summarize(family: &dyn Family, x: &[f64]) -> Vec<f64> {
 
 fn estimate(family: &dyn Family, summary: &[f64]) -> Vec<f64> {
     let mut params = vec![0.0; family.layout().params];
-    assert_eq!(family.estimate(summary, Method::Mpd, &mut params), Status::Ok);
+    let mut status = [Status::TooFew];
+    family.estimate_all(&Job::default(), summary, Method::Mpd, &mut params, &mut status).unwrap();
+    assert_eq!(status, [Status::Ok]);
     params
 }
 

@@ -31,6 +31,10 @@ samples = st.one_of(
 
 def shaped(case, values):
     x = np.array(values, dtype=float)
+    if case.name.startswith("Dirichlet"):
+        with np.errstate(all="ignore"):
+            parts = np.c_[x, np.roll(x, 1), np.roll(x, 2)]
+            return parts / parts.sum(1, keepdims=True)
     return np.c_[x, np.roll(x, 1)] if case.vector else x
 
 
@@ -75,4 +79,4 @@ def test_a_wild_group_never_touches_its_neighbour(case, values, seed):
     order = np.random.default_rng(seed).permutation(len(x))
     with warnings.catch_warnings(action="ignore", category=mpd.FitWarning):
         fit = case.fit(x[order], by=keys[order])
-    assert_same(fit[1].params, case.fit(good).params)
+    assert_same(fit[1].params, case.fit(good).params, 1e-9 if case.engine == "closed" else 1e-6)

@@ -9,14 +9,35 @@ from mpdfit._errors import EstimateError, FitWarning
 from mpdfit._input.groups import Groups
 from mpdfit.families.base import Family
 from mpdfit.families.categorical import Categorical
-from mpdfit.families.continuous import Exponential, Gamma, LogNormal, Normal
-from mpdfit.families.counts import Bernoulli, Binomial, Geometric, Poisson
-from mpdfit.families.multivariate import MultivariateNormal
+from mpdfit.families.continuous import (
+    Beta,
+    Exponential,
+    Gamma,
+    LogNormal,
+    Normal,
+    VonMises,
+    Weibull,
+)
+from mpdfit.families.counts import Bernoulli, Binomial, Geometric, NegativeBinomial, Poisson
+from mpdfit.families.located import Gumbel, Laplace, Logistic, StudentT
+from mpdfit.families.multivariate import Dirichlet, MultivariateNormal
+from mpdfit.families.user import CustomFamily, ExponentialFamily
 from mpdfit.results.fit import Fit
 
 __all__ = [
     "Bernoulli",
     "Binomial",
+    "Beta",
+    "VonMises",
+    "Weibull",
+    "NegativeBinomial",
+    "Gumbel",
+    "Laplace",
+    "Logistic",
+    "StudentT",
+    "Dirichlet",
+    "CustomFamily",
+    "ExponentialFamily",
     "Categorical",
     "EstimateError",
     "Exponential",

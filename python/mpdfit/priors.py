@@ -10,13 +10,20 @@ import numpy as np
 
 __all__ = [
     "Beta",
+    "Conjugate",
     "Default",
     "Dirichlet",
     "Gamma",
+    "HalfNormal",
+    "InverseGamma",
+    "InverseWishart",
+    "LogNormal",
     "Normal",
     "NormalGamma",
     "NormalInverseWishart",
     "Prior",
+    "Uniform",
+    "VonMises",
 ]
 
 
@@ -25,6 +32,8 @@ class Prior:
     """The base of all priors."""
 
     _signed: ClassVar[tuple[str, ...]] = ()
+    # The kinds of single parameter that it suits.
+    _domains: ClassVar[tuple[str, ...]] = ()
 
     def __post_init__(self) -> None:
         for field in fields(self):
@@ -39,6 +48,9 @@ class Prior:
 
     def _numbers(self) -> tuple[Any, ...]:
         return tuple(getattr(self, field.name) for field in fields(self))
+
+    def _for_core(self) -> tuple[str, tuple[Any, ...]]:
+        return type(self).__name__, self._numbers()
 
 
 def _frozen(values: Any) -> Any:
@@ -58,6 +70,27 @@ class Normal(Prior):
     sd: Any
 
     _signed = ("mean",)
+    _domains = ("real", "angle", "positive", "unit")
+
+
+@dataclass(frozen=True)
+class HalfNormal(Prior):
+    """The size of a normal number with mean 0."""
+
+    sd: float
+
+    _domains = ("positive", "unit")
+
+
+@dataclass(frozen=True)
+class LogNormal(Prior):
+    """The parameter's logarithm is Normal(mu, sigma)."""
+
+    mu: float
+    sigma: float
+
+    _signed = ("mu",)
+    _domains = ("positive", "unit")
 
 
 @dataclass(frozen=True)
@@ -67,6 +100,44 @@ class Gamma(Prior):
     shape: float
     rate: float
 
+    _domains = ("positive", "unit")
+
+
+@dataclass(frozen=True)
+class InverseGamma(Prior):
+    """The parameter's inverse is Gamma(shape, rate=scale)."""
+
+    shape: float
+    scale: float
+
+    _domains = ("positive",)
+
+
+@dataclass(frozen=True)
+class Uniform(Prior):
+    """A flat distribution between two ends, for the parameters of a family of your own."""
+
+    low: float
+    high: float
+
+    _signed = ("low", "high")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.low >= self.high:
+            raise ValueError(f"the low of {self!r} must lie below its high")
+
+
+@dataclass(frozen=True)
+class VonMises(Prior):
+    """A von Mises distribution, for a direction."""
+
+    mu: float
+    kappa: float
+
+    _signed = ("mu",)
+    _domains = ("angle",)
+
 
 @dataclass(frozen=True)
 class Beta(Prior):
@@ -74,6 +145,8 @@ class Beta(Prior):
 
     a: float
     b: float
+
+    _domains = ("unit",)
 
 
 @dataclass(frozen=True)
@@ -108,10 +181,38 @@ class NormalInverseWishart(Prior):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        scale, size = np.asarray(self.scale), np.size(self.mean)
-        if np.ndim(self.mean) != 1 or scale.shape != (size, size):
-            raise ValueError("mean must be a vector, and scale a square matrix of its size")
+        if np.shape(self.mean) != np.shape(InverseWishart(self.df, self.scale).scale)[:1]:
+            raise ValueError("mean must be a vector with one entry for each row of scale")
+
+
+@dataclass(frozen=True)
+class InverseWishart(Prior):
+    """A distribution of d-by-d covariance matrices, with the mean `scale / (df - d - 1)`."""
+
+    df: float
+    scale: Any
+
+    _signed = ("scale",)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        scale = np.asarray(self.scale)
+        if scale.ndim != 2 or scale.shape != scale.T.shape:
+            raise ValueError("scale must be a square matrix")
         if not np.allclose(scale, scale.T, rtol=1e-10, atol=0) or np.linalg.eigvalsh(scale)[0] <= 0:
             raise ValueError("scale must be symmetric and positive definite")
-        if self.df <= size - 1:
-            raise ValueError(f"df must exceed {size - 1}, one less than the number of components")
+        if self.df <= len(scale) - 1:
+            raise ValueError(f"df must exceed {len(scale) - 1}, one less than the size of scale")
+
+
+@dataclass(frozen=True)
+class Conjugate(Prior):
+    """For an `ExponentialFamily`: as if `count` rows with these mean statistics had been seen.
+
+    The density of θ is exp(-count·(θ·moments + log Z(θ))).
+    """
+
+    count: float
+    moments: Any
+
+    _signed = ("moments",)

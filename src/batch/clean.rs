@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use super::Selection;
 use crate::distribution::Range;
-use crate::family::{Block, Layout, Size, Status};
+use crate::family::{Block, Family, Layout, Size, Status};
 use crate::numeric::vector::widened;
 
 /// Floats count exactly up to here.
@@ -97,7 +97,7 @@ fn is_clean(block: &Block, layout: Layout) -> bool {
                     all(
                         upper.iter().zip(x),
                         #[inline(always)]
-                        |(upper, x)| upper >= x,
+                        |(upper, x)| (upper >= x) & (!layout.support.wraps | upper.is_finite()),
                     )
                 },
             )
@@ -112,7 +112,7 @@ enum Verdict {
 }
 
 #[inline(always)]
-fn inspect(block: &Block, row: usize, layout: Layout) -> Verdict {
+fn inspect(block: &Block, row: usize, layout: Layout, possible: bool) -> Verdict {
     let x = &block.x[row * layout.components..][..layout.components];
     let (weight, support) = (block.weight(row), layout.support);
     let size = block.sizes.as_ref().map_or(1.0, |sizes| sizes[row]);
@@ -125,12 +125,15 @@ fn inspect(block: &Block, row: usize, layout: Layout) -> Verdict {
         return Verdict::Fault(Status::BadWeight, weight);
     }
     // An interval may start at an end that the support leaves out.
-    let starts_at_edge = upper > x[0] && x[0] == support.low.floor();
+    let starts_at_edge = upper > x[0] && x[0] == support.low.floor() && !support.wraps;
     if let Some(&x) = x.iter().find(|&&x| !support.contains(x) && !starts_at_edge) {
         return Verdict::Fault(Status::OutsideSupport, x);
     }
     match layout.size {
-        _ if upper < x[0] => Verdict::Fault(Status::BadInterval, x[0]),
+        _ if !possible => Verdict::Fault(Status::OutsideSupport, x.iter().sum()),
+        _ if upper < x[0] || (support.wraps && upper == f64::INFINITY) => {
+            Verdict::Fault(Status::BadInterval, x[0])
+        }
         Some(Size::Trials) if !Size::Trials.is_valid(size) => {
             Verdict::Fault(Status::BadTrials, size)
         }
@@ -145,16 +148,29 @@ fn inspect(block: &Block, row: usize, layout: Layout) -> Verdict {
 }
 
 /// Cleans a block that holds these rows of the call and starts at `first_group`.
-pub fn clean(block: &mut Block, layout: Layout, rows: &Selection, first_group: usize) -> Removed {
-    let mut removed = Removed::default();
-    if is_clean(block, layout) {
+pub fn clean(
+    block: &mut Block,
+    family: &dyn Family,
+    layout: Layout,
+    rows: &Selection,
+    first_group: usize,
+) -> Removed {
+    let (mut removed, possible) = (Removed::default(), family.screen(&block.x));
+    if is_clean(block, layout)
+        && !possible.as_ref().is_some_and(|possible| possible.contains(&false))
+    {
         return removed;
     }
     let (mut kept, mut bounds) = (Vec::with_capacity(block.x.len() / layout.components), vec![0]);
     for (group, places) in (first_group..).zip(block.groups()) {
         let (mut missing, mut fault) = (0, None);
         for place in places {
-            match inspect(block, place, layout) {
+            match inspect(
+                block,
+                place,
+                layout,
+                possible.as_ref().is_none_or(|possible| possible[place]),
+            ) {
                 Verdict::Keep => kept.push(place),
                 Verdict::Weightless => {}
                 Verdict::Missing => missing += 1,

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use super::clean::{Removed, clean};
 use super::{Fault, Groups, Rows};
 use crate::family::{Family, Layout, Method, Status};
-use crate::runtime::{Job, Output, Result, chunks};
+use crate::runtime::{Error, Job, Output, Result, chunks};
 
 /// The numbers that one task reads: few enough to stay in the second-level cache.
 const TASK_VALUES: usize = 1 << 14;
@@ -14,7 +14,9 @@ pub struct Fit {
     pub(super) family: Arc<dyn Family>,
     pub(super) layout: Layout,
     summaries: Vec<f64>,
-    params: Vec<f64>,
+    /// Where each summary starts, if they hold rows and so differ in length.
+    starts: Vec<usize>,
+    estimates: Vec<f64>,
     statuses: Vec<Status>,
     removed: Removed,
 }
@@ -27,46 +29,90 @@ impl Fit {
         groups: &Groups,
         method: Method,
     ) -> Result<Self> {
-        let layout = family.layout();
+        let (layout, count) = (family.layout(), groups.count());
         rows.check_length(groups.rows(), layout.components)?;
         let source = Source { family: &*family, layout, rows, groups };
-        let mut summaries = Output::new(groups.count(), layout.summary)?;
-        let mut params = Output::new(groups.count(), layout.params)?;
-        let mut statuses = Output::new(groups.count(), 1)?;
-        let (mut cut_summaries, mut cut_params, mut cut_statuses) =
-            (summaries.cutter(), params.cutter(), statuses.cutter());
+        let offset = |group: usize| {
+            group
+                .saturating_mul(layout.summary)
+                .saturating_add(layout.per_row * groups.start(group))
+        };
+        let ragged = usize::from(layout.per_row > 0);
+        let (mut summaries, mut starts) =
+            (Output::new(offset(count), 1)?, Output::new(count, ragged)?);
+        let (mut estimates, mut statuses) =
+            (Output::new(count, layout.row())?, Output::new(count, 1)?);
+        let (mut cut_summaries, mut cut_starts) = (summaries.cutter(), starts.cutter());
+        let (mut cut_estimates, mut cut_statuses) = (estimates.cutter(), statuses.cutter());
         let tasks = source.tasks().map(move |task| {
-            let count = task.len();
-            (
-                task,
-                cut_summaries(count * layout.summary),
-                cut_params(count * layout.params),
-                cut_statuses(count),
-            )
+            let parts = (
+                cut_summaries(offset(task.end) - offset(task.start)),
+                cut_starts(task.len() * ragged),
+                cut_estimates(task.len() * layout.row()),
+                cut_statuses(task.len()),
+            );
+            (task, parts)
         });
-        let reports = job.map(tasks, |(task, summaries, params, statuses)| {
-            let (summaries, params, statuses) =
-                (summaries.claim(), params.claim(), statuses.claim());
+        let reports = job.map(tasks, |(task, (summaries, starts, estimates, statuses))| {
+            let (summaries, estimates, statuses) =
+                (summaries.claim(), estimates.claim(), statuses.claim());
             let removed = source.summarize(job, task.clone(), summaries)?;
-            family.estimate_all(summaries, method, params, statuses);
-            removed
-                .faults
-                .iter()
-                .for_each(|fault| statuses[fault.group - task.start] = fault.status);
-            if !Status::all_ok(statuses) {
-                let failed = params
-                    .chunks_mut(layout.params)
-                    .zip(statuses)
-                    .filter(|(_, status)| **status != Status::Ok);
-                failed.for_each(|(params, _)| params.fill(f64::NAN));
+            let mut next = offset(task.start);
+            for (start, record) in starts.claim().iter_mut().zip(layout.records(summaries)) {
+                (*start, next) = (next, next + record.len());
             }
-            Ok(removed)
+            let faults =
+                removed.faults.iter().map(|fault| (fault.group - task.start, fault.status));
+            estimate(job, &*family, summaries, method, faults, estimates, statuses)
+                .map(|()| removed)
         })?;
         let mut removed = Removed::default();
         reports.into_iter().for_each(|report| removed.append(report));
-        let (summaries, params, statuses) =
-            (summaries.finish(), params.finish(), statuses.finish());
-        Ok(Self { family, layout, summaries, params, statuses, removed })
+        let (summaries, starts, estimates, statuses) =
+            (summaries.finish(), starts.finish(), estimates.finish(), statuses.finish());
+        Ok(Self { family, layout, summaries, starts, estimates, statuses, removed })
+    }
+
+    /// From a table of summaries of one length.
+    pub fn from_summaries(
+        job: &Job,
+        family: Arc<dyn Family>,
+        summaries: Vec<f64>,
+        method: Method,
+    ) -> Result<Self> {
+        let layout = family.layout();
+        if layout.per_row > 0 || !summaries.len().is_multiple_of(layout.summary) {
+            return Err(Error::invalid("these are not summaries of this family"));
+        }
+        let count = summaries.len() / layout.summary;
+        let (mut estimates, mut statuses) =
+            (Output::new(count, layout.row())?, Output::new(count, 1)?);
+        let (mut cut_estimates, mut cut_statuses) = (estimates.cutter(), statuses.cutter());
+        let tasks = summaries.chunks(task_groups(layout) * layout.summary).map(move |task| {
+            let count = task.len() / layout.summary;
+            (task, cut_estimates(count * layout.row()), cut_statuses(count))
+        });
+        job.map(tasks, |(task, estimates, statuses)| {
+            estimate(
+                job,
+                &*family,
+                task,
+                method,
+                std::iter::empty(),
+                estimates.claim(),
+                statuses.claim(),
+            )
+        })?;
+        let (estimates, statuses) = (estimates.finish(), statuses.finish());
+        Ok(Self {
+            family,
+            layout,
+            summaries,
+            starts: Vec::new(),
+            estimates,
+            statuses,
+            removed: Removed::default(),
+        })
     }
 
     /// The fit of one group alone.
@@ -88,7 +134,8 @@ impl Fit {
             family: self.family.clone(),
             layout: self.layout,
             summaries: self.summary(group).to_vec(),
-            params: self.params_of(group).to_vec(),
+            starts: Vec::new(),
+            estimates: self.estimates[group * self.layout.row()..][..self.layout.row()].to_vec(),
             statuses: vec![self.statuses[group]],
             removed,
         }
@@ -102,17 +149,18 @@ impl Fit {
         self.statuses.len()
     }
 
-    /// One row for each group, with NaN where there is no estimate.
-    pub fn params(&self) -> &[f64] {
-        &self.params
+    /// Each group's parameters, NaN where there is no estimate, and then its notes.
+    pub fn estimates(&self) -> &[f64] {
+        &self.estimates
     }
 
-    pub fn params_of(&self, group: usize) -> &[f64] {
-        &self.params[group * self.layout.params..][..self.layout.params]
+    pub fn params(&self, group: usize) -> &[f64] {
+        &self.estimates[group * self.layout.row()..][..self.layout.params]
     }
 
     pub fn summary(&self, group: usize) -> &[f64] {
-        &self.summaries[group * self.layout.summary..][..self.layout.summary]
+        let start = self.starts.get(group).copied().unwrap_or(group * self.layout.summary);
+        self.layout.records(&self.summaries[start..]).next().unwrap_or_default()
     }
 
     pub fn statuses(&self) -> &[Status] {
@@ -132,6 +180,34 @@ impl Fit {
     }
 }
 
+fn task_groups(layout: Layout) -> usize {
+    (TASK_VALUES / layout.group_cost.max(layout.summary)).max(1)
+}
+
+/// Estimates one task's groups. `faults` are those that a bad row costs their estimate.
+fn estimate(
+    job: &Job,
+    family: &dyn Family,
+    summaries: &[f64],
+    method: Method,
+    faults: impl Iterator<Item = (usize, Status)>,
+    estimates: &mut [f64],
+    statuses: &mut [Status],
+) -> Result<()> {
+    family.raised()?;
+    family.estimate_all(job, summaries, method, estimates, statuses)?;
+    faults.for_each(|(group, status)| statuses[group] = status);
+    if !Status::all_ok(statuses) {
+        let layout = family.layout();
+        let failed = estimates
+            .chunks_mut(layout.row())
+            .zip(statuses)
+            .filter(|(_, status)| **status != Status::Ok);
+        failed.for_each(|(row, _)| row[..layout.params].fill(f64::NAN));
+    }
+    family.raised()
+}
+
 /// The rows of a call, on their way to summaries.
 struct Source<'a, 'columns> {
     family: &'a dyn Family,
@@ -148,7 +224,7 @@ impl Source<'_, '_> {
 
     /// Runs of whole groups. A group too large for a task stands alone.
     fn tasks(&self) -> impl Iterator<Item = Range<usize>> {
-        let (most_groups, mut first) = (TASK_VALUES / self.layout.summary, 0);
+        let (most_groups, mut first) = (task_groups(self.layout), 0);
         std::iter::from_fn(move || {
             (first < self.groups.count()).then(|| {
                 let end = self.groups.group_at(self.groups.start(first) + self.task_rows());
@@ -161,7 +237,7 @@ impl Source<'_, '_> {
 
     fn summarize(&self, job: &Job, task: Range<usize>, summaries: &mut [f64]) -> Result<Removed> {
         let positions = self.groups.start(task.start)..self.groups.start(task.end);
-        if positions.len() <= self.task_rows() {
+        if positions.len() <= self.task_rows() || self.layout.per_row > 0 {
             return Ok(self.summarize_block(
                 positions,
                 self.groups.bounds(task.clone()),
@@ -196,7 +272,7 @@ impl Source<'_, '_> {
     ) -> Removed {
         let selection = self.groups.select(positions);
         let mut block = self.rows.read(&selection, bounds, self.layout.components);
-        let removed = clean(&mut block, self.layout, &selection, first_group);
+        let removed = clean(&mut block, self.family, self.layout, &selection, first_group);
         self.family.summarize(&block, summaries);
         removed
     }

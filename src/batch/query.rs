@@ -54,7 +54,7 @@ impl Fit {
             }
             groups.segments(positions).try_for_each(|(group, places)| {
                 let owner = owners.map_or(group, |owners| owners[group] as usize);
-                self.score_group(target, query, owner, &block, places, out)
+                self.score_group(job, (target, query), owner, &block, places, out)
             })
         };
         let tasks = chunks(0..groups.rows(), SCORE_ROWS);
@@ -75,8 +75,8 @@ impl Fit {
 
     fn score_group(
         &self,
-        target: Target,
-        query: Query,
+        job: &Job,
+        (target, query): (Target, Query),
         group: usize,
         block: &Block,
         mut places: Range<usize>,
@@ -92,15 +92,27 @@ impl Fit {
             let run = places.start
                 ..places.start + block.sizes.as_deref().map_or(places.len(), same).max(1);
             places.start = run.end;
-            let Some(distribution) = self.distribution(target, group, size)? else {
+            let Some(distribution) = self.distribution(job, target, group, size)? else {
                 out[run].fill(f64::NAN);
                 continue;
             };
-            distribution.score(
-                query,
-                &block.x[run.start * width..run.end * width],
-                &mut out[run.clone()],
-            );
+            // A predictive may be a mixture of thousands, whose every answer takes a while.
+            let stride = if target == Target::Predictive && distribution.univariate().is_some() {
+                16
+            } else {
+                run.len()
+            };
+            for part in chunks(run.clone(), stride) {
+                if target == Target::Predictive {
+                    job.check(0.0)?;
+                }
+                distribution.score(
+                    query,
+                    &block.x[part.start * width..part.end * width],
+                    &mut out[part],
+                );
+            }
+            self.family.raised()?;
             let Some((upper, distribution)) = block.upper.as_ref().zip(distribution.univariate())
             else {
                 continue;
@@ -121,6 +133,7 @@ impl Fit {
     /// There is none for a group without an estimate, or at a missing size.
     fn distribution(
         &self,
+        job: &Job,
         target: Target,
         group: usize,
         size: Option<f64>,
@@ -140,9 +153,9 @@ impl Fit {
                 Err(Error::invalid(format!("exposure must be finite and not negative, not {size}")))
             }
             None if target == Target::Estimate => {
-                Ok(self.family.distribution(self.params_of(group), size))
+                Ok(self.family.distribution(self.params(group), size))
             }
-            None => Ok(self.family.predictive(self.summary(group), size)),
+            None => self.family.predictive(job, self.summary(group), size),
         }
     }
 
@@ -150,9 +163,13 @@ impl Fit {
         self.family.default_size(self.summary(group))
     }
 
-    fn posterior(&self, group: usize) -> Option<Box<dyn Posterior>> {
-        (self.statuses()[group] == Status::Ok)
-            .then(|| self.family.posterior(self.summary(group)))?
+    fn posterior(&self, job: &Job, group: usize) -> Result<Option<Box<dyn Posterior>>> {
+        job.check(0.0)?;
+        if self.statuses()[group] == Status::Ok {
+            self.family.posterior(job, self.summary(group))
+        } else {
+            Ok(None)
+        }
     }
 
     /// `count` rows of data for each group, at that group's size.
@@ -168,7 +185,8 @@ impl Fit {
             return Err(Error::invalid("there must be one size for each group"));
         }
         self.draw(job, count, self.layout.components, seed, |group, rng, out| {
-            let distribution = self.distribution(target, group, sizes.map(|sizes| sizes[group]))?;
+            let distribution =
+                self.distribution(job, target, group, sizes.map(|sizes| sizes[group]))?;
             Ok(distribution.map(|distribution| distribution.draw(rng, out)))
         })
     }
@@ -176,7 +194,7 @@ impl Fit {
     /// `count` rows of parameters for each group.
     pub fn sample_posterior(&self, job: &Job, count: usize, seed: u64) -> Result<Vec<f64>> {
         self.draw(job, count, self.layout.params, seed, |group, rng, out| {
-            Ok(self.posterior(group).map(|posterior| posterior.draw(rng, out)))
+            Ok(self.posterior(job, group)?.map(|posterior| posterior.draw(rng, out)))
         })
     }
 
@@ -199,7 +217,7 @@ impl Fit {
                 let out = &mut out[places.start * width..places.end * width];
                 draw(group, &mut rng, out)?.unwrap_or_else(|| out.fill(f64::NAN));
             }
-            Ok(())
+            self.family.raised()
         })
     }
 
@@ -209,15 +227,21 @@ impl Fit {
             return Err(Error::invalid(format!("the level must lie between 0 and 1, not {level}")));
         }
         self.per_group(job, 2 * self.layout.params, |group, out| {
-            self.posterior(group).map(|posterior| posterior.intervals(0.5 * (1.0 - level), out))
+            Ok(self
+                .posterior(job, group)?
+                .map(|posterior| posterior.intervals(0.5 * (1.0 - level), out)))
         })
     }
 
     pub fn discrepancies(&self, job: &Job) -> Result<Vec<f64>> {
         self.per_group(job, 1, |group, out| {
-            (self.statuses()[group] == Status::Ok).then_some(())?;
-            out[0] = self.family.discrepancy(self.summary(group), self.params_of(group))?;
-            Some(())
+            if self.statuses()[group] != Status::Ok {
+                return Ok(None);
+            }
+            Ok(self
+                .family
+                .discrepancy(job, self.summary(group), self.params(group))?
+                .map(|found| out[0] = found))
         })
     }
 
@@ -225,15 +249,24 @@ impl Fit {
         &self,
         job: &Job,
         width: usize,
-        write: impl Fn(usize, &mut [f64]) -> Option<()> + Sync,
+        write: impl Fn(usize, &mut [f64]) -> Result<Option<()>> + Sync,
     ) -> Result<Vec<f64>> {
-        fill(job, self.count(), width, chunks(0..self.count(), TASK_GROUPS), |_, groups, out| {
-            for (group, out) in groups.zip(out.chunks_mut(width)) {
-                job.check(0.0)?;
-                write(group, out).unwrap_or_else(|| out.fill(f64::NAN));
-            }
-            Ok(())
-        })
+        fill(
+            job,
+            self.count(),
+            width,
+            chunks(
+                0..self.count(),
+                (TASK_GROUPS * 256 / self.layout.group_cost).clamp(1, TASK_GROUPS),
+            ),
+            |_, groups, out| {
+                for (group, out) in groups.zip(out.chunks_mut(width)) {
+                    job.check(0.0)?;
+                    write(group, out)?.unwrap_or_else(|| out.fill(f64::NAN));
+                }
+                self.family.raised()
+            },
+        )
     }
 }
 

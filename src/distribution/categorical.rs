@@ -20,6 +20,11 @@ impl Categorical {
         Self { cumulative: running.collect(), masses }
     }
 
+    /// The mass of the classes before this one.
+    pub fn below(&self, class: usize) -> f64 {
+        class.checked_sub(1).map_or(0.0, |last| self.cumulative[last])
+    }
+
     pub fn masses(&self) -> &[f64] {
         &self.masses
     }

@@ -6,6 +6,8 @@ use crate::runtime::Stream;
 /// An increasing map from a variable's range onto the real line.
 #[derive(Clone, Copy, Debug)]
 pub enum Link {
+    /// (x − origin)/unit.
+    Linear { origin: f64, unit: f64 },
     /// ln(x/origin).
     Log { origin: f64 },
     /// ln(x/(1 − x)/odds).
@@ -16,6 +18,7 @@ impl Link {
     #[inline(always)]
     pub fn forward(self, x: f64) -> f64 {
         match self {
+            Self::Linear { origin, unit } => (x - origin) / unit,
             Self::Log { origin } => ln_ratio(x, origin),
             Self::Logit { odds } => ln_ratio(x, odds) - ln_1p(-x),
         }
@@ -24,6 +27,7 @@ impl Link {
     #[inline(always)]
     pub fn backward(self, y: f64) -> f64 {
         match self {
+            Self::Linear { origin, unit } => origin + unit * y,
             // In halves, since e^y may overflow where the product does not.
             Self::Log { origin } => origin * exp(0.5 * y) * exp(0.5 * y),
             Self::Logit { odds } => 1.0 / (1.0 + exp(-y) / odds),
@@ -32,6 +36,7 @@ impl Link {
 
     fn log_slope(self, x: f64) -> f64 {
         match self {
+            Self::Linear { unit, .. } => -ln(unit),
             Self::Log { .. } => -ln(x),
             Self::Logit { .. } => -ln(x) - ln_1p(-x),
         }
@@ -47,6 +52,14 @@ pub struct Mapped<U> {
 impl<U: Univariate> Univariate for Mapped<U> {
     fn range(&self) -> Range {
         match self.link {
+            Link::Linear { .. } => {
+                let inner = self.inner.range();
+                Range {
+                    low: self.link.backward(inner.low),
+                    high: self.link.backward(inner.high),
+                    ..inner
+                }
+            }
             Link::Log { .. } => Range::POSITIVE,
             Link::Logit { .. } => Range { high: 1.0, ..Range::POSITIVE },
         }
@@ -69,6 +82,13 @@ impl<U: Univariate> Univariate for Mapped<U> {
 
     fn tails(&self, x: f64) -> (f64, f64) {
         self.inner.tails(self.link.forward(x))
+    }
+
+    fn log_interval(&self, low: f64, high: f64) -> f64 {
+        let (range, bounded) = (self.range(), !matches!(self.link, Link::Linear { .. }));
+        let forward =
+            |x: f64| self.link.forward(if bounded { x.clamp(range.low, range.high) } else { x });
+        self.inner.log_interval(forward(low), forward(high))
     }
 
     fn log_tails(&self, x: f64) -> (f64, f64) {

@@ -7,9 +7,11 @@ mod beta_binomial;
 mod beta_geometric;
 mod binomial;
 mod categorical;
+mod dirichlet;
 mod elliptical;
 mod exponential;
 mod geometric;
+mod located;
 mod log_gamma;
 mod logit_beta;
 mod lomax;
@@ -21,14 +23,17 @@ mod poisson;
 mod quantile;
 mod student_t;
 mod table;
+mod von_mises;
 
 pub use beta_binomial::BetaBinomial;
 pub use beta_geometric::BetaGeometric;
 pub use binomial::Binomial;
 pub use categorical::Categorical;
+pub use dirichlet::Dirichlet;
 pub use elliptical::Elliptical;
 pub use exponential::Exponential;
 pub use geometric::Geometric;
+pub use located::{Gumbel, Laplace, Located, Logistic, Standard};
 pub use log_gamma::{LogGamma, draw_gamma, draw_log_gamma, gamma};
 pub use logit_beta::{LogitBeta, beta};
 pub use lomax::Lomax;
@@ -38,6 +43,7 @@ pub use negative_binomial::NegativeBinomial;
 pub use normal::Normal;
 pub use poisson::Poisson;
 pub use student_t::StudentT;
+pub use von_mises::VonMises;
 
 use crate::numeric::elementary::ln_1m_exp;
 use crate::runtime::Stream;
@@ -70,10 +76,13 @@ pub struct Range {
     pub low: f64,
     pub high: f64,
     pub whole: bool,
+    /// Any angle is allowed, and stands for its like between the two ends.
+    pub wraps: bool,
 }
 
 impl Range {
-    pub const REAL: Self = Self { low: f64::NEG_INFINITY, high: f64::INFINITY, whole: false };
+    pub const REAL: Self =
+        Self { low: f64::NEG_INFINITY, high: f64::INFINITY, whole: false, wraps: false };
     pub const POSITIVE: Self = Self { low: 0.0, ..Self::REAL };
     pub const ABOVE_ZERO: Self = Self { low: f64::from_bits(1), ..Self::REAL };
     pub const COUNTS: Self = Self { whole: true, ..Self::POSITIVE };
@@ -140,6 +149,14 @@ pub trait Univariate: Send + Sync {
 impl<U: Univariate> Distribution for U {
     fn score(&self, query: Query, x: &[f64], out: &mut [f64]) {
         let range = self.range();
+        let turn = range.high - range.low;
+        let wrap = |x: f64| {
+            if range.wraps && x.is_finite() && !range.contains(x) {
+                range.low + (x - range.low).rem_euclid(turn)
+            } else {
+                x
+            }
+        };
         let tails = |x: f64| match x {
             _ if x < range.low || (x == range.low && !range.whole) => (0.0, 1.0),
             _ if x >= range.high => (1.0, 0.0),
@@ -148,10 +165,12 @@ impl<U: Univariate> Distribution for U {
         for (&x, out) in x.iter().zip(out) {
             *out = match query {
                 _ if x.is_nan() => x,
-                Query::LogDensity if range.contains(x) => self.log_density(x),
+                Query::LogDensity if range.contains(x) || (range.wraps && x.is_finite()) => {
+                    self.log_density(x)
+                }
                 Query::LogDensity => f64::NEG_INFINITY,
-                Query::Cdf => tails(x).0,
-                Query::Sf => tails(x).1,
+                Query::Cdf => tails(wrap(x)).0,
+                Query::Sf => tails(wrap(x)).1,
                 Query::Quantile if x <= 0.0 => range.low,
                 Query::Quantile if x >= 1.0 => range.high,
                 Query::Quantile => self.quantile(x),

@@ -1,11 +1,13 @@
 //! The Binomial, and the Bernoulli, whose rows have one trial each.
 
-use super::{
-    Block, Family, Layout, Method, Size, Status, beta_mode, count_discrepancy, interleave,
-};
+use super::direct::{Direct, beta_mode, count_discrepancy, direct_methods};
+use super::fixed;
+use super::integrated::{Frame, Model, Point, Sample};
+use super::{Block, Layout, Method, Size, Status, Summarizer, interleave};
 use crate::distribution::{self, BetaBinomial, Distribution, Range};
 use crate::numeric::elementary::{logistic, softplus};
-use crate::posterior::Posterior;
+use crate::numeric::vector::add_each;
+use crate::posterior::{Domain, Nodes, Posterior};
 use crate::project::NaturalForm;
 
 const JEFFREYS: [f64; 2] = [0.5, 0.5];
@@ -26,7 +28,7 @@ impl Binomial {
     }
 }
 
-impl Family for Binomial {
+impl Summarizer for Binomial {
     #[inline(always)]
     fn layout(&self) -> Layout {
         let support = if self.single_trial { Range::up_to(1.0) } else { Range::COUNTS };
@@ -68,6 +70,12 @@ impl Family for Binomial {
         (0..3).for_each(|i| summary[i] += other[i]);
     }
 
+    fn default_size(&self, summary: &[f64]) -> f64 {
+        summary[3]
+    }
+}
+
+impl Direct for Binomial {
     #[inline(always)]
     fn estimate(&self, summary: &[f64], method: Method, params: &mut [f64]) -> Status {
         let (a, b) = self.belief(summary);
@@ -103,10 +111,6 @@ impl Family for Binomial {
         count_discrepancy(self, summary, params, mean_trials.round().max(1.0))
     }
 
-    fn default_size(&self, summary: &[f64]) -> f64 {
-        summary[3]
-    }
-
     fn natural_form(&self) -> Option<&dyn NaturalForm> {
         Some(self)
     }
@@ -127,4 +131,102 @@ impl NaturalForm for Binomial {
     fn start(&self, moments: &[f64]) -> Option<Vec<f64>> {
         (moments[0] > 0.0 && moments[0] < 1.0).then(|| vec![0.0])
     }
+}
+
+/// The statistics are the successes and the failures.
+impl Model for Binomial {
+    type Latent = distribution::Binomial;
+
+    const DOMAINS: &'static [Domain] = &[Domain::UNIT];
+    const SUPPORT: Range = Range::COUNTS;
+
+    direct_methods!();
+
+    fn frame(&self, _typical: f64, _spread: f64) -> Frame {
+        Frame::default()
+    }
+
+    #[inline(always)]
+    fn free(&self, frame: &Frame, _u: f64, v: f64) -> [f64; 2] {
+        [frame.origin + v, 0.0]
+    }
+
+    fn point(&self, frame: &Frame, free: [f64; 2]) -> Point {
+        (0.0, free[0] - frame.origin)
+    }
+
+    #[inline(always)]
+    fn default_prior(&self, frame: &Frame, _u: f64, v: f64) -> [f64; 2] {
+        [0.5 * Domain::UNIT.log_slope(frame.origin + v), 0.0]
+    }
+
+    fn latent(&self, frame: &Frame, _u: f64, v: f64, trials: f64) -> Self::Latent {
+        distribution::Binomial {
+            trials,
+            p: logistic(frame.origin + v),
+            q: logistic(-frame.origin - v),
+        }
+    }
+
+    #[inline(always)]
+    fn growth(&self, _du: f64, dv: f64) -> f64 {
+        // The rarer outcome's probability may grow by orders of magnitude, but not beyond 1.
+        6.0 * dv * dv / (36.0 + dv * dv)
+    }
+
+    fn burden(&self, _du: f64, dv: f64, _dz: f64) -> f64 {
+        logistic(dv)
+    }
+
+    fn is_enough(&self, _count: f64) -> bool {
+        true
+    }
+
+    fn read_summary(&self, summary: &[f64], _: Frame) -> Sample {
+        let [n, successes, failures] = fixed(summary);
+        let frame = Frame::counts(
+            ((successes + 0.5) / (failures + 0.5)).ln(),
+            ((successes + failures) / n).round().max(1.0),
+        );
+        Sample::summarized(frame, n, 0.0, [successes, failures, 0.0, 0.0])
+    }
+
+    fn add_summary_likelihood(&self, sample: &Sample, u: &[f64], v: &[f64], out: &mut [f64]) {
+        add_trials(sample.statistics.unwrap_or_default(), sample.frame.origin, u, v, out);
+    }
+
+    fn project(&self, frame: &Frame, nodes: &Nodes) -> Option<Point> {
+        let origin = frame.origin;
+        let [p, q] = nodes.average(
+            #[inline(always)]
+            move |_, v| [logistic(origin + v), logistic(-origin - v)],
+        );
+        Some((0.0, (p / q).ln() - origin))
+    }
+
+    fn width(&self, frame: &Frame, _u: f64, v: f64) -> f64 {
+        (2.0 * (0.5 * (frame.origin + v)).cosh() / frame.size.sqrt()).min(2.0)
+    }
+}
+
+/// Adds the log likelihood of so many events and non-events, at the log odds `origin + v`.
+pub(super) fn add_trials(
+    [events, others, ..]: [f64; 4],
+    origin: f64,
+    u: &[f64],
+    v: &[f64],
+    out: &mut [f64],
+) {
+    add_each(
+        u,
+        v,
+        out,
+        #[inline(always)]
+        move |_, v| {
+            let logit = origin + v;
+            events * logit.min(0.0)
+                - others * logit.max(0.0)
+                - (events + others) * softplus(-logit.abs())
+        },
+    );
 }

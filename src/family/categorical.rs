@@ -1,7 +1,8 @@
-use super::{Block, Family, Layout, Method, Status};
-use crate::distribution::{self, Distribution, Range, draw_log_gamma};
+use super::direct::Direct;
+use super::{Block, Layout, Method, Status, Summarizer};
+use crate::distribution::{self, Dirichlet, Distribution, Range};
 use crate::numeric::elementary::{ln_gap, log_sum_exp};
-use crate::posterior::Posterior;
+use crate::posterior::{Draws, Posterior};
 use crate::project::NaturalForm;
 use crate::runtime::Stream;
 
@@ -11,7 +12,7 @@ pub struct Categorical {
     pub prior: Vec<f64>,
 }
 
-struct Dirichlet(Vec<f64>);
+struct Shares(Dirichlet);
 
 impl Categorical {
     fn belief(&self, summary: &[f64]) -> impl Iterator<Item = f64> {
@@ -24,7 +25,7 @@ impl Categorical {
     }
 }
 
-impl Family for Categorical {
+impl Summarizer for Categorical {
     fn layout(&self) -> Layout {
         let classes = self.prior.len();
         Layout::scalar(Range::up_to(classes as f64 - 1.0), 1 + classes, classes)
@@ -37,7 +38,9 @@ impl Family for Categorical {
             rows.for_each(|row| summary[1 + block.x[row] as usize] += block.weight(row));
         }
     }
+}
 
+impl Direct for Categorical {
     fn estimate(&self, summary: &[f64], method: Method, params: &mut [f64]) -> Status {
         for ((p, shape), &count) in params.iter_mut().zip(self.belief(summary)).zip(&summary[1..]) {
             *p = match method {
@@ -58,7 +61,7 @@ impl Family for Categorical {
     }
 
     fn posterior(&self, summary: &[f64]) -> Option<Box<dyn Posterior>> {
-        Some(Box::new(Dirichlet(self.belief(summary).collect())))
+        Some(Box::new(Shares(Dirichlet::new(self.belief(summary).collect()))))
     }
 
     fn predictive(&self, summary: &[f64], size: f64) -> Option<Box<dyn Distribution>> {
@@ -69,30 +72,23 @@ impl Family for Categorical {
         Some(self.expected(summary).iter().zip(params).map(|(&h, &f)| h * ln_gap(f, h)).sum())
     }
 
+    fn project(&self, draws: &Draws, params: &mut [f64]) -> Status {
+        params.copy_from_slice(&draws.mean());
+        Status::Ok
+    }
+
     fn natural_form(&self) -> Option<&dyn NaturalForm> {
         Some(self)
     }
 }
 
-impl Posterior for Dirichlet {
+impl Posterior for Shares {
     fn draw(&self, rng: &mut Stream, out: &mut [f64]) {
-        for shares in out.chunks_mut(self.0.len()) {
-            for (share, &shape) in shares.iter_mut().zip(&self.0) {
-                *share = shape.ln() + draw_log_gamma(shape, rng);
-            }
-            let log_total = log_sum_exp(shares.iter().copied());
-            shares.iter_mut().for_each(|share| *share = (*share - log_total).exp());
-        }
+        self.0.draw(rng, out);
     }
 
     fn intervals(&self, tail: f64, out: &mut [f64]) {
-        let total: f64 = self.0.iter().sum();
-        for (ends, &shape) in out.chunks_mut(2).zip(&self.0) {
-            match total > shape {
-                true => distribution::beta(shape, total - shape).intervals(tail, ends),
-                false => ends.fill(1.0),
-            }
-        }
+        self.0.intervals(tail, out);
     }
 }
 

@@ -1,7 +1,13 @@
-use super::{Block, Family, Layout, Method, ShapeRate, Status, fixed, interleave};
+use super::direct::{Direct, ShapeRate, direct_methods};
+use super::integrated::{Frame, Model, Point, Sample};
+use super::{Block, Layout, Method, Status, Summarizer, fixed, interleave};
 use crate::distribution::{self, Distribution, Lomax, Range};
+use crate::distribution::{Gumbel, Located};
+use crate::numeric::elementary::exp;
 use crate::numeric::elementary::{exp_gap, exp_m1, ln_1p};
-use crate::posterior::Posterior;
+use crate::numeric::special::EULER;
+use crate::numeric::vector::add_each;
+use crate::posterior::{Domain, Nodes, Posterior};
 use crate::project::NaturalForm;
 
 /// The summary is `[n, failures, total time, longest time]`. The last is only kept if some row
@@ -37,7 +43,7 @@ fn failures_and_time(shape: f64, reach: f64) -> (f64, f64) {
     (-exp_m1(-shape * reach), time)
 }
 
-impl Family for Exponential {
+impl Summarizer for Exponential {
     #[inline(always)]
     fn layout(&self) -> Layout {
         Layout::scalar(Range::POSITIVE, 4, 1)
@@ -59,7 +65,9 @@ impl Family for Exponential {
         (0..3).for_each(|i| summary[i] += other[i]);
         summary[3] = summary[3].max(other[3]);
     }
+}
 
+impl Direct for Exponential {
     #[inline(always)]
     fn estimate(&self, summary: &[f64], method: Method, params: &mut [f64]) -> Status {
         let (ShapeRate { shape, rate }, reach) = (self.belief(summary), self.log_reach(summary));
@@ -127,5 +135,88 @@ impl NaturalForm for Exponential {
 
     fn start(&self, moments: &[f64]) -> Option<Vec<f64>> {
         (moments[0] > 0.0).then(|| vec![1.0])
+    }
+}
+
+/// The mean is e^(origin + v). The statistics are `[failures, total time]` in units of e^origin.
+impl Model for Exponential {
+    type Latent = Located<Gumbel<true>>;
+
+    const DOMAINS: &'static [Domain] = &[Domain::Positive];
+    const SUPPORT: Range = Range::POSITIVE;
+    const SUMMARIZES_CENSORED: bool = true;
+
+    direct_methods!();
+
+    fn frame(&self, typical: f64, _spread: f64) -> Frame {
+        Frame::log(typical)
+    }
+
+    #[inline(always)]
+    fn free(&self, frame: &Frame, _u: f64, v: f64) -> [f64; 2] {
+        [-frame.origin - v, 0.0]
+    }
+
+    fn point(&self, frame: &Frame, free: [f64; 2]) -> Point {
+        (0.0, -free[0] - frame.origin)
+    }
+
+    #[inline(always)]
+    fn default_prior(&self, _: &Frame, _: f64, _: f64) -> [f64; 2] {
+        [0.0; 2]
+    }
+
+    fn latent(&self, _: &Frame, _u: f64, v: f64, _size: f64) -> Self::Latent {
+        Located::new(Gumbel, v, 1.0)
+    }
+
+    #[inline(always)]
+    fn growth(&self, _du: f64, dv: f64) -> f64 {
+        dv
+    }
+
+    fn is_enough(&self, count: f64) -> bool {
+        count > 1.0
+    }
+
+    fn read_summary(&self, summary: &[f64], fallback: Frame) -> Sample {
+        let [n, failures, time, longest] = fixed(summary);
+        let origin = if time > 0.0 { time / failures.max(0.5) } else { fallback.origin.exp() };
+        let mut sample = Sample::summarized(
+            Frame::log(origin),
+            failures,
+            0.0,
+            [failures, time / origin, 0.0, 0.0],
+        );
+        if failures < n && longest > 0.0 {
+            sample.window.high = sample.frame.link.forward(longest);
+        }
+        sample
+    }
+
+    fn add_summary_likelihood(&self, sample: &Sample, u: &[f64], v: &[f64], out: &mut [f64]) {
+        let [failures, time, ..] = sample.statistics.unwrap_or_default();
+        add_each(
+            u,
+            v,
+            out,
+            #[inline(always)]
+            move |_, v| -failures * v - if time > 0.0 { time * exp(-v) } else { 0.0 },
+        );
+    }
+
+    /// A time of zero has the latent value −∞, which must stay out of the sum.
+    fn log_density(&self, _: &Self::Latent, v: f64, y: f64) -> f64 {
+        -v - exp(y - v)
+    }
+
+    fn project(&self, _: &Frame, nodes: &Nodes) -> Option<Point> {
+        let (mean, excess) = nodes.mean_and_excess();
+        Some((0.0, mean + excess))
+    }
+
+    fn expected_log_density(&self, nodes: &Nodes, (_, v): Point) -> Option<f64> {
+        let (mean, excess) = nodes.mean_and_excess();
+        Some(mean - EULER - v - exp(mean + excess - v))
     }
 }

@@ -3,38 +3,70 @@
 //! Given the shape, the rate is Gamma(n·shape + 1, Σx), so only the shape needs quadrature. The
 //! predictive mean is the data's, and all else depends on n and the gap ln(mean x) − mean(ln x).
 
-use rand::RngExt;
-use rand::distr::Open01;
-
-use super::{Block, Family, Layout, Method, Status, fixed};
-use crate::distribution::{
-    self, Distribution, Link, LogGamma, LogitBeta, Mapped, Mixture, Range, Univariate,
-};
+use super::direct::{Direct, direct_methods};
+use super::integrated::{Censoring, Frame, Integrated, Model, Point, Prior, Sample};
+use super::{Block, Layout, Method, Status, Summarizer, fixed};
+use crate::distribution::{self, Distribution, Link, LogGamma, LogitBeta, Mapped, Mixture, Range};
 use crate::numeric::elementary::{exp, exp_gap, exp_m1, ln, ln_1p, ln_gap, ln_ratio, softplus};
 use crate::numeric::newton::maximize;
 use crate::numeric::special::{digamma_gap, ln_gamma_peak, stirling_rest, trigamma_gap};
 use crate::numeric::surface::Surface;
+use crate::numeric::vector::add_each;
 use crate::numeric::vector::{repeat_over, widened};
-use crate::posterior::{Line, Marginal, Posterior};
+use crate::posterior::{Domain, Line, Nodes, Posterior, Precision};
 use crate::project::{NaturalForm, entropy, match_moments};
-use crate::runtime::Stream;
+use crate::runtime::Job;
 
 const LOWEST_LOG_GAP: f64 = -80.0;
 
+pub(super) const SUMMARY: usize = 4;
+
 /// ln(shape·gap) of the MPD estimate, over ln gap and 16/(n − 1).
-static MPD_SHAPES: Surface<88, 8> = Surface::new(|x, y| {
-    let gap = (x + LOWEST_LOG_GAP).exp();
-    let expected = Belief { n: 1.0 + 16.0 / y, mean: 1.0, gap }.expected_gap();
-    expected.and_then(shape_with_gap).map_or(f64::NAN, |shape| (shape * gap).ln())
-});
+static MPD_SHAPES: Surface<88, 8, 1> = Surface::empty();
+
+#[inline(always)]
+fn mpd_shape(n: f64, gap: f64) -> Option<f64> {
+    let exact = |n: f64, gap: f64| shape_with_gap(Belief { n, mean: 1.0, gap }.expected_gap()?);
+    let tiled = MPD_SHAPES.at(gap.ln() - LOWEST_LOG_GAP, 16.0 / (n - 1.0), |x, y| {
+        let gap = (x + LOWEST_LOG_GAP).exp();
+        Some([(exact(1.0 + 16.0 / y, gap)? * gap).ln()])
+    });
+    tiled.map(|[log]| log.exp() / gap).or_else(|| exact(n, gap))
+}
+
+pub(super) fn mean_and_gap(summary: &[f64]) -> (f64, f64) {
+    let belief = Belief::new(summary);
+    (belief.mean, belief.gap)
+}
+
+/// For each group, the summaries of several columns, one after another.
+pub(super) fn summarize_components(block: &Block, columns: &[&[f64]], summaries: &mut [f64]) {
+    let mut own = vec![0.0; summaries.len() / columns.len()];
+    for (index, &column) in columns.iter().enumerate() {
+        let weights = block.weights.as_deref().map(Into::into);
+        Gamma.summarize(
+            &Block { x: column.into(), weights, bounds: block.bounds.clone(), ..Block::default() },
+            &mut own,
+        );
+        let places = summaries.chunks_mut(SUMMARY).skip(index).step_by(columns.len());
+        places.zip(own.chunks(SUMMARY)).for_each(|(place, own)| place.copy_from_slice(own));
+    }
+}
+
+pub(super) fn merge_components(summary: &mut [f64], other: &[f64]) {
+    summary
+        .chunks_mut(SUMMARY)
+        .zip(other.chunks(SUMMARY))
+        .for_each(|(summary, other)| Gamma.merge(summary, other));
+}
 
 /// The summary is `[n, origin, offset, gap]`, where the mean is origin·e^offset.
 pub struct Gamma;
 
-impl Family for Gamma {
+impl Summarizer for Gamma {
     #[inline(always)]
     fn layout(&self) -> Layout {
-        Layout::scalar(Range::ABOVE_ZERO, 4, 2)
+        Layout::scalar(Range::ABOVE_ZERO, SUMMARY, 2)
     }
 
     fn summarize(&self, block: &Block, summaries: &mut [f64]) {
@@ -77,7 +109,9 @@ impl Family for Gamma {
         }
         summary.copy_from_slice(&merged);
     }
+}
 
+impl Direct for Gamma {
     #[inline(always)]
     fn estimate(&self, summary: &[f64], method: Method, params: &mut [f64]) -> Status {
         let Belief { n, mean, gap } = Belief::new(summary);
@@ -90,7 +124,7 @@ impl Family for Gamma {
             return status;
         }
         let shape = match method {
-            Method::Mpd => MPD_SHAPES.at(gap.ln() - LOWEST_LOG_GAP, 16.0 / (n - 1.0)).exp() / gap,
+            Method::Mpd => mpd_shape(n, gap).unwrap_or(f64::NAN),
             Method::Mle => shape_with_gap(gap).unwrap_or(f64::NAN),
             Method::Map => modal_shape(n, gap).unwrap_or(f64::NAN),
         };
@@ -105,8 +139,8 @@ impl Family for Gamma {
     }
 
     fn posterior(&self, summary: &[f64]) -> Option<Box<dyn Posterior>> {
-        let belief = Belief::new(summary);
-        Some(Box::new(Tabulated { shapes: Marginal::new(&belief.trace(0.0)?), belief }))
+        let general = Integrated::new(Self, Prior::DEFAULT, false, Censoring::default());
+        super::Family::posterior(&general, &Job::default(), summary).ok()?
     }
 
     fn predictive(&self, summary: &[f64], _size: f64) -> Option<Box<dyn Distribution>> {
@@ -160,26 +194,27 @@ impl Belief {
             - n * (stirling_rest(shape) + self.gap * unit * exp_m1(t))
     }
 
-    /// Covers the density of t times (1 + e⁻ᵗ)^`tilt`.
-    fn trace(&self, tilt: f64) -> Option<Line> {
-        let unit = self.unit();
-        let density = |nodes: &mut [f64]| {
-            widened!(for t in nodes.iter_mut() {
-                *t = self.log_density(unit, *t) + tilt * softplus(-*t);
-            })
-        };
-        Line::trace(density, 0.0, (2.0 * self.n + 8.0).sqrt().recip())
-    }
-
     /// Weights and shapes. They reach far enough down for E[1/shape], which E[ln x] depends on,
     /// unless that is infinite or all but.
     fn nodes(&self) -> Option<Vec<(f64, f64)>> {
         let (unit, tilt) = (self.unit(), f64::from(self.n > 2.2));
-        let mut line = self.trace(tilt)?;
-        for i in 0..line.log_densities.len() {
-            line.log_densities[i] -= tilt * softplus(-line.node(i));
-        }
-        Some(line.weighted_nodes().map(|(t, weight)| (weight, unit * t.exp())).collect())
+        let density = |t: &[f64], out: &mut [f64]| {
+            let belief = *self;
+            add_each(
+                t,
+                t,
+                out,
+                #[inline(always)]
+                move |t, _| belief.log_density(unit, t) + tilt * softplus(-t),
+            );
+        };
+        let line = Line::trace(density, 0.0, (2.0 / self.n).sqrt(), Precision::FINE)?;
+        let untilted = line
+            .weighted_nodes()
+            .map(|(t, weight)| (weight * exp(-tilt * softplus(-t)), unit * t.exp()))
+            .filter(|node| node.0 > 0.0);
+        let total: f64 = untilted.clone().map(|(weight, _)| weight).sum();
+        Some(untilted.map(|(weight, shape)| (weight / total, shape)).collect())
     }
 
     /// ln E[x] − E[ln x] under the predictive.
@@ -195,63 +230,6 @@ impl Belief {
             LogitBeta::new(shape, self.n * shape + 1.0, -ln_1p(1.0 / (self.n * shape)))
         };
         Some(Mixture::new(self.nodes()?.into_iter().map(|(weight, shape)| (weight, given(shape)))))
-    }
-
-    /// The law of ln(rate·mean/unit), given t.
-    fn log_rate(&self, unit: f64, t: f64) -> LogGamma {
-        let events = self.n * unit * t.exp();
-        LogGamma::new(events + 1.0, t + ln_1p(1.0 / events))
-    }
-
-    /// The marginal of ln(rate·mean/unit).
-    fn rate_marginal(&self) -> Option<Marginal> {
-        let unit = self.unit();
-        let log_density = |v: f64| {
-            // The likeliest shape at this rate has ψ(shape) = target.
-            let target = v + unit.ln() - self.gap;
-            let shape = if target > -2.2 { target.exp() + 0.5 } else { -1.0 / (target + 0.58) };
-            let joint = |t: &mut f64| {
-                *t = self.log_density(unit, *t) + self.log_rate(unit, *t).log_density(v)
-            };
-            let step = 0.7 / (self.n * (shape + 1.0)).sqrt();
-            let line =
-                Line::trace(|nodes| nodes.iter_mut().for_each(joint), (shape / unit).ln(), step);
-            line.map_or(f64::NEG_INFINITY, |line| line.log_mass())
-        };
-        let step = ((1.0 + 0.5 / unit) / (2.0 * self.n + 8.0)).sqrt().min(0.4);
-        Some(Marginal::new(&Line::trace(
-            |nodes| nodes.iter_mut().for_each(|v| *v = log_density(*v)),
-            0.0,
-            step,
-        )?))
-    }
-}
-
-struct Tabulated {
-    belief: Belief,
-    shapes: Marginal,
-}
-
-impl Posterior for Tabulated {
-    fn draw(&self, rng: &mut Stream, out: &mut [f64]) {
-        let unit = self.belief.unit();
-        for params in out.as_chunks_mut::<2>().0 {
-            let t = self.shapes.quantile(rng.sample(Open01));
-            self.belief.log_rate(unit, t).sample(rng, &mut params[1..]);
-            *params = [unit * t.exp(), unit / self.belief.mean * params[1].exp()];
-        }
-    }
-
-    fn intervals(&self, tail: f64, out: &mut [f64]) {
-        let unit = self.belief.unit();
-        // At a huge shape the mean is as good as known, and the rate moves with the shape.
-        let own = (unit < 1e6).then(|| self.belief.rate_marginal());
-        let rates = own.as_ref().map_or(Some(&self.shapes), Option::as_ref);
-        for (end, p) in [tail, 1.0 - tail].into_iter().enumerate() {
-            out[end] = unit * self.shapes.quantile(p).exp();
-            out[2 + end] =
-                rates.map_or(f64::NAN, |rates| unit / self.belief.mean * rates.quantile(p).exp());
-        }
     }
 }
 
@@ -324,5 +302,91 @@ impl NaturalForm for Gamma {
     fn start(&self, moments: &[f64]) -> Option<Vec<f64>> {
         let shape = UnitMean.start(&[moments[1].ln() - moments[0]])?[0];
         Some(vec![-shape, shape / moments[1]])
+    }
+}
+
+/// The shape is e^(−2u), and the mean e^(origin + v). The statistics are `[n, gap]`.
+impl Model for Gamma {
+    type Latent = LogGamma;
+
+    const DOMAINS: &'static [Domain] = &[Domain::Positive; 2];
+    const SUPPORT: Range = Range::ABOVE_ZERO;
+    const SPREAD: usize = 0;
+
+    direct_methods!();
+
+    fn frame(&self, typical: f64, _spread: f64) -> Frame {
+        Frame::log(typical)
+    }
+
+    #[inline(always)]
+    fn free(&self, frame: &Frame, u: f64, v: f64) -> [f64; 2] {
+        [-2.0 * u, -2.0 * u - v - frame.origin]
+    }
+
+    fn point(&self, frame: &Frame, [log_shape, log_rate]: [f64; 2]) -> Point {
+        (-0.5 * log_shape, log_shape - log_rate - frame.origin)
+    }
+
+    #[inline(always)]
+    fn default_prior(&self, _: &Frame, u: f64, v: f64) -> [f64; 2] {
+        [2.0 * u, -2.0 * u - v]
+    }
+
+    fn latent(&self, _: &Frame, u: f64, v: f64, _size: f64) -> LogGamma {
+        LogGamma::new((-2.0 * u).exp(), v)
+    }
+
+    /// The terms are 1/shape and the mean.
+    #[inline(always)]
+    fn growth(&self, du: f64, dv: f64) -> f64 {
+        du + 0.5 * dv + ((du - 0.5 * dv).powi(2) + 0.25).sqrt()
+    }
+
+    fn start(&self, spread: f64, _range: f64) -> f64 {
+        spread.min(spread.sqrt()).ln()
+    }
+
+    fn read_summary(&self, summary: &[f64], _: Frame) -> Sample {
+        let Belief { n, mean, gap } = Belief::new(summary);
+        let shape = UnitMean.start(&[gap]).map_or(f64::NAN, |shape| shape[0]);
+        Sample::summarized(Frame::log(mean), n, -0.5 * shape.ln(), [n, gap, 0.0, 0.0])
+    }
+
+    fn add_summary_likelihood(&self, sample: &Sample, u: &[f64], v: &[f64], out: &mut [f64]) {
+        let [n, gap, ..] = sample.statistics.unwrap_or_default();
+        add_each(
+            u,
+            v,
+            out,
+            #[inline(always)]
+            move |u, v| {
+                let shape = exp(-2.0 * u);
+                n * (-u - stirling_rest(shape) - shape * (gap + exp_gap(-v)))
+            },
+        );
+    }
+
+    fn project(&self, _: &Frame, nodes: &Nodes) -> Option<Point> {
+        let ((mean, excess), [gap]) = (
+            nodes.mean_and_excess(),
+            nodes.average(
+                #[inline(always)]
+                |u, _| [digamma_gap(exp(-2.0 * u))],
+            ),
+        );
+        Some((-0.5 * shape_with_gap(gap + excess)?.ln(), mean + excess))
+    }
+
+    fn expected_log_density(&self, nodes: &Nodes, (u, v): Point) -> Option<f64> {
+        let ((mean, excess), [gap]) = (
+            nodes.mean_and_excess(),
+            nodes.average(
+                #[inline(always)]
+                |u, _| [digamma_gap(exp(-2.0 * u))],
+            ),
+        );
+        let shape = (-2.0 * u).exp();
+        Some(ln_gamma_peak(shape) - shape * (gap + excess + exp_gap(mean + excess - v)))
     }
 }

@@ -1,7 +1,11 @@
-use super::{Block, Family, Layout, Method, Status, beta_mode, count_discrepancy, interleave};
+use super::binomial::add_trials;
+use super::direct::{Direct, beta_mode, count_discrepancy, direct_methods};
+use super::integrated::{Frame, Model, Point, Sample};
+use super::{Block, Layout, Method, Status, Summarizer, interleave};
 use crate::distribution::{self, BetaGeometric, Distribution, Range};
 use crate::numeric::elementary::ln_1m_exp;
-use crate::posterior::Posterior;
+use crate::numeric::elementary::{logistic, softplus};
+use crate::posterior::{Domain, Nodes, Posterior};
 use crate::project::NaturalForm;
 
 const JEFFREYS: [f64; 2] = [0.0, 0.5];
@@ -20,7 +24,7 @@ impl Geometric {
     }
 }
 
-impl Family for Geometric {
+impl Summarizer for Geometric {
     #[inline(always)]
     fn layout(&self) -> Layout {
         Layout::scalar(Range::COUNTS, 2, 1)
@@ -29,7 +33,9 @@ impl Family for Geometric {
     fn summarize(&self, block: &Block, summaries: &mut [f64]) {
         interleave([&block.counts(), &block.totals(&block.x)], summaries);
     }
+}
 
+impl Direct for Geometric {
     #[inline(always)]
     fn estimate(&self, summary: &[f64], method: Method, params: &mut [f64]) -> Status {
         let (a, b) = self.belief(summary);
@@ -80,5 +86,60 @@ impl NaturalForm for Geometric {
 
     fn start(&self, moments: &[f64]) -> Option<Vec<f64>> {
         (moments[0] > 0.0).then(|| vec![1.0])
+    }
+}
+
+/// The mean is e^(origin + v), which is also the odds of a failure.
+impl Model for Geometric {
+    type Latent = distribution::Geometric;
+
+    const DOMAINS: &'static [Domain] = &[Domain::UNIT];
+    const SUPPORT: Range = Range::COUNTS;
+
+    direct_methods!();
+
+    fn frame(&self, typical: f64, _spread: f64) -> Frame {
+        Frame::counts(typical.ln(), 1.0)
+    }
+
+    #[inline(always)]
+    fn free(&self, frame: &Frame, _u: f64, v: f64) -> [f64; 2] {
+        [-frame.origin - v, 0.0]
+    }
+
+    fn point(&self, frame: &Frame, free: [f64; 2]) -> Point {
+        (0.0, -free[0] - frame.origin)
+    }
+
+    #[inline(always)]
+    fn default_prior(&self, frame: &Frame, _u: f64, v: f64) -> [f64; 2] {
+        [-0.5 * softplus(-frame.origin - v), 0.0]
+    }
+
+    fn latent(&self, frame: &Frame, _u: f64, v: f64, _size: f64) -> Self::Latent {
+        distribution::Geometric::new(logistic(-frame.origin - v))
+    }
+
+    #[inline(always)]
+    fn growth(&self, _du: f64, dv: f64) -> f64 {
+        dv
+    }
+
+    fn is_enough(&self, count: f64) -> bool {
+        count > 1.0
+    }
+
+    fn read_summary(&self, summary: &[f64], _: Frame) -> Sample {
+        let (n, failures) = (summary[0], summary[1]);
+        Sample::summarized(self.frame((failures + 0.5) / n, 1.0), n, 0.0, [failures, n, 0.0, 0.0])
+    }
+
+    fn add_summary_likelihood(&self, sample: &Sample, u: &[f64], v: &[f64], out: &mut [f64]) {
+        add_trials(sample.statistics.unwrap_or_default(), sample.frame.origin, u, v, out);
+    }
+
+    fn project(&self, _: &Frame, nodes: &Nodes) -> Option<Point> {
+        let (mean, excess) = nodes.mean_and_excess();
+        Some((0.0, mean + excess))
     }
 }

@@ -1,31 +1,55 @@
 //! One file per family: how rows become a summary, and a summary an estimate.
 
+mod beta;
 mod binomial;
 mod block;
+mod catalog;
 mod categorical;
+mod direct;
+mod dirichlet;
 mod exponential;
+mod extreme;
 mod gamma;
 mod geometric;
+pub mod integrated;
+mod laplace;
+mod location_scale;
+mod logistic;
 mod multivariate_normal;
+mod negative_binomial;
 mod normal;
 mod poisson;
+pub mod sampled;
 mod status;
+mod student_t;
+pub mod user;
+mod von_mises;
 
+pub use beta::Beta;
 pub use binomial::Binomial;
 pub use block::Block;
+pub use catalog::scalar_family;
 pub use categorical::Categorical;
+pub use direct::ShapeRate;
+pub use dirichlet::{Dirichlet, ShapePrior};
 pub use exponential::Exponential;
+pub use extreme::{Gumbel, Weibull};
 pub use gamma::Gamma;
 pub use geometric::Geometric;
-pub use multivariate_normal::{MultivariateNormal, NormalInverseWishart};
+pub use laplace::Laplace;
+pub use logistic::Logistic;
+pub use multivariate_normal::{FreeMean, MultivariateNormal, NormalInverseWishart};
+pub use negative_binomial::NegativeBinomial;
 pub use normal::{Normal, NormalGamma};
 pub use poisson::Poisson;
 pub use status::Status;
+pub use student_t::StudentT;
+pub use von_mises::VonMises;
 
 use crate::distribution::{Distribution, Range};
-use crate::numeric::vector::widened;
-use crate::posterior::Posterior;
-use crate::project::{NaturalForm, divergence};
+use crate::posterior::{Draws, Posterior};
+use crate::project::NaturalForm;
+use crate::runtime::{Job, Result};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Method {
@@ -50,20 +74,51 @@ pub struct Layout {
     pub size: Option<Size>,
     /// The numbers in one summary. The first is always the total weight.
     pub summary: usize,
+    /// If the rows must be kept, the numbers that each adds. A summary's second is then their count.
+    pub per_row: usize,
     pub params: usize,
+    /// The numbers that follow the parameters in an estimate's row, and tell how it was found.
+    pub notes: usize,
+    /// An estimate takes about as long as summarising so many values.
+    pub group_cost: usize,
 }
 
 impl Layout {
     fn scalar(support: Range, summary: usize, params: usize) -> Self {
-        Self { support, components: 1, size: None, summary, params }
+        Self {
+            support,
+            components: 1,
+            size: None,
+            summary,
+            per_row: 0,
+            params,
+            notes: 0,
+            group_cost: summary,
+        }
+    }
+
+    pub fn row(&self) -> usize {
+        self.params + self.notes
+    }
+
+    /// The summaries that stand one after another in a table, which may have room to spare.
+    pub fn records<'a>(&self, mut table: &'a [f64]) -> impl Iterator<Item = &'a [f64]> + use<'a> {
+        let Self { summary, per_row, .. } = *self;
+        std::iter::from_fn(move || {
+            let rows = if per_row == 0 { 0 } else { *table.get(1)? as usize };
+            table.split_off(..summary + per_row * rows)
+        })
     }
 }
 
-/// A family of distributions together with its prior.
-///
-/// Summaries and parameters are rows of floats, so that a batch of them is one table.
-pub trait Family: Send + Sync {
+/// Turns rows into summaries, which are rows of floats, so that a batch of them is one table.
+pub trait Summarizer: Send + Sync {
     fn layout(&self) -> Layout;
+
+    /// Which rows are possible, where the layout's range does not tell. They are not yet clean.
+    fn screen(&self, _x: &[f64]) -> Option<Vec<bool>> {
+        None
+    }
 
     /// Writes one summary for each group of the block.
     fn summarize(&self, block: &Block, summaries: &mut [f64]);
@@ -73,98 +128,57 @@ pub trait Family: Send + Sync {
         summary.iter_mut().zip(other).for_each(|(total, other)| *total += other);
     }
 
-    /// Writes the estimate, which is only read if the status is `Ok`.
-    fn estimate(&self, summary: &[f64], method: Method, params: &mut [f64]) -> Status;
-
-    /// The member with these parameters, at this exposure or number of trials.
-    fn distribution(&self, params: &[f64], size: f64) -> Option<Box<dyn Distribution>>;
-
-    /// There is none if it is improper.
-    fn posterior(&self, summary: &[f64]) -> Option<Box<dyn Posterior>>;
-
-    fn predictive(&self, summary: &[f64], size: f64) -> Option<Box<dyn Distribution>>;
-
-    /// The divergence from the predictive to the member with these parameters.
-    fn discrepancy(&self, summary: &[f64], params: &[f64]) -> Option<f64>;
-
     /// The size of a new row where the caller gives none, or NaN.
     fn default_size(&self, _summary: &[f64]) -> f64 {
         1.0
     }
 
+    /// Takes the error of a user's function, if one failed where only NaN could be returned.
+    fn raised(&self) -> Result<()> {
+        Ok(())
+    }
+}
+
+/// A family of distributions together with its prior. There are three ways to be one: to be
+/// `Direct`, or a model that is `Integrated`, or a sampler that is `Sampled`.
+pub trait Family: Summarizer {
+    /// Writes a row and a status for each summary. The row is only read if the status is `Ok`.
+    fn estimate_all(
+        &self,
+        job: &Job,
+        summaries: &[f64],
+        method: Method,
+        rows: &mut [f64],
+        statuses: &mut [Status],
+    ) -> Result<()>;
+
+    /// The member with these parameters, at this exposure or number of trials.
+    fn distribution(&self, params: &[f64], size: f64) -> Option<Box<dyn Distribution>>;
+
+    /// There is none if it is improper.
+    fn posterior(&self, job: &Job, summary: &[f64]) -> Result<Option<Box<dyn Posterior>>>;
+
+    fn predictive(
+        &self,
+        job: &Job,
+        summary: &[f64],
+        size: f64,
+    ) -> Result<Option<Box<dyn Distribution>>>;
+
+    /// The divergence from the predictive to the member with these parameters.
+    fn discrepancy(&self, job: &Job, summary: &[f64], params: &[f64]) -> Result<Option<f64>>;
+
+    /// Writes the member that is closest to the predictive of these draws.
+    fn project(&self, job: &Job, draws: &Draws, params: &mut [f64]) -> Result<Status>;
+
+    /// The predictive of these draws.
+    fn mixture(&self, draws: &Draws, size: f64) -> Option<Box<dyn Distribution>> {
+        sampled::blend(draws, self.layout().components, |params| self.distribution(params, size))
+    }
+
     fn natural_form(&self) -> Option<&dyn NaturalForm> {
         None
     }
-
-    /// Estimates a table of summaries. A family whose
-    /// `estimate` is inlined and has no branches gets a vector loop.
-    fn estimate_all(
-        &self,
-        summaries: &[f64],
-        method: Method,
-        params: &mut [f64],
-        statuses: &mut [Status],
-    ) {
-        // A constant method takes its branches out of the loop.
-        match method {
-            Method::Mpd => widened!(estimate_rows(self, summaries, Method::Mpd, params, statuses)),
-            _ => estimate_rows(self, summaries, method, params, statuses),
-        }
-    }
-}
-
-#[inline(always)]
-fn estimate_rows(
-    family: &(impl Family + ?Sized),
-    summaries: &[f64],
-    method: Method,
-    params: &mut [f64],
-    statuses: &mut [Status],
-) {
-    let layout = family.layout();
-    let rows = summaries.chunks_exact(layout.summary).zip(params.chunks_exact_mut(layout.params));
-    for ((summary, params), out) in rows.zip(statuses) {
-        let status = family.estimate(summary, method, params);
-        let finite = params.iter().fold(true, |all, value| all & (value.abs() <= f64::MAX));
-        *out = status.unless(!finite, Status::OutOfRange);
-    }
-}
-
-/// A gamma prior or posterior on a rate.
-#[derive(Clone, Copy, Debug)]
-pub struct ShapeRate {
-    pub shape: f64,
-    pub rate: f64,
-}
-
-impl ShapeRate {
-    #[inline(always)]
-    fn update(self, events: f64, exposure: f64) -> Self {
-        Self { shape: self.shape + events, rate: self.rate + exposure }
-    }
-
-    fn proper(self) -> Option<Self> {
-        (self.shape > 0.0 && self.rate > 0.0).then_some(self)
-    }
-}
-
-/// The mode of a Beta(a, b), which is at the edge if one shape is at most 1, and NaN if both are.
-#[inline(always)]
-fn beta_mode(a: f64, b: f64) -> f64 {
-    let (a, b) = ((a - 1.0).max(0.0), (b - 1.0).max(0.0));
-    a / (a + b)
-}
-
-/// The discrepancy of a family of counts, for a new row of this size.
-fn count_discrepancy(
-    family: &impl Family,
-    summary: &[f64],
-    params: &[f64],
-    size: f64,
-) -> Option<f64> {
-    let (predictive, estimate) =
-        (family.predictive(summary, size)?, family.distribution(params, size)?);
-    Some(divergence(predictive.univariate()?, estimate.univariate()?, 0.0, f64::INFINITY))
 }
 
 /// A row of known length, for destructuring.

@@ -3,14 +3,20 @@
 use rand::RngExt;
 use rand_distr::StandardNormal;
 
-use super::{Block, Family, Layout, Method, Status, estimate_rows, fixed};
+use super::direct::{Direct, direct_methods, estimate_rows};
+use super::integrated::{Frame, Model, Point, Sample};
+use super::location_scale;
+use super::{Block, Layout, Method, Status, Summarizer, fixed};
 use crate::distribution::{
     self, Distribution, Link, LogGamma, Mapped, Range, StudentT, Univariate,
 };
+use crate::numeric::elementary::exp;
 use crate::numeric::elementary::{ln, ln_ratio};
+use crate::numeric::special::LN_SQRT_TAU;
 use crate::numeric::special::{digamma_gap, ln_rising_rest};
+use crate::numeric::vector::add_each;
 use crate::numeric::vector::{repeat_over, widened};
-use crate::posterior::Posterior;
+use crate::posterior::{Domain, Nodes, Posterior};
 use crate::project::NaturalForm;
 use crate::runtime::Stream;
 
@@ -100,7 +106,7 @@ impl<const LOG: bool> Normal<LOG> {
     }
 }
 
-impl<const LOG: bool> Family for Normal<LOG> {
+impl<const LOG: bool> Summarizer for Normal<LOG> {
     #[inline(always)]
     fn layout(&self) -> Layout {
         Layout::scalar(if LOG { Range::ABOVE_ZERO } else { Range::REAL }, 4, 2)
@@ -158,7 +164,9 @@ impl<const LOG: bool> Family for Normal<LOG> {
         }
         summary.copy_from_slice(&merged);
     }
+}
 
+impl<const LOG: bool> Direct for Normal<LOG> {
     #[inline(always)]
     fn estimate(&self, summary: &[f64], method: Method, params: &mut [f64]) -> Status {
         let ([n, origin, offset, sd], belief) = (fixed(summary), self.belief(summary));
@@ -180,7 +188,7 @@ impl<const LOG: bool> Family for Normal<LOG> {
         status.unless(params[1] < f64::MIN_POSITIVE, Status::OutOfRange)
     }
 
-    fn estimate_all(
+    fn estimate_table(
         &self,
         summaries: &[f64],
         method: Method,
@@ -308,5 +316,108 @@ impl<const LOG: bool> NaturalForm for Normal<LOG> {
 
     fn start(&self, moments: &[f64]) -> Option<Vec<f64>> {
         (moments[0] > moments[1].powi(2)).then(|| vec![0.5 / moments[0], 0.0])
+    }
+}
+
+/// The statistics are `[n, sd]` in the frame's unit.
+impl<const LOG: bool> Model for Normal<LOG> {
+    type Latent = distribution::Normal;
+
+    const DOMAINS: &'static [Domain] = &[Domain::Real, Domain::Positive];
+    const SUPPORT: Range = if LOG { Range::ABOVE_ZERO } else { Range::REAL };
+
+    direct_methods!();
+
+    fn frame(&self, typical: f64, spread: f64) -> Frame {
+        if LOG { Frame::log(typical) } else { Frame::linear(typical, spread) }
+    }
+
+    #[inline(always)]
+    fn free(&self, frame: &Frame, u: f64, v: f64) -> [f64; 2] {
+        location_scale::free(frame, u, v)
+    }
+
+    fn point(&self, frame: &Frame, free: [f64; 2]) -> Point {
+        location_scale::point(frame, free)
+    }
+
+    #[inline(always)]
+    fn default_prior(&self, _: &Frame, _: f64, _: f64) -> [f64; 2] {
+        [0.0; 2]
+    }
+
+    fn latent(&self, _: &Frame, u: f64, v: f64, _size: f64) -> Self::Latent {
+        distribution::Normal::new(v, u.exp())
+    }
+
+    #[inline(always)]
+    fn growth(&self, du: f64, _dv: f64) -> f64 {
+        2.0 * du
+    }
+
+    fn burden(&self, du: f64, _dv: f64, dz: f64) -> f64 {
+        (2.0 * du).exp() + dz * dz
+    }
+
+    fn is_enough(&self, count: f64) -> bool {
+        count > 3.0
+    }
+
+    fn start(&self, spread: f64, range: f64) -> f64 {
+        spread.max(0.1 * range).ln()
+    }
+
+    fn read_summary(&self, summary: &[f64], fallback: Frame) -> Sample {
+        let [n, origin, offset, sd] = fixed(summary);
+        let frame = self.frame(
+            if LOG { origin * offset.exp() } else { origin + offset },
+            if sd > 0.0 { sd } else { fallback.unit },
+        );
+        Sample::summarized(frame, n, (sd / frame.unit).ln(), [n, sd / frame.unit, 0.0, 0.0])
+    }
+
+    fn add_summary_likelihood(&self, sample: &Sample, u: &[f64], v: &[f64], out: &mut [f64]) {
+        let [n, sd, ..] = sample.statistics.unwrap_or_default();
+        add_each(
+            u,
+            v,
+            out,
+            #[inline(always)]
+            move |u, v| -n * (u + 0.5 * (sd * sd + v * v) * exp(-2.0 * u)),
+        );
+    }
+
+    fn add_rows_likelihood(&self, sample: &Sample, u: &[f64], v: &[f64], out: &mut [f64]) {
+        location_scale::add_exact(
+            #[inline(always)]
+            |z| -0.5 * z * z,
+            sample,
+            u,
+            v,
+            out,
+        );
+        location_scale::add_censored(&distribution::Normal::new(0.0, 1.0), sample, u, v, out);
+    }
+
+    fn mixture_density(&self, _: &Frame, nodes: &Nodes, y: &[f64], out: &mut [f64]) {
+        location_scale::mixture_density(
+            #[inline(always)]
+            |z| exp(-0.5 * z * z - LN_SQRT_TAU),
+            nodes,
+            y,
+            out,
+        );
+    }
+
+    fn project(&self, _: &Frame, nodes: &Nodes) -> Option<Point> {
+        let [mean] = nodes.average(
+            #[inline(always)]
+            |_, v| [v],
+        );
+        let [variance] = nodes.average(
+            #[inline(always)]
+            move |u, v| [exp(2.0 * u) + (v - mean) * (v - mean)],
+        );
+        Some((0.5 * variance.ln(), mean))
     }
 }

@@ -1,8 +1,11 @@
-use super::{
-    Block, Family, Layout, Method, ShapeRate, Size, Status, count_discrepancy, interleave,
-};
+use super::direct::{Direct, ShapeRate, count_discrepancy, direct_methods};
+use super::fixed;
+use super::integrated::{Frame, Model, Point, Sample};
+use super::{Block, Layout, Method, Size, Status, Summarizer, interleave};
 use crate::distribution::{self, Distribution, NegativeBinomial, Range};
-use crate::posterior::Posterior;
+use crate::numeric::elementary::exp_gap;
+use crate::numeric::vector::add_each;
+use crate::posterior::{Domain, Nodes, Posterior};
 use crate::project::NaturalForm;
 
 const JEFFREYS: ShapeRate = ShapeRate { shape: 0.5, rate: 0.0 };
@@ -19,7 +22,7 @@ impl Poisson {
     }
 }
 
-impl Family for Poisson {
+impl Summarizer for Poisson {
     #[inline(always)]
     fn layout(&self) -> Layout {
         Layout { size: Some(Size::Exposure), ..Layout::scalar(Range::COUNTS, 3, 1) }
@@ -33,7 +36,9 @@ impl Family for Poisson {
             summaries,
         );
     }
+}
 
+impl Direct for Poisson {
     #[inline(always)]
     fn estimate(&self, summary: &[f64], method: Method, params: &mut [f64]) -> Status {
         let ShapeRate { shape, rate } = self.belief(summary);
@@ -90,5 +95,76 @@ impl NaturalForm for Poisson {
 
     fn start(&self, moments: &[f64]) -> Option<Vec<f64>> {
         (moments[0] > 0.0).then(|| vec![0.0])
+    }
+}
+
+/// The statistics are the events, and their mean at `v` = 0.
+impl Model for Poisson {
+    type Latent = distribution::Poisson;
+
+    const DOMAINS: &'static [Domain] = &[Domain::Positive];
+    const SUPPORT: Range = Range::COUNTS;
+    const SIZE: Option<Size> = Some(Size::Exposure);
+
+    direct_methods!();
+
+    fn frame(&self, typical: f64, _spread: f64) -> Frame {
+        Frame::counts(typical.ln(), 1.0)
+    }
+
+    #[inline(always)]
+    fn free(&self, frame: &Frame, _u: f64, v: f64) -> [f64; 2] {
+        [frame.origin + v, 0.0]
+    }
+
+    fn point(&self, frame: &Frame, free: [f64; 2]) -> Point {
+        (0.0, free[0] - frame.origin)
+    }
+
+    #[inline(always)]
+    fn default_prior(&self, _: &Frame, _u: f64, v: f64) -> [f64; 2] {
+        [0.5 * v, 0.0]
+    }
+
+    fn latent(&self, frame: &Frame, _u: f64, v: f64, exposure: f64) -> Self::Latent {
+        distribution::Poisson { mean: (frame.origin + v).exp() * exposure }
+    }
+
+    #[inline(always)]
+    fn growth(&self, _du: f64, dv: f64) -> f64 {
+        dv
+    }
+
+    fn is_enough(&self, count: f64) -> bool {
+        count > 0.0
+    }
+
+    fn read_summary(&self, summary: &[f64], fallback: Frame) -> Sample {
+        let [n, events, exposure] = fixed(summary);
+        if exposure == 0.0 {
+            return Sample::summarized(fallback, 0.0, 0.0, [0.0; 4]);
+        }
+        let frame = Frame::counts(((events + 0.5) / exposure).ln(), exposure / n);
+        Sample::summarized(frame, n, 0.0, [events, events + 0.5, 0.0, 0.0])
+    }
+
+    fn add_summary_likelihood(&self, sample: &Sample, u: &[f64], v: &[f64], out: &mut [f64]) {
+        let [events, mean, ..] = sample.statistics.unwrap_or_default();
+        add_each(
+            u,
+            v,
+            out,
+            #[inline(always)]
+            move |_, v| (events - mean) * v - mean * exp_gap(v),
+        );
+    }
+
+    fn project(&self, _: &Frame, nodes: &Nodes) -> Option<Point> {
+        let (mean, excess) = nodes.mean_and_excess();
+        Some((0.0, mean + excess))
+    }
+
+    fn width(&self, frame: &Frame, _u: f64, v: f64) -> f64 {
+        ((frame.origin + v).exp() * frame.size).sqrt().recip().min(2.0)
     }
 }

@@ -16,6 +16,20 @@ pub enum Status {
     /// The estimate, or a sum on the way to it, does not fit a float.
     OutOfRange,
     NoConvergence,
+    /// So many rows are equal that the scale collapses onto them.
+    Ties,
+    /// The posterior is improper, or D is infinite.
+    Diverges,
+    /// The members do not all have one support, so D is infinite.
+    MovingSupport,
+    /// The most draws allowed do not reach the tolerance.
+    Imprecise,
+    /// No member that was tried gives the data any density.
+    Impossible,
+    /// No member has the moments that are asked for.
+    Unreachable,
+    /// A θ that is needed has no finite partition function.
+    Unnormalizable,
 }
 
 impl Status {
@@ -32,10 +46,30 @@ impl Status {
         "bad_interval",
         "out_of_range",
         "no_convergence",
+        "ties",
+        "diverges",
+        "moving_support",
+        "imprecise",
+        "impossible",
+        "unreachable",
+        "unnormalizable",
     ];
 
     pub fn all_ok(statuses: &[Self]) -> bool {
         statuses.iter().fold(0, |any, &status| any | status as u8) == 0
+    }
+
+    pub fn into_result(self) -> Result<(), Self> {
+        if self == Self::Ok { Ok(()) } else { Err(self) }
+    }
+
+    #[inline(always)]
+    #[must_use]
+    pub fn unless_infinite(self, params: &[f64]) -> Self {
+        self.unless(
+            !params.iter().fold(true, |all, value| all & (value.abs() <= f64::MAX)),
+            Self::OutOfRange,
+        )
     }
 
     /// Chains checks without branching: the first that fails names the cause.

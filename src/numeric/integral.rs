@@ -1,6 +1,8 @@
 //! Integrals and long sums of smooth functions, by double-exponential quadrature.
 
-use std::f64::consts::FRAC_PI_2;
+use std::f64::consts::{FRAC_PI_2, PI};
+
+use once_cell::race::OnceBox;
 
 /// So many terms at either end of a long sum are added one by one.
 const EDGE_TERMS: f64 = 64.0;
@@ -43,6 +45,25 @@ pub fn sum(f: impl Fn(f64) -> f64, low: f64, high: f64, centre: f64, spread: f64
         + last
 }
 
+/// The Gauss–Legendre nodes on (0, 1), each with its weight. There are at most 32.
+pub fn gauss_legendre(count: usize) -> &'static [(f64, f64)] {
+    static RULES: [OnceBox<Vec<(f64, f64)>>; 33] = [const { OnceBox::new() }; 33];
+    let n = count as f64;
+    let node = |index: usize| {
+        let (mut x, mut slope) = (-(PI * (index as f64 + 0.75) / (n + 0.5)).cos(), 0.0);
+        for _ in 0..6 {
+            let step = |(before, value): (f64, f64), k: f64| {
+                (value, ((2.0 * k + 1.0) * x * value - k * before) / (k + 1.0))
+            };
+            let (before, value) = (1..count).map(|k| k as f64).fold((1.0, x), step);
+            slope = n * (before - x * value) / (1.0 - x * x);
+            x -= value / slope;
+        }
+        (0.5 * (x + 1.0), 1.0 / ((1.0 - x * x) * slope * slope))
+    };
+    RULES[count].get_or_init(|| Box::new((0..count).map(node).collect()))
+}
+
 /// ∫ f from 0 to `length`, with nodes that thin out beyond `spread`.
 fn outward(f: impl Fn(f64) -> f64, length: f64, spread: f64) -> f64 {
     if !(length > 0.0) {
@@ -79,8 +100,6 @@ fn outward(f: impl Fn(f64) -> f64, length: f64, spread: f64) -> f64 {
 
 #[cfg(test)]
 mod tests {
-    use std::f64::consts::PI;
-
     use super::*;
 
     const INFINITY: f64 = f64::INFINITY;
@@ -91,6 +110,17 @@ mod tests {
         assert!((gauss - PI.sqrt()).abs() < 1e-9);
         assert!((integrate(|x| (1.0 + x).powf(-1.1), 0.0, INFINITY, 1.0, 1.0) - 10.0).abs() < 1e-8);
         assert!((integrate(|x| x.powf(-0.5), 0.0, 1.0, 0.0, 1.0) - 2.0).abs() < 1e-9);
+    }
+
+    #[test]
+    fn gauss_legendre_is_exact_for_polynomials() {
+        for count in [1, 2, 7, 32] {
+            let moment: f64 = gauss_legendre(count)
+                .iter()
+                .map(|(x, weight)| weight * x.powi(2 * count as i32 - 1))
+                .sum();
+            assert!((moment * 2.0 * count as f64 - 1.0).abs() < 1e-13);
+        }
     }
 
     #[test]

@@ -4,6 +4,8 @@ use cdflib::special::{try_beta_inc, try_gamma_inc};
 
 use super::elementary::{ln, ln_1p, ln_gap, ln_ratio, polynomial};
 
+/// Euler and Mascheroni's constant.
+pub const EULER: f64 = 0.577_215_664_901_532_9;
 /// ½·ln 2π.
 pub const LN_SQRT_TAU: f64 = 0.918_938_533_204_672_8;
 
@@ -104,6 +106,28 @@ pub fn ln_beta_peak(a: f64, b: f64) -> f64 {
 /// ln(pᵃ·qᵇ/B(a, b)), where p + q = 1.
 pub fn ln_beta_kernel(a: f64, b: f64, p: f64, q: f64) -> f64 {
     ln_beta_peak(a, b) - a * ln_gap((a + b) * p, a) - b * ln_gap((a + b) * q, b)
+}
+
+/// ln I₀(κ) − κ and 1 − I₁(κ)/I₀(κ): the Bessel functions less what they tend to.
+pub fn bessel_gaps(kappa: f64) -> (f64, f64) {
+    let (mut term, mut total, mut other) = (1.0, 1.0, 0.0);
+    if kappa < 20.0 {
+        for k in (1..60).map(f64::from) {
+            other += term * 0.5 * kappa / k;
+            term *= (0.5 * kappa / k).powi(2);
+            total += term;
+            if term < 1e-17 * total {
+                break;
+            }
+        }
+        return (total.ln() - kappa, 1.0 - other / total);
+    }
+    // Hankel's expansion, in which I₁'s term is I₀'s times −(2k + 1)/(2k − 1).
+    for k in (1..40).map(f64::from).take_while(|&k| k < 3.0 + 720.0 / kappa.min(80.0)) {
+        term *= (2.0 * k - 1.0).powi(2) / (8.0 * k * kappa);
+        (total, other) = (total + term, other + term * 4.0 * k / (2.0 * k - 1.0));
+    }
+    (total.ln() - 0.5 * kappa.ln() - LN_SQRT_TAU, other / total)
 }
 
 /// The regularised incomplete gamma function and its complement.

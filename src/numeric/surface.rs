@@ -10,60 +10,70 @@ const TOLERANCE: f64 = 2e-6;
 
 type Tile = [[f64; ORDER]; ORDER];
 
-/// Unit tiles over `0..=ROWS` by `0..=COLUMNS`.
+/// Unit tiles over `0..=ROWS` by `0..=COLUMNS`, for a function with `K` values.
 ///
 /// A tile depends on its place alone, so a value never depends on what was asked before. Racing
 /// threads may both build a tile; none waits, which keeps a fork safe.
-pub struct Surface<const ROWS: usize, const COLUMNS: usize> {
-    function: fn(f64, f64) -> f64,
-    tiles: [[OnceBox<Option<Tile>>; COLUMNS]; ROWS],
+pub struct Surface<const ROWS: usize, const COLUMNS: usize, const K: usize> {
+    tiles: [[OnceBox<Option<[Tile; K]>>; COLUMNS]; ROWS],
 }
 
-impl<const ROWS: usize, const COLUMNS: usize> Surface<ROWS, COLUMNS> {
-    pub const fn new(function: fn(f64, f64) -> f64) -> Self {
-        Self { function, tiles: [const { [const { OnceBox::new() }; COLUMNS] }; ROWS] }
+impl<const ROWS: usize, const COLUMNS: usize, const K: usize> Surface<ROWS, COLUMNS, K> {
+    pub const fn empty() -> Self {
+        Self { tiles: [const { [const { OnceBox::new() }; COLUMNS] }; ROWS] }
     }
 
-    /// The function's value: from a tile where there is a good one, and otherwise directly.
+    /// The function's values, if there is a good tile here. It must be the same at every call.
     #[inline(always)]
-    pub fn at(&self, x: f64, y: f64) -> f64 {
-        if (0.0..=ROWS as f64).contains(&x) && (0.0..=COLUMNS as f64).contains(&y) {
-            let (row, column) = ((x as usize).min(ROWS - 1), (y as usize).min(COLUMNS - 1));
-            let (left, bottom) = (row as f64, column as f64);
-            if let Some(tile) = self.tiles[row][column].get_or_init(|| self.build(left, bottom)) {
-                let (across, up) = (basis(2.0 * (x - left) - 1.0), basis(2.0 * (y - bottom) - 1.0));
-                let mut line = [0.0; ORDER];
-                for i in 0..ORDER {
-                    for j in 0..ORDER {
-                        line[j] += across[i] * tile[i][j];
-                    }
-                }
-                return (0..ORDER).map(|j| line[j] * up[j]).sum();
-            }
+    pub fn at(
+        &self,
+        x: f64,
+        y: f64,
+        function: impl Fn(f64, f64) -> Option<[f64; K]>,
+    ) -> Option<[f64; K]> {
+        if !((0.0..=ROWS as f64).contains(&x) && (0.0..=COLUMNS as f64).contains(&y)) {
+            return None;
         }
-        (self.function)(x, y)
+        let (row, column) = ((x as usize).min(ROWS - 1), (y as usize).min(COLUMNS - 1));
+        let (left, bottom) = (row as f64, column as f64);
+        let tiles = self.tiles[row][column]
+            .get_or_init(|| Box::new(build(|x, y| function(left + x, bottom + y))));
+        let (across, up) = (basis(2.0 * (x - left) - 1.0), basis(2.0 * (y - bottom) - 1.0));
+        let mut values = [0.0; K];
+        for (value, tile) in values.iter_mut().zip(tiles.as_ref()?) {
+            let mut line = [0.0; ORDER];
+            for i in 0..ORDER {
+                for j in 0..ORDER {
+                    line[j] += across[i] * tile[i][j];
+                }
+            }
+            *value = (0..ORDER).map(|j| line[j] * up[j]).sum();
+        }
+        Some(values)
     }
+}
 
-    #[cold]
-    fn build(&self, left: f64, bottom: f64) -> Box<Option<Tile>> {
-        let nodes: [f64; ORDER] =
-            std::array::from_fn(|i| (PI * (i as f64 + 0.5) / ORDER as f64).cos());
-        let norm = |degree: usize| (if degree == 0 { 1.0 } else { 2.0 }) / ORDER as f64;
-        let mut tile = Tile::default();
-        for (u, v) in nodes.iter().flat_map(|&u| nodes.map(|v| (u, v))) {
-            let value = (self.function)(left + 0.5 * (u + 1.0), bottom + 0.5 * (v + 1.0));
-            let (across, up) = (basis(u), basis(v));
+/// The coefficients on the unit square, if they have converged.
+#[cold]
+fn build<const K: usize>(function: impl Fn(f64, f64) -> Option<[f64; K]>) -> Option<[Tile; K]> {
+    let nodes: [f64; ORDER] = std::array::from_fn(|i| (PI * (i as f64 + 0.5) / ORDER as f64).cos());
+    let norm = |degree: usize| (if degree == 0 { 1.0 } else { 2.0 }) / ORDER as f64;
+    let mut tiles = [Tile::default(); K];
+    for (u, v) in nodes.iter().flat_map(|&u| nodes.map(|v| (u, v))) {
+        let (across, up) = (basis(u), basis(v));
+        for (tile, value) in tiles.iter_mut().zip(function(0.5 * (u + 1.0), 0.5 * (v + 1.0))?) {
             for (i, j) in (0..ORDER * ORDER).map(|k| (k / ORDER, k % ORDER)) {
                 tile[i][j] += value * norm(i) * across[i] * norm(j) * up[j];
             }
         }
-        let size = |degree: usize| {
-            (0..ORDER).map(|k| tile[k][degree].abs() + tile[degree][k].abs()).sum::<f64>()
-        };
-        // Symmetry can make every other coefficient vanish, so two degrees are looked at.
-        let highest = size(ORDER - 1).max(0.1 * size(ORDER - 2));
-        Box::new((highest < TOLERANCE).then_some(tile))
     }
+    let size = |tile: &Tile, degree: usize| {
+        (0..ORDER).map(|k| tile[k][degree].abs() + tile[degree][k].abs()).sum::<f64>()
+    };
+    // Symmetry can make every other coefficient vanish, so two degrees are looked at.
+    let converged =
+        |tile| size(tile, ORDER - 1) < TOLERANCE && size(tile, ORDER - 2) < 10.0 * TOLERANCE;
+    tiles.iter().all(converged).then_some(tiles)
 }
 
 /// The Chebyshev polynomials at `x`.
@@ -82,11 +92,14 @@ mod tests {
     use super::*;
 
     #[test]
-    fn is_accurate_inside_outside_and_across_a_kink() {
+    fn is_accurate_and_declines_outside_and_across_a_kink() {
         let function = |x: f64, y: f64| (0.5 * x + y).sin() + (x - 1.5).abs();
-        let surface = Surface::<3, 2>::new(function);
-        for (x, y) in (0..400).map(|i| (f64::from(i) / 99.0 - 0.5, f64::from(i % 23) / 10.0)) {
-            assert!((surface.at(x, y) - function(x, y)).abs() < 1e-7);
+        let surface = Surface::<3, 2, 1>::empty();
+        for (x, y) in (0..400).map(|i| (f64::from(i) / 99.0 - 0.5, f64::from(i % 21) / 10.0)) {
+            match surface.at(x, y, |x, y| Some([function(x, y)])) {
+                Some([value]) => assert!((value - function(x, y)).abs() < 1e-7),
+                None => assert!(!(0.0..1.0).contains(&x) && !(2.0..3.0).contains(&x)),
+            }
         }
     }
 }

@@ -154,6 +154,57 @@ fn padded(rest: &[f64]) -> [f64; 2 * LANES] {
     std::array::from_fn(|lane| rest.get(lane).copied().unwrap_or_default())
 }
 
+/// Σ weight·functions(a, b), where a zero weight gives nothing whatever the functions do.
+#[inline(always)]
+pub fn weighted_sums<const K: usize>(
+    a: &[f64],
+    b: &[f64],
+    weights: &[f64],
+    functions: impl Fn(f64, f64) -> [f64; K],
+) -> [f64; K] {
+    widened!(sum_weighted(a, b, weights, functions))
+}
+
+#[inline(always)]
+fn sum_weighted<const K: usize>(
+    a: &[f64],
+    b: &[f64],
+    weights: &[f64],
+    functions: impl Fn(f64, f64) -> [f64; K],
+) -> [f64; K] {
+    const RUN: usize = 64;
+    let (mut sums, mut terms) = ([[0.0; LANES]; K], [[0.0; RUN]; K]);
+    for ((a, b), weights) in a.chunks(RUN).zip(b.chunks(RUN)).zip(weights.chunks(RUN)) {
+        let count = a.len().min(b.len()).min(weights.len());
+        for i in 0..count {
+            let values = functions(a[i], b[i]);
+            for k in 0..K {
+                terms[k][i] = if weights[i] == 0.0 { 0.0 } else { weights[i] * values[k] };
+            }
+        }
+        for (sums, terms) in sums.iter_mut().zip(&mut terms) {
+            terms[count..].fill(0.0);
+            for vector in terms.as_chunks::<LANES>().0 {
+                (0..LANES).for_each(|lane| sums[lane] += vector[lane]);
+            }
+        }
+    }
+    sums.map(|lanes| lanes.iter().sum())
+}
+
+/// Adds `function(a, b)` to each of `out`.
+#[inline(always)]
+pub fn add_each(a: &[f64], b: &[f64], out: &mut [f64], function: impl Fn(f64, f64) -> f64) {
+    widened!(add_all(a, b, out, function))
+}
+
+#[inline(always)]
+fn add_all(a: &[f64], b: &[f64], out: &mut [f64], function: impl Fn(f64, f64) -> f64) {
+    for ((out, &a), &b) in out.iter_mut().zip(a).zip(b) {
+        *out += function(a, b);
+    }
+}
+
 /// Repeats each segment's value over its rows.
 pub fn repeat_over(per_segment: impl IntoIterator<Item = f64>, bounds: &[usize]) -> Vec<f64> {
     let rows = bounds[bounds.len() - 1];

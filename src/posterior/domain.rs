@@ -4,6 +4,8 @@ use crate::numeric::elementary::{exp, ln, ln_1p, logistic, softplus};
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Domain {
     Real,
+    /// Any number, whose meaning repeats with each turn.
+    Angle,
     Positive,
     Between(f64, f64),
 }
@@ -14,7 +16,7 @@ impl Domain {
     #[inline(always)]
     pub fn constrain(self, free: f64) -> f64 {
         match self {
-            Self::Real => free,
+            Self::Real | Self::Angle => free,
             Self::Positive => exp(free),
             Self::Between(low, high) => low + (high - low) * logistic(free),
         }
@@ -23,7 +25,7 @@ impl Domain {
     #[inline(always)]
     pub fn free(self, value: f64) -> f64 {
         match self {
-            Self::Real => value,
+            Self::Real | Self::Angle => value,
             Self::Positive => ln(value),
             Self::Between(low, high) => {
                 let share = (value - low) / (high - low);
@@ -36,7 +38,7 @@ impl Domain {
     #[inline(always)]
     pub fn log_slope(self, free: f64) -> f64 {
         match self {
-            Self::Real => 0.0,
+            Self::Real | Self::Angle => 0.0,
             Self::Positive => free,
             Self::Between(low, high) => ln(high - low) - softplus(free) - softplus(-free),
         }

@@ -1,112 +1,282 @@
 //! Quadrature along one coordinate. On a smooth density that fades at both ends, the trapezoid
-//! rule converges faster than any power of the step.
+//! rule converges faster than any power of the step. The nodes thin out away from the centre, so
+//! that heavy tails take few of them.
 
 use crate::numeric::elementary::exp;
 use crate::numeric::vector::widened;
 
-/// Nodes this far below the peak, in nats, are left out.
-const DEPTH: f64 = 26.0;
+/// The first nodes are this many units apart at the centre.
+pub const FIRST_STEP: f64 = 0.75;
 /// The nodes are extended by so many at a time.
 const BATCH: usize = 8;
-const MAX_NODES: usize = 4096;
+const MAX_NODES: usize = 2048;
 
-/// A log density on equally spaced nodes that cover its mass.
+#[derive(Clone, Copy, Debug)]
+pub struct Precision {
+    /// Nodes this far below the peak, in nats, are left out.
+    pub depth: f64,
+    /// How far the rule on every other node may be off. The whole rule's error is about the square.
+    pub mismatch: f64,
+    /// The longest step, in units.
+    pub step: f64,
+    /// After so many units, the steps start to grow.
+    pub bend: f64,
+    /// Mass further than this from the start means that the density does not fade.
+    pub reach: f64,
+}
+
+impl Precision {
+    /// Good to about 1e-4.
+    pub const FAST: Self =
+        Self { depth: 12.0, mismatch: 1e-2, step: FIRST_STEP, bend: 4.0, reach: 1e150 };
+    /// Good to about 1e-8.
+    pub const FINE: Self =
+        Self { depth: 22.0, mismatch: 1e-4, step: 0.5 * FIRST_STEP, ..Self::FAST };
+}
+
+/// Maps equally spaced positions to nodes.
+#[derive(Clone, Copy, Debug)]
+pub struct Warp {
+    centre: f64,
+    unit: f64,
+    bend: f64,
+}
+
+impl Warp {
+    /// The node, and its derivative in units.
+    #[inline(always)]
+    pub fn at(self, position: f64) -> (f64, f64) {
+        let rise = exp(position / self.bend);
+        let fall = 1.0 / rise;
+        (self.centre + 0.5 * self.unit * self.bend * (rise - fall), 0.5 * (rise + fall))
+    }
+}
+
+/// A density on nodes that cover its mass.
 pub struct Line {
+    pub warp: Warp,
+    /// The position of the first node, and the step between positions.
     pub first: f64,
     pub step: f64,
-    pub log_densities: Vec<f64>,
+    pub nodes: Vec<f64>,
+    /// The density per position, over e^`level`.
+    pub masses: Vec<f64>,
+    level: f64,
 }
 
 impl Line {
-    /// Finds the mass of a log density, starting near `centre`, and covers it with nodes no
-    /// further apart than `step`. The density replaces each value of its slice by the log density
-    /// there. There is no line if the density does not fade.
-    pub fn trace(mut density: impl FnMut(&mut [f64]), centre: f64, step: f64) -> Option<Self> {
-        let mut evaluate = |first: f64, step: f64, count: usize| {
-            let mut values: Vec<f64> = (0..count).map(|i| first + i as f64 * step).collect();
-            density(&mut values);
-            // Far tails may overflow to NaN.
-            values.iter_mut().for_each(|value| *value = value.max(f64::NEG_INFINITY));
-            values
-        };
-        let first = centre - BATCH as f64 * step;
-        let mut line = Self { first, step, log_densities: evaluate(first, step, 2 * BATCH) };
-        for round in 0.. {
-            let (floor, count) = (line.peak() - DEPTH, line.log_densities.len());
-            if round == MAX_NODES / BATCH || !floor.is_finite() {
+    /// Finds the mass of a density, starting from a guess at its centre and its standard
+    /// deviation. `density` writes the log density at the nodes it is given. There is no line if
+    /// that does not fade, or is nowhere finite.
+    pub fn trace(
+        mut density: impl FnMut(&[f64], &mut [f64]),
+        centre: f64,
+        unit: f64,
+        precision: Precision,
+    ) -> Option<Self> {
+        let within_reach = |node: f64| (node - centre).abs() <= precision.reach;
+        let mut line =
+            Self::locate(&mut density, Warp { centre, unit, bend: precision.bend }, within_reach)?;
+        let fade = (-precision.depth).exp();
+        loop {
+            let (floor, count) = (fade * line.peak(), line.nodes.len());
+            let (end, offset) = match line.masses[0] >= floor {
+                true => (0, -(BATCH as f64)),
+                false if line.masses[count - 1] >= floor => (count - 1, count as f64),
+                false => break,
+            };
+            if count > MAX_NODES || !within_reach(line.nodes[end]) {
                 return None;
-            } else if count > 16 * BATCH {
-                line.log_densities = line.log_densities.iter().copied().step_by(2).collect();
-                line.step *= 2.0;
-            } else if line.log_densities[0] >= floor {
-                line.first -= BATCH as f64 * line.step;
-                line.log_densities.splice(..0, evaluate(line.first, line.step, BATCH));
-            } else if line.log_densities[count - 1] >= floor {
-                line.log_densities.extend(evaluate(line.node(count), line.step, BATCH));
-            } else {
-                break;
             }
+            let mut more = Self::evaluate(
+                &mut density,
+                line.warp,
+                line.first + offset * line.step,
+                line.step,
+                BATCH,
+            );
+            line.align(&mut more);
+            let at = if end == 0 { 0 } else { count };
+            line.nodes.splice(at..at, more.nodes);
+            line.masses.splice(at..at, more.masses);
+            line.first = line.first.min(more.first);
         }
-        for _ in 0..64 {
-            line.trim();
-            if line.step <= step && line.is_resolved() {
+        for _ in 0..40 {
+            line.trim(fade);
+            let mismatch = line.mismatch();
+            if line.step <= precision.step && mismatch < precision.mismatch {
                 return Some(line);
-            } else if line.log_densities.len() > MAX_NODES {
-                break;
+            } else if line.nodes.len() > MAX_NODES / 2 {
+                // A kink or rounding noise keeps the rules apart, but they have long converged.
+                return (mismatch < 0.05).then_some(line);
             }
-            let between =
-                evaluate(line.first + 0.5 * line.step, line.step, line.log_densities.len());
-            line.log_densities =
-                line.log_densities.iter().zip(between).flat_map(|(&a, b)| [a, b]).collect();
+            let mut between = Self::evaluate(
+                &mut density,
+                line.warp,
+                line.first + 0.5 * line.step,
+                line.step,
+                line.nodes.len(),
+            );
+            line.align(&mut between);
+            let weave = |own: &[f64], new: &[f64]| {
+                own.iter().zip(new).flat_map(|(&a, &b)| [a, b]).collect()
+            };
+            (line.nodes, line.masses) =
+                (weave(&line.nodes, &between.nodes), weave(&line.masses, &between.masses));
             line.step *= 0.5;
         }
         None
     }
 
-    pub fn node(&self, index: usize) -> f64 {
-        self.first + index as f64 * self.step
+    /// Moves and scales a short line until the peak lies in its middle and spans several nodes.
+    fn locate(
+        density: &mut impl FnMut(&[f64], &mut [f64]),
+        mut warp: Warp,
+        within_reach: impl Fn(f64) -> bool,
+    ) -> Option<Self> {
+        let (count, mut blind) = (2 * BATCH, 0);
+        for attempt in 0..120 {
+            let line = Self::evaluate(density, warp, -7.5 * FIRST_STEP, FIRST_STEP, count);
+            let (peak, total) = (line.peak(), line.total());
+            let Some(best) = line.masses.iter().position(|&mass| mass == peak && mass > 0.0) else {
+                blind += 1;
+                warp.unit *= 30.0;
+                if blind < 8 { continue } else { return None }
+            };
+            let (inside, middling) =
+                ((1..count - 1).contains(&best), (4..count - 4).contains(&best));
+            // The stretching tilts a flat top outwards, so after some tries any peak inside will do.
+            if total > 1.5 * peak && (middling || (inside && attempt > 8)) {
+                return Some(line);
+            }
+            warp.centre = line.nodes[best];
+            warp.unit *= match inside {
+                false => 4.0,
+                true if total > 1.5 * peak => line.moments().1 / warp.unit,
+                true => 0.3 * line.warp.at(line.first + best as f64 * line.step).1,
+            };
+            if !within_reach(warp.centre) {
+                break;
+            }
+        }
+        None
+    }
+
+    fn evaluate(
+        density: &mut impl FnMut(&[f64], &mut [f64]),
+        warp: Warp,
+        first: f64,
+        step: f64,
+        count: usize,
+    ) -> Self {
+        let padded = count.next_multiple_of(BATCH);
+        let (mut nodes, mut masses, mut logs) =
+            (vec![0.0; padded], vec![0.0; padded], vec![0.0; padded]);
+        widened!(place(warp, first, step, nodes.as_chunks_mut().0, masses.as_chunks_mut().0));
+        density(&nodes, &mut logs);
+        // Far tails may overflow to NaN, which counts as no mass.
+        let level = logs[..count].iter().fold(f64::MIN, |peak, &log| {
+            if log > peak && log < f64::INFINITY { log } else { peak }
+        });
+        widened!(weigh(level, logs.as_chunks().0, masses.as_chunks_mut().0));
+        nodes.truncate(count);
+        masses.truncate(count);
+        Self { warp, first, step, nodes, masses, level }
+    }
+
+    /// Brings two lines to one level.
+    fn align(&mut self, other: &mut Self) {
+        let (low, high) = if self.level < other.level { (self, other) } else { (other, self) };
+        let factor = (low.level - high.level).exp();
+        low.masses.iter_mut().for_each(|mass| *mass *= factor);
+        low.level = high.level;
+    }
+
+    fn peak(&self) -> f64 {
+        self.masses.iter().fold(0.0, |peak, &mass| if mass > peak { mass } else { peak })
+    }
+
+    pub fn total(&self) -> f64 {
+        self.masses.iter().sum()
     }
 
     /// The nodes with their weights, which sum to one.
-    pub fn weighted_nodes(&self) -> impl Iterator<Item = (f64, f64)> {
-        let masses = self.masses();
-        let total: f64 = masses.iter().sum();
-        masses.into_iter().enumerate().map(move |(i, mass)| (self.node(i), mass / total))
+    pub fn weighted_nodes(&self) -> impl Iterator<Item = (f64, f64)> + Clone {
+        let scale = 1.0 / self.total();
+        self.nodes.iter().zip(&self.masses).map(move |(&node, mass)| (node, mass * scale))
+    }
+
+    /// The length that a node stands for.
+    pub fn spacing(&self, index: usize) -> f64 {
+        self.warp.unit * self.step * self.warp.at(self.first + index as f64 * self.step).1
     }
 
     /// The logarithm of the density's integral.
     pub fn log_mass(&self) -> f64 {
-        self.peak() + (self.step * self.masses().iter().sum::<f64>()).ln()
+        self.level + (self.warp.unit * self.step * self.total()).ln()
     }
 
-    pub fn peak(&self) -> f64 {
-        self.log_densities.iter().copied().fold(f64::NEG_INFINITY, f64::max)
-    }
-
-    fn masses(&self) -> Vec<f64> {
-        let (peak, mut masses) = (self.peak(), self.log_densities.clone());
-        widened!(for mass in masses.iter_mut() {
-            *mass = exp(*mass - peak);
-        });
-        masses
+    /// A centre and a unit for a similar density: the mean and, for a normal, the sd.
+    pub fn moments(&self) -> (f64, f64) {
+        let (mut total, mut sum, mut squares) = (0.0, 0.0, 0.0);
+        for (index, mass) in self.masses.iter().enumerate() {
+            let index = f64::from(index as i32);
+            (total, sum, squares) =
+                (total + mass, sum + mass * index, squares + mass * index * index);
+        }
+        let mean = sum / total;
+        let (centre, slope) = self.warp.at(self.first + mean * self.step);
+        (
+            centre,
+            self.warp.unit * slope * self.step * (squares / total - mean * mean).max(0.1).sqrt(),
+        )
     }
 
     /// Drops the negligible nodes, but for one at either end.
-    fn trim(&mut self) {
-        let floor = self.peak() - DEPTH;
-        let values = &mut self.log_densities;
-        values.truncate(values.iter().rposition(|&v| v >= floor).unwrap_or(0) + 2);
-        let skipped = values.iter().position(|&v| v >= floor).unwrap_or(0).saturating_sub(1);
-        values.drain(..skipped);
-        self.first = self.node(skipped);
+    fn trim(&mut self, fade: f64) {
+        let floor = fade * self.peak();
+        let end = self.masses.iter().rposition(|&mass| mass >= floor).unwrap_or(0) + 2;
+        let start =
+            self.masses.iter().position(|&mass| mass >= floor).unwrap_or(0).saturating_sub(1);
+        for values in [&mut self.nodes, &mut self.masses] {
+            values.truncate(end);
+            values.drain(..start);
+        }
+        self.first += start as f64 * self.step;
     }
 
-    /// The odd and the even nodes are two rules of twice the step. Where they nearly agree, the
-    /// whole rule's error is about the square of their difference.
-    fn is_resolved(&self) -> bool {
-        let masses = self.masses();
-        let (total, even) = (masses.iter().sum::<f64>(), masses.iter().step_by(2).sum::<f64>());
-        total > 2.6 && (2.0 * even - total).abs() < 2e-3 * total
+    /// How far the rule on the even nodes is from the whole. A peak that spans too few nodes
+    /// could agree by symmetry.
+    fn mismatch(&self) -> f64 {
+        let (total, even) = (self.total(), self.masses.iter().step_by(2).sum::<f64>());
+        if total > 2.4 * self.peak() { (2.0 * even / total - 1.0).abs() } else { 1.0 }
+    }
+}
+
+#[inline(always)]
+fn place(
+    warp: Warp,
+    first: f64,
+    step: f64,
+    nodes: &mut [[f64; BATCH]],
+    slopes: &mut [[f64; BATCH]],
+) {
+    for (batch, (nodes, slopes)) in nodes.iter_mut().zip(slopes).enumerate() {
+        let start = (batch * BATCH) as f64;
+        for lane in 0..BATCH {
+            (nodes[lane], slopes[lane]) = warp.at(first + (start + lane as f64) * step);
+        }
+    }
+}
+
+#[inline(always)]
+fn weigh(level: f64, logs: &[[f64; BATCH]], slopes: &mut [[f64; BATCH]]) {
+    for (logs, slopes) in logs.iter().zip(slopes) {
+        for lane in 0..BATCH {
+            let mass = slopes[lane] * exp((logs[lane] - level).max(-700.0));
+            slopes[lane] =
+                if (logs[lane] <= level) & (logs[lane] - level > -700.0) { mass } else { 0.0 };
+        }
     }
 }
 
@@ -114,17 +284,26 @@ impl Line {
 mod tests {
     use super::*;
 
-    fn trace(density: impl Fn(f64) -> f64, centre: f64, step: f64) -> Option<Line> {
-        Line::trace(|nodes| nodes.iter_mut().for_each(|u| *u = density(*u)), centre, step)
+    fn trace(density: impl Fn(f64) -> f64, centre: f64, unit: f64) -> Option<Line> {
+        let density = |nodes: &[f64], out: &mut [f64]| {
+            out.iter_mut().zip(nodes).for_each(|(out, &u)| *out = density(u))
+        };
+        Line::trace(density, centre, unit, Precision::FINE)
     }
 
     #[test]
     fn finds_the_mass_from_a_poor_start() {
         // The integral of exp(3u − eᵘ) is Γ(3).
-        for (centre, step) in [(0.0, 0.3), (-200.0, 0.5), (5.0, 0.02), (40.0, 50.0)] {
-            let line = trace(|u| 3.0 * u - u.exp(), centre, step).unwrap();
-            assert!((line.log_mass() - 2f64.ln()).abs() < 1e-5, "{centre} {step}");
+        for (centre, unit) in [(0.0, 0.3), (-200.0, 0.5), (5.0, 1e-6), (40.0, 5e4), (900.0, 1.0)] {
+            let line = trace(|u| 3.0 * u - u.exp(), centre, unit).unwrap();
+            assert!((line.log_mass() - 2f64.ln()).abs() < 1e-7, "{centre} {unit}");
         }
+    }
+
+    #[test]
+    fn covers_a_heavy_tail() {
+        let line = trace(|u| -(u * u).ln_1p(), 0.0, 1.0).unwrap();
+        assert!((line.log_mass() - std::f64::consts::PI.ln()).abs() < 1e-7);
     }
 
     #[test]

@@ -1,14 +1,27 @@
 //! Posteriors, and ways to get one that know no family.
 
 mod domain;
+mod draws;
+mod importance;
 mod line;
 mod marginal;
+mod mode;
+mod plane;
+mod prior;
 pub mod rounds;
 pub mod sampling;
+mod scores;
+mod trimmed;
 
 pub use domain::Domain;
-pub use line::Line;
-pub use marginal::Marginal;
+pub use draws::Draws;
+pub use importance::{BATCHES, Explorer};
+pub use line::{Line, Precision};
+pub use mode::{find_peak, find_rough_peak};
+pub use plane::{Nodes, Plane, integrate};
+pub use prior::ScalarPrior;
+pub use scores::ScoreTable;
+pub use trimmed::Region;
 
 use crate::distribution::Univariate;
 use crate::runtime::Stream;

@@ -2,6 +2,8 @@
 
 mod divergence;
 mod moments;
+mod regret;
 
 pub use divergence::{divergence, entropy};
 pub use moments::{NaturalForm, match_moments};
+pub use regret::{HEAVY_TAIL, Trust};

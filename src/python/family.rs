@@ -4,10 +4,15 @@ use numpy::{IntoPyArray, PyArray1, PyReadonlyArray2};
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 
+use super::callbacks::{self, Functions};
 use super::control::Control;
+use crate::family::integrated::{Censoring, Prior};
+use crate::family::sampled::{Foreign, Sampled, Sampler};
+use crate::family::user::{Custom, MaximumEntropy, Support, ThetaPrior};
 use crate::family::*;
+use crate::posterior::ScalarPrior;
 use crate::project::{NaturalForm, match_moments};
-use crate::runtime::{Error, Output};
+use crate::runtime::Output;
 
 type Floats<'py> = Bound<'py, PyArray1<f64>>;
 
@@ -17,6 +22,10 @@ pub struct PyFamily(pub Arc<dyn Family>);
 impl PyFamily {
     fn new(family: impl Family + 'static) -> Self {
         Self(Arc::new(family))
+    }
+
+    fn sampled(sampler: impl Sampler + 'static, (tolerance, seed): Sampling) -> Self {
+        Self::new(Sampled::new(sampler, tolerance, seed))
     }
 
     /// Maps each row of `points`, which has one number for each statistic, to `width` numbers.
@@ -44,44 +53,28 @@ impl PyFamily {
         control.run(points.py(), |job| {
             job.map(tasks, |(point, out)| {
                 write(form, &point.to_vec(), out.claim());
-                Ok::<_, Error>(())
+                self.0.raised()
             })
         })?;
         Ok(table.finish().into_pyarray(points.py()))
     }
 }
 
-fn shape_rate([shape, rate]: [f64; 2]) -> ShapeRate {
-    ShapeRate { shape, rate }
-}
+/// The tolerance and the seed of a sampled family.
+type Sampling = (f64, u64);
 
 #[pymethods]
 impl PyFamily {
     #[staticmethod]
-    fn normal(prior: Option<[f64; 4]>, log: bool) -> Self {
-        let prior =
-            prior.map(|[mean, count, shape, rate]| NormalGamma { mean, count, shape, rate });
-        if log { Self::new(Normal::<true> { prior }) } else { Self::new(Normal::<false> { prior }) }
-    }
-
-    #[staticmethod]
-    fn exponential(prior: Option<[f64; 2]>, horizon: Option<f64>) -> Self {
-        Self::new(Exponential { prior: prior.map(shape_rate), horizon })
-    }
-
-    #[staticmethod]
-    fn poisson(prior: Option<[f64; 2]>) -> Self {
-        Self::new(Poisson { prior: prior.map(shape_rate) })
-    }
-
-    #[staticmethod]
-    fn binomial(prior: Option<[f64; 2]>, single_trial: bool) -> Self {
-        Self::new(Binomial { prior, single_trial })
-    }
-
-    #[staticmethod]
-    fn geometric(prior: Option<[f64; 2]>) -> Self {
-        Self::new(Geometric { prior })
+    fn scalar(
+        name: &str,
+        df: f64,
+        prior: Prior,
+        keeps_rows: bool,
+        horizons: [Option<f64>; 2],
+    ) -> PyResult<Self> {
+        let family = scalar_family(name, df, prior, Censoring { present: keeps_rows, horizons });
+        family.map(Self).ok_or_else(|| PyValueError::new_err(format!("there is no family {name}")))
     }
 
     #[staticmethod]
@@ -103,8 +96,59 @@ impl PyFamily {
     }
 
     #[staticmethod]
-    fn gamma() -> Self {
-        Self::new(Gamma)
+    fn free_mean(
+        means: Vec<f64>,
+        sds: Vec<f64>,
+        df: f64,
+        scale: Vec<f64>,
+        sampling: Sampling,
+    ) -> PyResult<Self> {
+        let prior =
+            NormalInverseWishart { mean: sds.iter().map(|_| 0.0).collect(), count: 0.0, df, scale };
+        Ok(Self::sampled(
+            FreeMean { flat: MultivariateNormal::new(means.len(), Some(prior))?, means, sds },
+            sampling,
+        ))
+    }
+
+    #[staticmethod]
+    fn dirichlet(size: usize, priors: Vec<ScalarPrior>, sampling: Sampling) -> PyResult<Self> {
+        let prior = if priors.is_empty() { ShapePrior::Flat } else { ShapePrior::Each(priors) };
+        Ok(Self::sampled(Dirichlet::new(size, prior)?, sampling))
+    }
+
+    #[staticmethod]
+    fn maximum_entropy(
+        describe: Py<PyAny>,
+        size: usize,
+        support: (bool, Vec<f64>),
+        prior: (Vec<ScalarPrior>, f64, Vec<f64>),
+        sampling: Sampling,
+    ) -> PyResult<Self> {
+        let support = match support {
+            (true, ends) if ends.len() == 2 => Support::Interval(ends[0], ends[1]),
+            (_, values) => Support::Set(values),
+        };
+        let prior = match prior {
+            (each, ..) if each.len() == size => ThetaPrior::Each(each),
+            (_, count, moments) if moments.len() == size => {
+                ThetaPrior::Conjugate { count, moments }
+            }
+            _ => ThetaPrior::Jeffreys,
+        };
+        Ok(Self::sampled(
+            MaximumEntropy::new(callbacks::describe(describe), size, support, prior)?,
+            sampling,
+        ))
+    }
+
+    #[staticmethod]
+    fn custom(functions: Functions, priors: Vec<ScalarPrior>, sampling: Sampling) -> Self {
+        Self::sampled(Custom::new(Box::new(functions), priors), sampling)
+    }
+
+    fn with_draws(&self, count: usize) -> Self {
+        Self::new(Foreign { family: self.0.clone(), count })
     }
 
     fn cumulants<'py>(

@@ -61,6 +61,20 @@ impl PyFit {
         Ok(Self(control.run(py, |job| Fit::new(job, family.0.clone(), &rows, &groups.0, method))?))
     }
 
+    #[staticmethod]
+    fn from_summaries(
+        py: Python,
+        family: &PyFamily,
+        summaries: PyReadonlyArray1<f64>,
+        method: Method,
+        control: Control,
+    ) -> PyResult<Self> {
+        let summaries = summaries.as_array().to_vec();
+        Ok(Self(
+            control.run(py, |job| Fit::from_summaries(job, family.0.clone(), summaries, method))?,
+        ))
+    }
+
     fn __len__(&self) -> usize {
         self.0.count()
     }
@@ -71,8 +85,8 @@ impl PyFit {
             .ok_or_else(|| PyIndexError::new_err(group))
     }
 
-    fn params<'py>(this: Bound<'py, Self>) -> Array<'py, f64> {
-        let params = ndarray::aview1(this.get().0.params());
+    fn estimates<'py>(this: Bound<'py, Self>) -> Array<'py, f64> {
+        let params = ndarray::aview1(this.get().0.estimates());
         // SAFETY: the class is frozen, so the values never move or change while it lives, and the
         // array keeps it alive. The array is made read-only before anyone sees it.
         let array = unsafe { PyArray1::borrow_from_array(&params, this.clone().into_any()) };

@@ -1,11 +1,13 @@
 //! The bindings: the only place that knows pyo3. `python/mpdfit/_core.pyi` describes them.
 
+mod callbacks;
 mod columns;
 mod control;
 mod family;
 mod fit;
 mod groups;
 mod models;
+mod priors;
 mod text;
 
 use pyo3::prelude::*;
@@ -17,6 +19,7 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 fn _core(module: &Bound<PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add("STATUSES", crate::family::Status::WORDS)?;
+    module.add("NOTES", crate::family::sampled::NOTES)?;
     module.add("UNKNOWN", crate::batch::UNKNOWN)?;
     module.add_class::<family::PyFamily>()?;
     module.add_class::<fit::PyFit>()?;

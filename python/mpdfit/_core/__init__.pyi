@@ -1,4 +1,4 @@
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeAlias, final
 
 import numpy as np
@@ -14,8 +14,13 @@ _Numbers: TypeAlias = NDArray[Any]
 _Rows: TypeAlias = Sequence[_Numbers | None]
 # Text, or words with optional tags, where the tag 1 marks a missing key.
 _Key: TypeAlias = Text | tuple[_Numbers, _Numbers | None]
+# A name and its numbers.
+_Prior: TypeAlias = tuple[str, Sequence[float]]
+# The tolerance and the seed.
+_Sampling: TypeAlias = tuple[float, int]
 
 __version__: str
+NOTES: list[str]
 STATUSES: list[str]
 UNKNOWN: int
 
@@ -49,15 +54,13 @@ class Lookup:
 @final
 class Family:
     @staticmethod
-    def normal(prior: Sequence[float] | None, log: bool) -> Family: ...
-    @staticmethod
-    def exponential(prior: Sequence[float] | None, horizon: float | None) -> Family: ...
-    @staticmethod
-    def poisson(prior: Sequence[float] | None) -> Family: ...
-    @staticmethod
-    def binomial(prior: Sequence[float] | None, single_trial: bool) -> Family: ...
-    @staticmethod
-    def geometric(prior: Sequence[float] | None) -> Family: ...
+    def scalar(
+        name: str,
+        df: float,
+        prior: _Prior | list[_Prior | None],
+        keeps_rows: bool,
+        horizons: Sequence[float | None],
+    ) -> Family: ...
     @staticmethod
     def categorical(prior: Sequence[float]) -> Family: ...
     @staticmethod
@@ -65,7 +68,30 @@ class Family:
         size: int, prior: tuple[Sequence[float], float, float, Sequence[float]] | None
     ) -> Family: ...
     @staticmethod
-    def gamma() -> Family: ...
+    def free_mean(
+        means: Sequence[float],
+        sds: Sequence[float],
+        df: float,
+        scale: Sequence[float],
+        sampling: _Sampling,
+    ) -> Family: ...
+    @staticmethod
+    def dirichlet(size: int, priors: Sequence[_Prior], sampling: _Sampling) -> Family: ...
+    @staticmethod
+    def maximum_entropy(
+        describe: Callable[[_Floats], _Floats],
+        size: int,
+        support: tuple[bool, Sequence[float]],
+        prior: tuple[Sequence[_Prior], float, Sequence[float]],
+        sampling: _Sampling,
+    ) -> Family: ...
+    @staticmethod
+    def custom(
+        functions: tuple[Callable[[_Floats, _Floats], _Floats], Callable[[_Floats, int], _Floats]],
+        priors: Sequence[_Prior],
+        sampling: _Sampling,
+    ) -> Family: ...
+    def with_draws(self, count: int) -> Family: ...
     def cumulants(self, thetas: _Floats, control: Control) -> _Floats: ...
     def solve(self, moments: _Floats, control: Control) -> _Floats: ...
 
@@ -74,9 +100,13 @@ class Fit:
     def __new__(
         cls, family: Family, arrays: _Rows, groups: Groups, method: str, control: Control
     ) -> Fit: ...
+    @staticmethod
+    def from_summaries(
+        family: Family, summaries: _Floats, method: str, control: Control
+    ) -> Fit: ...
     def __len__(self) -> int: ...
     def take(self, group: int) -> Fit: ...
-    def params(self) -> _Floats: ...
+    def estimates(self) -> _Floats: ...
     def all_ok(self) -> bool: ...
     def statuses(self) -> NDArray[np.uint8]: ...
     def counts(self) -> _Floats: ...

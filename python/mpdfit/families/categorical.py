@@ -2,7 +2,6 @@ from __future__ import annotations
 
 import contextlib
 import copy
-from collections.abc import Mapping
 from typing import Any, Self
 
 import numpy as np
@@ -14,6 +13,7 @@ from mpdfit._input.key_column import KeyColumn
 from mpdfit._input.keys import Keys
 from mpdfit._input.numbers import is_missing
 from mpdfit._input.source import Source, is_frame, is_series
+from mpdfit.families.base import Settings
 from mpdfit.families.natural import NaturalFamily
 from mpdfit.results.fit import Fit
 
@@ -28,11 +28,8 @@ class Categorical(NaturalFamily):
 
     _parameters = ("p",)
     _support = "its categories"
-    _conjugate = priors.Dirichlet
 
-    def __init__(
-        self, categories: Any = None, prior: priors.Prior | Mapping[str, priors.Prior] | None = None
-    ) -> None:
+    def __init__(self, categories: Any = None, prior: Any = None) -> None:
         super().__init__(prior)
         self._known: Keys | None = None
         # Labels in the data that are no category. The core sees the i-th of them as -1 - i.
@@ -50,6 +47,28 @@ class Categorical(NaturalFamily):
     def categories(self) -> NDArray[Any] | None:
         """The labels. A fit's `family` has those that were found in the data."""
         return None if self._known is None else self._known.values
+
+    def _check_prior(self, prior: Any) -> Any:
+        prior = self._by_parameter(prior).get("p")
+        if prior is not None and not isinstance(prior, priors.Dirichlet):
+            raise TypeError(f"the prior of Categorical must be a priors.Dirichlet, not {prior!r}")
+        return prior
+
+    def _ranks(self) -> dict[str, int]:
+        return {"p": 1}
+
+    def _bind_draws(self, values: dict[str, NDArray[Any]]) -> Self:
+        family, shares = copy.copy(self), values["p"]
+        family._known = self._known or Keys([KeyColumn(np.arange(shares.shape[-1]))])
+        if (
+            len(family._known) != shares.shape[-1]
+            or np.any(shares < 0)
+            or not np.allclose(shares.sum(-1), 1, atol=1e-5)
+        ):
+            raise ValueError(
+                f"each draw of 'p' must be {len(family._known)} probabilities that sum to 1"
+            )
+        return family
 
     def _bind(
         self, source: Source, x: Any, extras: dict[str, NDArray[Any]]
@@ -106,18 +125,16 @@ class Categorical(NaturalFamily):
         assert self._known is not None
         return {"p": (list(self._known.values),)}
 
-    def _build(self, horizon: float | None) -> _core.Family:
+    def _build(self, settings: Settings | None = None) -> _core.Family:
         assert self._known is not None
-        (alpha,), count = self._prior_numbers() or (0.5,), len(self._known)
+        alpha, count = 0.5 if self.prior is None else self.prior.alpha, len(self._known)
         if np.shape(alpha) not in ((), (count,)):
             raise ValueError(f"there are {count} categories, but the prior has {np.size(alpha)}")
         return _core.Family.categorical(np.broadcast_to(alpha, count).tolist())
 
     def _with_statistics(self, count: int) -> _core.Family:
         return (
-            _core.Family.categorical([0.5] * (count + 1))
-            if self._known is None
-            else self._build(None)
+            _core.Family.categorical([0.5] * (count + 1)) if self._known is None else self._build()
         )
 
     def _freeze(self, stats: Any, fit: Fit) -> Any:

@@ -4,12 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from mpdfit import _core, priors
+from mpdfit import priors
 from mpdfit.families.natural import NaturalFamily
+from mpdfit.families.scalar import CENSORING, ScalarFamily
 from mpdfit.results.fit import Fit
 
 
-class Normal(NaturalFamily):
+class Normal(ScalarFamily, NaturalFamily):
     """The normal distribution, with `mean` and `sd`.
 
     The default prior is 1/sd, and the conjugate one is `priors.NormalGamma`.
@@ -19,17 +20,15 @@ class Normal(NaturalFamily):
     _parameters = ("mean", "sd")
     _domains = ("real", "positive")
     _support = "finite numbers"
-    _needs = "more than 3 values"
-    _conjugate = priors.NormalGamma
-
-    def _build(self, horizon: float | None) -> _core.Family:
-        return _core.Family.normal(self._prior_numbers(), False)
+    _needs = "more than 3 uncensored values"
+    _conjugate = (priors.NormalGamma,)
+    _extras = CENSORING
 
     def _freeze(self, stats: Any, fit: Fit) -> Any:
         return stats.norm(fit.params["mean"], fit.params["sd"])
 
 
-class LogNormal(NaturalFamily):
+class LogNormal(ScalarFamily, NaturalFamily):
     """The distribution of a number whose logarithm is normal, with mean `mu` and sd `sigma`.
 
     The priors, the statistics and θ are those of `Normal` on the logarithms.
@@ -38,17 +37,15 @@ class LogNormal(NaturalFamily):
     _parameters = ("mu", "sigma")
     _domains = ("real", "positive")
     _support = "finite numbers above 0"
-    _needs = "more than 3 values"
-    _conjugate = priors.NormalGamma
-
-    def _build(self, horizon: float | None) -> _core.Family:
-        return _core.Family.normal(self._prior_numbers(), True)
+    _needs = "more than 3 uncensored values"
+    _conjugate = (priors.NormalGamma,)
+    _extras = CENSORING
 
     def _freeze(self, stats: Any, fit: Fit) -> Any:
         return stats.lognorm(fit.params["sigma"], scale=np.exp(fit.params["mu"]))
 
 
-class Exponential(NaturalFamily):
+class Exponential(ScalarFamily, NaturalFamily):
     """The exponential distribution, with `rate`.
 
     The default prior is 1/rate, and the conjugate one is `priors.Gamma`.
@@ -59,17 +56,14 @@ class Exponential(NaturalFamily):
     _domains = ("positive",)
     _support = "finite numbers from 0 on"
     _needs = "more than 1 uncensored value"
-    _conjugate = priors.Gamma
-    _extras = ("censored",)
-
-    def _build(self, horizon: float | None) -> _core.Family:
-        return _core.Family.exponential(self._prior_numbers(), horizon)
+    _extras = CENSORING
+    _summarizes_censored = True
 
     def _freeze(self, stats: Any, fit: Fit) -> Any:
         return stats.expon(scale=1 / fit.params["rate"])
 
 
-class Gamma(NaturalFamily):
+class Gamma(ScalarFamily, NaturalFamily):
     """The gamma distribution, with `shape` and `rate`.
 
     The default prior is 1/shape², flat in the rate, which keeps the estimate's mean at the data's.
@@ -79,10 +73,61 @@ class Gamma(NaturalFamily):
     _parameters = ("shape", "rate")
     _domains = ("positive", "positive")
     _support = "finite numbers above 0"
-    _needs = "at least 3 values"
-
-    def _build(self, horizon: float | None) -> _core.Family:
-        return _core.Family.gamma()
+    _needs = "at least 3 uncensored values"
+    _extras = CENSORING
 
     def _freeze(self, stats: Any, fit: Fit) -> Any:
         return stats.gamma(fit.params["shape"], scale=1 / fit.params["rate"])
+
+
+class Beta(ScalarFamily, NaturalFamily):
+    """The beta distribution of a share, with the shapes `a` and `b`.
+
+    The default prior is flat in their logarithms.
+    The statistics are (log x, log(1 - x)), θ is (-a, -b), and ψ is 1/(x·(1 - x)).
+    """
+
+    _parameters = ("a", "b")
+    _domains = ("positive", "positive")
+    _support = "numbers strictly between 0 and 1"
+    _needs = "at least 3 uncensored values"
+    _extras = CENSORING
+
+    def _freeze(self, stats: Any, fit: Fit) -> Any:
+        return stats.beta(fit.params["a"], fit.params["b"])
+
+
+class VonMises(ScalarFamily, NaturalFamily):
+    """Angles in radians, with the direction `mu`, from -π to π, and the concentration `kappa`.
+
+    Any angle is taken as its like within π of the direction, and so `cdf` counts from there. With
+    `upper`, a row is the arc that starts at `x`. The default prior is uniform in `mu`, and
+    1/(1 + kappa). The statistics are (cos x, sin x), and θ is -kappa·(cos mu, sin mu).
+    """
+
+    _parameters = ("mu", "kappa")
+    _domains = ("angle", "positive")
+    _support = "angles in radians, of a size up to 1e9"
+    _needs = "more than 1 value"
+    _extras = ("upper",)
+
+    def _freeze(self, stats: Any, fit: Fit) -> Any:
+        return stats.vonmises(fit.params["kappa"], fit.params["mu"])
+
+
+class Weibull(ScalarFamily):
+    """The Weibull distribution, with `shape` and `scale`.
+
+    The default prior is 1/(shape·scale). Under any prior, the posterior is trimmed to its 99%
+    region before it is projected, since no estimate exists otherwise.
+    """
+
+    _parameters = ("shape", "scale")
+    _domains = ("positive", "positive")
+    _support = "finite numbers above 0"
+    _needs = "at least 3 uncensored values"
+    _extras = CENSORING
+    _trimmed = True
+
+    def _freeze(self, stats: Any, fit: Fit) -> Any:
+        return stats.weibull_min(fit.params["shape"], scale=fit.params["scale"])

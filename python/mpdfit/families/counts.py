@@ -6,13 +6,13 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from mpdfit import _core, priors
 from mpdfit._input.source import Source
 from mpdfit.families.natural import NaturalFamily
+from mpdfit.families.scalar import ScalarFamily
 from mpdfit.results.fit import Fit
 
 
-class Poisson(NaturalFamily):
+class Poisson(ScalarFamily, NaturalFamily):
     """Counts of events, with `rate` events per unit of `exposure`.
 
     The default prior is Jeffreys's, and the conjugate one is `priors.Gamma`.
@@ -23,17 +23,13 @@ class Poisson(NaturalFamily):
     _domains = ("positive",)
     _support = "whole numbers from 0 on"
     _needs = "some exposure"
-    _conjugate = priors.Gamma
     _extras = ("exposure",)
-
-    def _build(self, horizon: float | None) -> _core.Family:
-        return _core.Family.poisson(self._prior_numbers())
 
     def _freeze(self, stats: Any, fit: Fit) -> Any:
         return stats.poisson(fit.params["rate"])
 
 
-class Bernoulli(NaturalFamily):
+class Bernoulli(ScalarFamily, NaturalFamily):
     """Values of 0 and 1, or false and true, with the probability `p` of a 1.
 
     The default prior is Jeffreys's, and the conjugate one is `priors.Beta`.
@@ -43,16 +39,12 @@ class Bernoulli(NaturalFamily):
     _parameters = ("p",)
     _domains = ("unit",)
     _support = "0 and 1"
-    _conjugate = priors.Beta
-
-    def _build(self, horizon: float | None) -> _core.Family:
-        return _core.Family.binomial(self._prior_numbers(), True)
 
     def _freeze(self, stats: Any, fit: Fit) -> Any:
         return stats.bernoulli(fit.params["p"])
 
 
-class Binomial(NaturalFamily):
+class Binomial(ScalarFamily, NaturalFamily):
     """Successes among each row's `trials`, with the probability `p`.
 
     The priors are those of `Bernoulli`, and so are the statistic and θ, which are for one trial.
@@ -62,7 +54,6 @@ class Binomial(NaturalFamily):
     _domains = ("unit",)
     _support = "whole numbers from 0 to the row's trials"
     _needs = "at least one trial"
-    _conjugate = priors.Beta
     _extras = ("trials",)
 
     def _bind(
@@ -71,9 +62,6 @@ class Binomial(NaturalFamily):
         family = copy.copy(self)
         family._trials = None if extras["trials"].ndim else float(extras["trials"])
         return family, self._read(source, x)
-
-    def _build(self, horizon: float | None) -> _core.Family:
-        return _core.Family.binomial(self._prior_numbers(), False)
 
     def _freeze(self, stats: Any, fit: Fit) -> Any:
         trials = self._trials or fit._shaped(fit._core.default_sizes())
@@ -84,7 +72,7 @@ class Binomial(NaturalFamily):
         return stats.binom(trials, fit.params["p"])
 
 
-class Geometric(NaturalFamily):
+class Geometric(ScalarFamily, NaturalFamily):
     """The number of failures before a success, which has the probability `p`.
 
     The default prior is Jeffreys's, and the conjugate one is `priors.Beta`.
@@ -95,10 +83,26 @@ class Geometric(NaturalFamily):
     _domains = ("unit",)
     _support = "whole numbers from 0 on"
     _needs = "more than 1 value"
-    _conjugate = priors.Beta
-
-    def _build(self, horizon: float | None) -> _core.Family:
-        return _core.Family.geometric(self._prior_numbers())
 
     def _freeze(self, stats: Any, fit: Fit) -> Any:
         return stats.geom(fit.params["p"], loc=-1)
+
+
+class NegativeBinomial(ScalarFamily):
+    """Counts with `mean` per unit of `exposure`, and the variance mean + `dispersion`·mean².
+
+    The default prior is mean^(-1/2)·(1 + dispersion·mean)^(-3/2) at the group's mean exposure,
+    times Gamma(1/2, 1/2) on the dispersion.
+    """
+
+    _parameters = ("mean", "dispersion")
+    _domains = ("positive", "positive")
+    _support = "whole numbers from 0 on"
+    _needs = "some exposure"
+    _extras = ("exposure",)
+
+    def _freeze(self, stats: Any, fit: Fit) -> Any:
+        # SciPy's p rounds to 1 at a smaller excess, where this is a Poisson to eight digits.
+        mean = np.maximum(fit.params["mean"], 1e-300)
+        p = 1 / (1 + np.maximum(fit.params["dispersion"] * mean, 1e-8))
+        return stats.nbinom(mean * p / (1 - p), p)

@@ -10,7 +10,9 @@ from numpy.typing import NDArray
 from mpdfit import _core, priors
 from mpdfit._input.rows import read_column
 from mpdfit._input.source import Source, is_frame
+from mpdfit.families.base import PLAIN, Settings
 from mpdfit.families.natural import NaturalFamily
+from mpdfit.families.scalar import check_scalar_prior, each_entry
 from mpdfit.results.fit import Fit
 
 
@@ -30,6 +32,16 @@ class VectorFamily(NaturalFamily):
             )
         family._components = names or list(range(values.shape[-1]))
         return family, values
+
+    def _bind_draws(self, values: dict[str, NDArray[Any]]) -> Self:
+        family, sizes = (
+            copy.copy(self),
+            {size for array in values.values() for size in array.shape[2:]},
+        )
+        if len(sizes) > 1:
+            raise ValueError(f"the draws differ in their number of components: {sizes}")
+        family._components = list(range(sizes.pop()))
+        return family
 
     def _read(self, source: Source, x: Any) -> NDArray[Any]:
         (names, values), fitted = _read_components(source, x), self._components
@@ -53,28 +65,104 @@ class MultivariateNormal(VectorFamily):
     """The multivariate normal distribution, with a vector `mean` and a matrix `cov`.
 
     With d components the default prior is det(cov)^(-(d + 1)/2), and the conjugate one is
-    `priors.NormalInverseWishart`. The statistics are x[i]·x[j] for i ≤ j, and then x.
+    `priors.NormalInverseWishart`. By parameter, `mean` takes a `priors.Normal`, which needs
+    sampling, and `cov` a `priors.InverseWishart`.
+
+    The statistics are x[i]·x[j] for i ≤ j, and then x.
     With the precision matrix P, θ holds P[i, i]/2 and P[i, j] in that order, and then -P·mean.
     """
 
     _parameters = ("mean", "cov")
     _support = "finite numbers"
     _needs = "more than d + 2 rows for d components"
-    _conjugate = priors.NormalInverseWishart
 
     def _labels(self) -> dict[str, tuple[list[Any], ...]]:
         return {"mean": (self._components,), "cov": (self._components, self._components)}
 
-    def _build(self, horizon: float | None) -> _core.Family:
-        numbers = self._prior_numbers()
-        prior = numbers and (numbers[0], numbers[1], numbers[2], np.ravel(numbers[3]).tolist())
-        return _core.Family.multivariate_normal(len(self._components), prior or None)
+    def _ranks(self) -> dict[str, int]:
+        return {"mean": 1, "cov": 2}
+
+    def _check_prior(self, prior: Any) -> Any:
+        if isinstance(prior, priors.NormalInverseWishart):
+            return prior
+        each = self._by_parameter(prior)
+        for name, kind in ("mean", priors.Normal), ("cov", priors.InverseWishart):
+            if name in each and not isinstance(each[name], kind):
+                raise TypeError(
+                    f"the prior of {name} must be a priors.{kind.__name__}, not {each[name]!r}"
+                )
+        return each or None
+
+    def _build(self, settings: Settings | None = None) -> _core.Family:
+        size, prior, settings = len(self._components), self.prior, settings or PLAIN
+        if not isinstance(prior, dict):
+            numbers = prior and (prior.mean, prior.count, prior.df, np.ravel(prior.scale).tolist())
+            return _core.Family.multivariate_normal(size, numbers)
+        # A flat mean takes one degree of freedom from the covariance.
+        cov = prior.get("cov")
+        df, scale = (cov.df - 1, np.ravel(cov.scale).tolist()) if cov else (-1, [0.0] * size**2)
+        if "mean" not in prior:
+            return _core.Family.multivariate_normal(size, ([0.0] * size, 0, df, scale))
+        means, sds = zip(
+            *(own._numbers() for own in each_entry(prior["mean"], size, "mean")), strict=True
+        )
+        return _core.Family.free_mean(means, sds, df, scale, (settings.tol, settings.seed))
 
     def _with_statistics(self, count: int) -> _core.Family:
         return _core.Family.multivariate_normal(max((math.isqrt(9 + 8 * count) - 3) // 2, 1), None)
 
     def _freeze(self, stats: Any, fit: Fit) -> Any:
-        if fit._batch:
-            raise ValueError("SciPy has no batch of multivariate normals: use fit[key].dist")
+        _refuse_batch(fit)
         cov = stats.Covariance.from_cholesky(np.linalg.cholesky(fit.params["cov"]))
         return stats.multivariate_normal(fit.params["mean"], cov)
+
+
+class Dirichlet(VectorFamily):
+    """Shares that sum to 1, with the vector of shapes `alpha`.
+
+    The default prior is flat in the logarithms. Otherwise give one prior for all shapes, or a list
+    with one for each. The posterior is sampled, to within `tol`.
+    The statistics are log x, θ is -alpha, and ψ is 1/Πx.
+    """
+
+    _parameters = ("alpha",)
+    _support = "shares above 0 that sum to 1"
+    _needs = "at least 3 rows"
+
+    def _labels(self) -> dict[str, tuple[list[Any], ...]]:
+        return {"alpha": (self._components,)}
+
+    def _ranks(self) -> dict[str, int]:
+        return {"alpha": 1}
+
+    def _bind_draws(self, values: dict[str, NDArray[Any]]) -> Self:
+        if np.any(values["alpha"] <= 0):
+            raise ValueError("the draws of 'alpha' must be positive")
+        return super()._bind_draws(values)
+
+    def _check_prior(self, prior: Any) -> Any:
+        return self._by_parameter(prior).get("alpha")
+
+    def _build(self, settings: Settings | None = None) -> _core.Family:
+        size, settings = len(self._components), settings or PLAIN
+        each = [] if self.prior is None else each_entry(self.prior, size, "alpha")
+        for prior in each:
+            check_scalar_prior(prior, "positive", "alpha")
+        return _core.Family.dirichlet(
+            size, [prior._for_core() for prior in each], (settings.tol, settings.seed)
+        )
+
+    def _with_statistics(self, count: int) -> _core.Family:
+        return _core.Family.dirichlet(count, [], (PLAIN.tol, PLAIN.seed))
+
+    def _describe(self, value: float) -> str:
+        return f"{super()._describe(value)} as a share or their sum"
+
+    def _freeze(self, stats: Any, fit: Fit) -> Any:
+        _refuse_batch(fit)
+        return stats.dirichlet(fit.params["alpha"])
+
+
+def _refuse_batch(fit: Fit) -> None:
+    if fit._batch:
+        raise ValueError(f"SciPy has no batch of {type(fit.family).__name__}: use fit[key].dist")

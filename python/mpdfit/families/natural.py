@@ -57,7 +57,7 @@ class NaturalFamily(Family):
 
     def _with_statistics(self, count: int) -> _core.Family:
         """For families whose size is not known before they see data."""
-        return self._build(None)
+        return self._build()
 
 
 def _as_points(values: ArrayLike) -> tuple[NDArray[np.float64], NDArray[np.float64]]:

@@ -31,6 +31,19 @@ CAUSES = {
     "out_of_range": "the estimate is too large or too small for floating point. Change the units",
     "no_convergence": "the search for the estimate did not converge. "
     "Use more data, or a stronger prior",
+    "ties": "too many ties: so many values are equal that the scale collapses onto them. "
+    "Use a larger df, or a proper prior on the scale",
+    "diverges": "the average that defines it does not settle: the posterior is improper, or the "
+    "predictive has too heavy a tail for {family}. Use more data, or a prior with lighter tails",
+    "moving_support": "the support moves with the parameters, so every member gives some "
+    "predictive draws no density at all. Use a family whose support is fixed",
+    "imprecise": "the most draws allowed do not reach the tolerance. Give a larger tol",
+    "impossible": "no parameters that were drawn from the prior give the data any density. "
+    "Check the data, the log density and the prior",
+    "unreachable": "the moments are unreachable: the data lie on the edge of what {family} can "
+    "describe. Use more data, or a proper prior",
+    "unnormalizable": "the density cannot be normalised at any θ that was tried or drawn. "
+    "Check the statistics, the support and the prior",
 }
 
 

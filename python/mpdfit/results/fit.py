@@ -32,6 +32,8 @@ class Origin(NamedTuple):
     library: str | None
     threads: int
     progress: bool | None
+    # Whether the posterior was given as draws.
+    foreign: bool = False
 
     def work(self, label: str, threads: int | None = None) -> Progress:
         return Progress(thread_count(threads) or self.threads, self.progress, label)
@@ -62,21 +64,40 @@ class Fit(Scorer):
 
     @property
     def prior(self) -> Any:
-        """The prior that was used, which a family takes as its `prior`."""
-        return self.family.prior or priors.Default()
+        """The prior that was used, which a family takes as its `prior`. Draws bring none."""
+        return None if self._origin.foreign else self.family.prior or priors.Default()
 
     @property
-    def trimmed(self) -> bool:
-        """Whether the posterior was trimmed to make the estimate exist."""
-        return False
+    def trimmed(self) -> Any:
+        """Whether the posterior was trimmed to make the estimate exist. All groups are alike."""
+        trimmed = self.family._trimmed and self.method == "mpd" and not self._origin.foreign
+        return np.bool(trimmed) if self._batch else trimmed
 
     @property
     def params(self) -> dict[str, Any]:
         """The estimates by name, NaN where there is none. The arrays are read-only."""
-        values, names = self._core.params(), self.family._parameters
-        if not self._batch and not any(self.family._labels().values()):
+        values, names = self._core.estimates(), self.family._parameters
+        if not self._batch and self.family._domains:
             return dict(zip(names, values.tolist(), strict=True))
-        return self._by_name(values)
+        params = self._by_name(self._table()[0])
+        return (
+            params
+            if self._batch
+            else {name: value if value.ndim else float(value) for name, value in params.items()}
+        )
+
+    @property
+    def diagnostics(self) -> dict[str, Any]:
+        """For an estimate that was found by sampling, how that went. Otherwise it is empty.
+
+        `draws` is the number of posterior draws. `error` is what the estimate loses against the
+        exact one, in nats, with 95% confidence. `tail` is the Pareto shape of the averaged terms,
+        `ess` the least effective sample size of a parameter, and `r_hat` the largest R-hat.
+        """
+        return {
+            name: self._shaped(notes)
+            for name, notes in zip(_core.NOTES, self._table()[1].T, strict=False)
+        }
 
     @property
     def keys(self) -> Any:
@@ -183,6 +204,12 @@ class Fit(Scorer):
         if not self._batch:
             raise ValueError("this is the fit of one sample, which has no keys")
         return Keys([KeyColumn(np.arange(len(self)))]) if self._keys is None else self._keys
+
+    def _table(self) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+        """Each group's parameters, and its notes."""
+        size = sum(math.prod(map(len, axes)) for axes in self.family._labels().values())
+        table = self._core.estimates().reshape(len(self), -1 if len(self) else size)
+        return table[:, :size], table[:, size:]
 
     def _take(self, group: int) -> Fit:
         return Fit(self._core.take(group), self._origin, None, batch=False)

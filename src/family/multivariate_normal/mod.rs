@@ -1,26 +1,25 @@
-use faer::linalg::matmul::matmul;
-use faer::linalg::solvers::DenseSolveCore;
-use faer::linalg::triangular_solve::solve_lower_triangular_in_place;
-use faer::{Accum, Mat, Par, Side};
-use rand::RngExt;
-use rand_distr::StandardNormal;
+mod free_mean;
+mod natural;
+mod posterior;
 
+pub use free_mean::FreeMean;
+
+use faer::linalg::matmul::matmul;
+use faer::{Accum, Mat, Par};
+
+use self::posterior::Factored;
+use super::direct::Direct;
 use super::normal::student_discrepancy;
-use super::{Block, Family, Layout, Method, Status};
-use crate::distribution::{
-    Distribution, Elliptical, LogGamma, Range, StudentT, Univariate, draw_gamma,
-};
-use crate::numeric::matrix::{cholesky, view, view_mut};
-use crate::numeric::special::LN_SQRT_TAU;
-use crate::posterior::Posterior;
-use crate::project::NaturalForm;
-use crate::runtime::{Error, Result, Stream, stream};
+use super::{Block, Layout, Method, Status, Summarizer};
+use crate::distribution::{Distribution, Elliptical, Range};
+use crate::numeric::matrix::{cholesky, view_mut};
+use crate::posterior::{Draws, Posterior};
+use crate::project::{HEAVY_TAIL, NaturalForm};
+use crate::runtime::{Error, Result};
 
 const MAX_COMPONENTS: usize = 2000;
 /// A column is redundant if the earlier ones leave less than this share of its variance.
 const RANK_TOLERANCE: f64 = 1e-12;
-/// The off-diagonal covariances have no named marginal, and take their intervals from draws.
-const INTERVAL_DRAWS: usize = 20_000;
 
 /// The covariance is inverse Wishart, and the mean is normal with that covariance over `count`.
 #[derive(Clone, Debug)]
@@ -97,7 +96,7 @@ impl MultivariateNormal {
     }
 }
 
-impl Family for MultivariateNormal {
+impl Summarizer for MultivariateNormal {
     fn layout(&self) -> Layout {
         let params = self.size * (self.size + 1);
         Layout {
@@ -148,7 +147,9 @@ impl Family for MultivariateNormal {
             }
         }
     }
+}
 
+impl Direct for MultivariateNormal {
     fn estimate(&self, summary: &[f64], method: Method, params: &mut [f64]) -> Status {
         let belief = match method {
             Method::Mle => NormalInverseWishart::vague(self.size).update(summary),
@@ -208,131 +209,14 @@ impl Family for MultivariateNormal {
         Some(student_discrepancy(0.5 * student.df?, self.size, half_log_det, trace, distance))
     }
 
+    fn project(&self, draws: &Draws, params: &mut [f64]) -> Status {
+        match self.match_draws(draws, params) {
+            Some(trust) => Status::Ok.unless(trust.tail > HEAVY_TAIL, Status::Diverges),
+            None => Status::Singular,
+        }
+    }
+
     fn natural_form(&self) -> Option<&dyn NaturalForm> {
         Some(self)
-    }
-}
-
-/// A posterior with the Cholesky factor of its scale.
-struct Factored {
-    belief: NormalInverseWishart,
-    factor: Mat<f64>,
-}
-
-impl Posterior for Factored {
-    /// By Bartlett's decomposition: with A·Aᵀ standard Wishart, the covariance is RᵀR for R = A⁻¹Lᵀ.
-    fn draw(&self, rng: &mut Stream, out: &mut [f64]) {
-        let (belief, size) = (&self.belief, self.belief.mean.len());
-        for params in out.chunks_mut(size * (size + 1)) {
-            let bartlett = Mat::from_fn(size, size, |i, j| match i.cmp(&j) {
-                std::cmp::Ordering::Less => 0.0,
-                std::cmp::Ordering::Equal => {
-                    (2.0 * draw_gamma(0.5 * (belief.df - i as f64), rng)).sqrt()
-                }
-                std::cmp::Ordering::Greater => rng.sample(StandardNormal),
-            });
-            let mut root = self.factor.transpose().to_owned();
-            solve_lower_triangular_in_place(bartlett.as_ref(), root.as_mut(), Par::Seq);
-            let (mean, cov) = params.split_at_mut(size);
-            matmul(view_mut(cov, size), Accum::Replace, root.transpose(), &root, 1.0, Par::Seq);
-            mean.copy_from_slice(&belief.mean);
-            for direction in root.row_iter() {
-                let length = rng.sample::<f64, _>(StandardNormal) / belief.count.sqrt();
-                mean.iter_mut().zip(direction.iter()).for_each(|(mean, r)| *mean += length * r);
-            }
-        }
-    }
-
-    fn intervals(&self, tail: f64, out: &mut [f64]) {
-        let (belief, size) = (&self.belief, self.belief.mean.len());
-        let (df, scale) = (belief.marginal_df(), view(&belief.scale, size));
-        let (means, covs) = out.as_chunks_mut::<2>().0.split_at_mut(size);
-        let log_precision = LogGamma::new(0.5 * df, 0.0);
-        let variance_ends = [1.0 - tail, tail].map(|p| (-log_precision.quantile(p)).exp() / df);
-        // Any 2 × 2 block is inverse Wishart, and cov_ij is variance_i times a regression slope
-        // that is normal given the residual variance. So one set of draws serves every pair.
-        let mut rng = stream(0, 0);
-        let mut chi_squared = |df: f64| 2.0 * draw_gamma(0.5 * df, &mut rng);
-        let draws: Vec<[f64; 2]> =
-            (0..INTERVAL_DRAWS).map(|_| [chi_squared(df), chi_squared(df + 1.0)]).collect();
-        let draws: Vec<[f64; 2]> = draws
-            .iter()
-            .map(|[own, rest]| {
-                [1.0 / own, rng.sample::<f64, _>(StandardNormal) / (own * rest.sqrt())]
-            })
-            .collect();
-        for i in 0..size {
-            StudentT::new(belief.mean[i], (scale[(i, i)] / (belief.count * df)).sqrt(), df)
-                .intervals(tail, &mut means[i]);
-            covs[i * size + i] = variance_ends.map(|end| end * scale[(i, i)]);
-            for j in 0..i {
-                let unit = scale[(i, i)].sqrt() * scale[(j, j)].sqrt();
-                let residual = unit * (1.0 - (scale[(i, j)] / unit).powi(2)).sqrt();
-                let mut values: Vec<f64> =
-                    draws.iter().map(|[a, b]| a * scale[(i, j)] + b * residual).collect();
-                let rank = |p: f64| (p * (INTERVAL_DRAWS - 1) as f64).round() as usize;
-                covs[i * size + j] = [tail, 1.0 - tail]
-                    .map(|p| *values.select_nth_unstable_by(rank(p), f64::total_cmp).1);
-                covs[j * size + i] = covs[i * size + j];
-            }
-        }
-    }
-}
-
-impl MultivariateNormal {
-    /// The statistics as products of two components, where the index `size` stands for 1.
-    fn products(&self) -> impl Iterator<Item = (usize, usize)> + Clone {
-        let size = self.size;
-        (0..size)
-            .flat_map(move |i| (i..size).map(move |j| (i, j)))
-            .chain((0..size).map(move |i| (i, size)))
-    }
-
-    /// The symmetric matrix, with one more row and column than components, that holds a value
-    /// for each statistic.
-    fn unpack(&self, values: &[f64], corner: f64) -> Mat<f64> {
-        let mut matrix = Mat::full(self.size + 1, self.size + 1, corner);
-        for ((i, j), &value) in self.products().zip(values) {
-            (matrix[(i, j)], matrix[(j, i)]) = (value, value);
-        }
-        matrix
-    }
-}
-
-/// The statistics are xᵢxⱼ for i ≤ j, and then x. With the precision Λ, θ holds Λᵢᵢ/2, Λᵢⱼ and −Λ·mean.
-impl NaturalForm for MultivariateNormal {
-    fn dimension(&self) -> usize {
-        self.size * (self.size + 3) / 2
-    }
-
-    fn cumulants(&self, theta: &[f64], moments: &mut [f64], covariance: &mut [f64]) -> f64 {
-        let (size, theta) = (self.size, self.unpack(theta, 0.0));
-        let precision =
-            Mat::from_fn(size, size, |i, j| theta[(i, j)] * if i == j { 2.0 } else { 1.0 });
-        let Ok(factor) = precision.llt(Side::Lower) else { return f64::NAN };
-        let (cov, linear) = (factor.inverse(), theta.col(size).subrows(0, size));
-        let mean = -(&cov * linear);
-        let m = |i: usize| if i < size { mean[i] } else { 1.0 };
-        let c = |i: usize, j: usize| if i.max(j) < size { cov[(i, j)] } else { 0.0 };
-        for (((i, j), moment), row) in
-            self.products().zip(moments).zip(covariance.chunks_mut(self.dimension()))
-        {
-            *moment = c(i, j) + m(i) * m(j);
-            for ((k, l), entry) in self.products().zip(row) {
-                // Isserlis's theorem.
-                let pairing =
-                    |k, l| c(i, k) * c(j, l) + m(i) * m(k) * c(j, l) + m(j) * m(l) * c(i, k);
-                *entry = pairing(k, l) + pairing(l, k);
-            }
-        }
-        (0..size).map(|i| LN_SQRT_TAU - factor.L()[(i, i)].ln() - 0.5 * mean[i] * linear[i]).sum()
-    }
-
-    fn start(&self, moments: &[f64]) -> Option<Vec<f64>> {
-        let second = self.unpack(moments, 1.0);
-        second.llt(Side::Lower).ok()?;
-        Some(
-            self.products().map(|(i, j)| if i == j { 0.5 / second[(i, i)] } else { 0.0 }).collect(),
-        )
     }
 }

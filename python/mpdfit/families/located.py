@@ -1,0 +1,64 @@
+"""The families with a `loc` and a `scale`. Their default prior is 1/scale."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from mpdfit.families.scalar import CENSORING, ScalarFamily
+from mpdfit.results.fit import Fit
+
+MAX_DF = 1e6
+
+
+class LocatedFamily(ScalarFamily):
+    _parameters = ("loc", "scale")
+    _domains = ("real", "positive")
+    _support = "finite numbers"
+    _needs = "at least 3 uncensored values"
+    _extras = CENSORING
+
+
+class Gumbel(LocatedFamily):
+    """The distribution of a maximum, with `loc` and `scale`. The default prior is 1/scale.
+
+    Under any prior, the posterior is trimmed to its 99% region before it is projected, since no
+    estimate exists otherwise.
+    """
+
+    _trimmed = True
+
+    def _freeze(self, stats: Any, fit: Fit) -> Any:
+        return stats.gumbel_r(**fit.params)
+
+
+class Logistic(LocatedFamily):
+    """The logistic distribution, with `loc` and `scale`. The default prior is 1/scale."""
+
+    def _freeze(self, stats: Any, fit: Fit) -> Any:
+        return stats.logistic(**fit.params)
+
+
+class Laplace(LocatedFamily):
+    """The double exponential distribution, with `loc` and `scale`. The default prior is 1/scale."""
+
+    def _freeze(self, stats: Any, fit: Fit) -> Any:
+        return stats.laplace(**fit.params)
+
+
+class StudentT(LocatedFamily):
+    """Student's t with a fixed `df`, and `loc` and `scale`. The default prior is 1/scale."""
+
+    def __init__(self, df: float = 4, prior: Any = None) -> None:
+        if not (math.isfinite(df) and 0.5 <= df <= MAX_DF):
+            raise ValueError(
+                f"df must be from 0.5 to {MAX_DF:g}, not {df}; beyond that, use Normal"
+            )
+        self.df = float(df)
+        super().__init__(prior)
+
+    def __repr__(self) -> str:
+        return f"StudentT(df={self.df:g}{'' if self.prior is None else f', prior={self.prior!r}'})"
+
+    def _freeze(self, stats: Any, fit: Fit) -> Any:
+        return stats.t(self.df, **fit.params)

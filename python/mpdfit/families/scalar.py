@@ -1,0 +1,79 @@
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any, ClassVar
+
+import numpy as np
+
+from mpdfit import _core, priors
+from mpdfit.families.base import PLAIN, Family, Settings
+
+CENSORING = ("censored", "upper")
+KINDS = {
+    "real": "any number",
+    "angle": "an angle",
+    "positive": "positive",
+    "unit": "between 0 and 1",
+}
+
+
+class ScalarFamily(Family):
+    """A built-in family with one or two parameters, which the core knows by its name."""
+
+    _name: ClassVar[str]
+    # A prior on both parameters together.
+    _conjugate: ClassVar[tuple[type[priors.Prior], ...]] = ()
+    # Whether its summaries hold right-censored rows too.
+    _summarizes_censored: ClassVar[bool] = False
+
+    def __init_subclass__(cls) -> None:
+        if cls.__module__.startswith("mpdfit."):
+            cls._name = cls.__name__
+
+    def _check_prior(self, prior: Any) -> Any:
+        if isinstance(prior, self._conjugate):
+            return prior
+        each = self._by_parameter(prior)
+        for name, own in each.items():
+            check_scalar_prior(
+                own, self._domains[self._parameters.index(name)], f"{name} in {self._name}"
+            )
+        return (each if isinstance(prior, Mapping) else prior) if each else None
+
+    def _build(self, settings: Settings | None = None) -> _core.Family:
+        settings = settings or PLAIN
+        prior: Any = []
+        if isinstance(self.prior, self._conjugate):
+            prior = self.prior._for_core()
+        elif self.prior is not None:
+            each = self._by_parameter(self.prior)
+            prior = [each[name]._for_core() if name in each else None for name in self._parameters]
+        keeps_rows = settings.intervals or (settings.censored and not self._summarizes_censored)
+        return _core.Family.scalar(
+            self._name, getattr(self, "df", 0.0), prior, keeps_rows, settings.horizons
+        )
+
+
+def check_scalar_prior(prior: Any, domain: str, subject: str) -> None:
+    if (
+        not isinstance(prior, priors.Prior)
+        or domain not in prior._domains
+        or any(map(np.ndim, prior._numbers()))
+    ):
+        suitable = [name for name in priors.__all__ if domain in getattr(priors, name)._domains]
+        raise TypeError(
+            f"the prior of {subject}, which is {KINDS[domain]}, must be one of {suitable}, not {prior!r}"
+        )
+
+
+def each_entry(prior: Any, size: int, subject: str) -> list[priors.Prior]:
+    """One prior for each entry of a vector, from one for all, or a list, or a vector Normal."""
+    if isinstance(prior, priors.Normal):
+        means, sds = (
+            np.atleast_1d(values).tolist() for values in np.broadcast_arrays(prior.mean, prior.sd)
+        )
+        prior = [priors.Normal(mean, sd) for mean, sd in zip(means, sds, strict=True)]
+    each = list(prior) if isinstance(prior, list | tuple) else [prior]
+    if len(each) not in (1, size):
+        raise ValueError(f"{subject} has {size} entries, but its prior has {len(each)}")
+    return each * (size // len(each))

@@ -1,0 +1,155 @@
+//! Distributions with a location and a scale whose functions all have short formulas.
+
+use std::f64::consts::LN_2;
+
+use rand::distr::Open01;
+
+use super::{Range, Univariate};
+use crate::numeric::elementary::{exp, ln, ln_1m_exp, ln_1p, softplus};
+use crate::numeric::vector::widened;
+use crate::runtime::{Stream, fill};
+
+/// The member at location 0 and scale 1. Its functions vectorise.
+pub trait Standard: Copy + Send + Sync + 'static {
+    fn log_density(self, z: f64) -> f64;
+    fn log_below(self, z: f64) -> f64;
+    fn quantile(self, p: f64) -> f64;
+
+    #[inline(always)]
+    fn log_above(self, z: f64) -> f64 {
+        self.log_below(-z)
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Logistic;
+
+impl Standard for Logistic {
+    #[inline(always)]
+    fn log_density(self, z: f64) -> f64 {
+        -z.abs() - 2.0 * softplus(-z.abs())
+    }
+
+    #[inline(always)]
+    fn log_below(self, z: f64) -> f64 {
+        -softplus(-z)
+    }
+
+    #[inline(always)]
+    fn quantile(self, p: f64) -> f64 {
+        ln(p) - ln_1p(-p)
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Laplace;
+
+impl Standard for Laplace {
+    #[inline(always)]
+    fn log_density(self, z: f64) -> f64 {
+        -z.abs() - LN_2
+    }
+
+    #[inline(always)]
+    fn log_below(self, z: f64) -> f64 {
+        if z < 0.0 { z - LN_2 } else { ln_1p(-0.5 * exp(-z)) }
+    }
+
+    #[inline(always)]
+    fn quantile(self, p: f64) -> f64 {
+        ln(2.0 * p.min(1.0 - p)).copysign(p - 0.5)
+    }
+}
+
+/// The law of a maximum, or with `MIN` of a minimum, which is the logarithm of a Weibull.
+#[derive(Clone, Copy)]
+pub struct Gumbel<const MIN: bool>;
+
+impl<const MIN: bool> Gumbel<MIN> {
+    /// +1 where the thin tail is the upper one.
+    pub const SIGN: f64 = if MIN { 1.0 } else { -1.0 };
+
+    #[inline(always)]
+    fn log_thick_tail(z: f64) -> f64 {
+        if z < -40.0 { z } else { ln_1m_exp(-exp(z)) }
+    }
+}
+
+impl<const MIN: bool> Standard for Gumbel<MIN> {
+    #[inline(always)]
+    fn log_density(self, z: f64) -> f64 {
+        Self::SIGN * z - exp(Self::SIGN * z)
+    }
+
+    #[inline(always)]
+    fn log_below(self, z: f64) -> f64 {
+        if MIN { Self::log_thick_tail(z) } else { -exp(-z) }
+    }
+
+    #[inline(always)]
+    fn log_above(self, z: f64) -> f64 {
+        if MIN { -exp(z) } else { Self::log_thick_tail(-z) }
+    }
+
+    #[inline(always)]
+    fn quantile(self, p: f64) -> f64 {
+        if MIN { ln(-ln_1p(-p)) } else { -ln(-ln(p)) }
+    }
+}
+
+pub struct Located<S> {
+    standard: S,
+    loc: f64,
+    scale: f64,
+    log_scale: f64,
+}
+
+impl<S> Located<S> {
+    pub fn new(standard: S, loc: f64, scale: f64) -> Self {
+        Self { standard, loc, scale, log_scale: scale.ln() }
+    }
+
+    fn standardize(&self, x: f64) -> f64 {
+        ((x - self.loc) / self.scale).clamp(f64::MIN, f64::MAX)
+    }
+}
+
+impl<S: Standard> Univariate for Located<S> {
+    fn range(&self) -> Range {
+        Range::REAL
+    }
+
+    fn bulk(&self) -> (f64, f64) {
+        (self.loc, 1.4 * self.scale)
+    }
+
+    fn log_density(&self, x: f64) -> f64 {
+        self.standard.log_density(self.standardize(x)) - self.log_scale
+    }
+
+    fn tails(&self, x: f64) -> (f64, f64) {
+        let (below, above) = self.log_tails(x);
+        (below.exp(), above.exp())
+    }
+
+    fn log_tails(&self, x: f64) -> (f64, f64) {
+        let z = self.standardize(x);
+        (self.standard.log_below(z), self.standard.log_above(z))
+    }
+
+    fn quantile(&self, p: f64) -> f64 {
+        self.loc + self.scale * self.standard.quantile(p)
+    }
+
+    fn sample(&self, rng: &mut Stream, out: &mut [f64]) {
+        fill(rng, Open01, out);
+        widened!(invert(self.standard, self.loc, self.scale, out));
+    }
+}
+
+#[inline(always)]
+fn invert(standard: impl Standard, loc: f64, scale: f64, uniforms: &mut [f64]) {
+    for p in uniforms {
+        *p = loc + scale * standard.quantile(*p);
+    }
+}

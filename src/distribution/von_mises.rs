@@ -1,0 +1,94 @@
+use std::f64::consts::{PI, TAU};
+
+use rand::RngExt;
+use rand::distr::Open01;
+
+use super::{Range, Univariate};
+use crate::numeric::integral::gauss_legendre;
+use crate::numeric::special::bessel_gaps;
+use crate::runtime::Stream;
+
+/// Angles with density proportional to exp(κ·cos(x − mean)), counted from `centre − π` to
+/// `centre + π`.
+pub struct VonMises {
+    mean: f64,
+    kappa: f64,
+    centre: f64,
+    log_peak: f64,
+}
+
+impl VonMises {
+    pub fn new(mean: f64, kappa: f64, centre: f64) -> Self {
+        Self { mean, kappa, centre, log_peak: -bessel_gaps(kappa).0 - TAU.ln() }
+    }
+
+    /// The angle's like between −π and π.
+    pub fn wrap(angle: f64) -> f64 {
+        angle - TAU * (angle / TAU).round()
+    }
+
+    /// The mass between a distance from the mean, at most π, and the point opposite the mean.
+    fn mass_beyond(&self, distance: f64) -> f64 {
+        // The integral stops where the density has fallen by another e⁻³⁶.
+        let end = 2.0 * ((0.5 * distance).sin().powi(2) + 18.0 / self.kappa).sqrt().min(1.0).asin();
+        let density =
+            |share: f64| self.log_density(self.mean + distance + share * (end - distance)).exp();
+        (end - distance)
+            * gauss_legendre(32).iter().map(|&(share, weight)| weight * density(share)).sum::<f64>()
+    }
+
+    /// The mass of the arc from `low` up to `high`, which is at most a turn.
+    fn arc(&self, low: f64, high: f64) -> f64 {
+        // Whole turns from the point opposite the mean, kept apart from a small signed rest.
+        let unwound = |x: f64| {
+            let (turns, d) = (((x - self.mean) / TAU).round(), Self::wrap(x - self.mean));
+            if d < 0.0 {
+                (turns, self.mass_beyond(-d))
+            } else {
+                (turns + 1.0, -self.mass_beyond(d))
+            }
+        };
+        let (from, to) = (unwound(low), unwound(high));
+        ((to.0 - from.0) + (to.1 - from.1)).clamp(0.0, 1.0)
+    }
+}
+
+impl Univariate for VonMises {
+    fn range(&self) -> Range {
+        Range { low: self.centre - PI, high: self.centre + PI, whole: false, wraps: true }
+    }
+
+    fn bulk(&self) -> (f64, f64) {
+        (self.centre + Self::wrap(self.mean - self.centre), (self.kappa + 0.5).sqrt().recip())
+    }
+
+    fn log_density(&self, x: f64) -> f64 {
+        self.log_peak - 2.0 * self.kappa * (0.5 * (x - self.mean)).sin().powi(2)
+    }
+
+    fn tails(&self, x: f64) -> (f64, f64) {
+        (self.arc(self.centre - PI, x), self.arc(x, self.centre + PI))
+    }
+
+    fn log_interval(&self, low: f64, high: f64) -> f64 {
+        self.arc(low, high.min(low + TAU)).ln()
+    }
+
+    /// Rejection from a wrapped Cauchy, as Best and Fisher do, in half angles so that nothing
+    /// cancels at a large κ.
+    fn sample(&self, rng: &mut Stream, out: &mut [f64]) {
+        let kappa = self.kappa;
+        // The envelope is proportional to 1/(excess + κ·(1 − cos)).
+        let excess = 0.5 + 0.25 / (kappa + kappa.hypot(0.5));
+        let width = (excess / (excess + 2.0 * kappa)).sqrt();
+        out.fill_with(|| {
+            loop {
+                let tangent = width * (PI * (rng.sample::<f64, _>(Open01) - 0.5)).tan();
+                let height = excess + 2.0 * kappa * tangent * tangent / (1.0 + tangent * tangent);
+                if rng.sample::<f64, _>(Open01) <= height * (1.0 - height).exp() {
+                    break self.centre + Self::wrap(self.mean + 2.0 * tangent.atan() - self.centre);
+                }
+            }
+        });
+    }
+}

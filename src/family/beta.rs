@@ -1,0 +1,184 @@
+//! The Beta, which is the Dirichlet with two components. Its latent scale is the logit, with
+//! `v` the logit of the mean and a + b = e^(−2u).
+
+use super::dirichlet::{Shares, match_shares};
+use super::gamma::{self, SUMMARY};
+use super::integrated::{Belief, Frame, Model, Point, Prior, Sample};
+use super::{Block, Layout, Method, Summarizer};
+use crate::distribution::{self, Distribution, Link, LogitBeta, Range};
+use crate::numeric::elementary::{exp, exp_gap, exp_m1, ln_1p, logistic};
+use crate::numeric::special::{digamma_gap, ln_gamma_peak};
+use crate::numeric::surface::Surface;
+use crate::numeric::vector::{add_each, widened};
+use crate::posterior::{Domain, Nodes, Precision};
+use crate::project::NaturalForm;
+
+const LOWEST_LOG_GAP: f64 = -24.0;
+
+/// For each whole n from 3 to 34, the estimate under the default prior, over the logarithm of the
+/// data's gap and the size of their mean logit.
+static ESTIMATES: [Surface<26, 12, 2>; 32] = [const { Surface::empty() }; 32];
+
+/// The summary is a Gamma's of x, and then of 1 − x. The statistics are `[n, gap]`, where the
+/// geometric means of x and 1 − x sum to e^−gap; the frame's origin is their log ratio.
+pub struct Beta;
+
+/// ln(p/g) and ln(q/h) for the mean (p, q) at `v`, where (g, h) is the mean at 0.
+#[inline(always)]
+fn log_ratios(g: f64, h: f64, v: f64) -> (f64, f64) {
+    let growth = -ln_1p(if v < 0.0 { g } else { h } * exp_m1(-v.abs()));
+    (growth + v.min(0.0), growth - v.max(0.0))
+}
+
+fn logit_frame(log_odds: f64) -> Frame {
+    Frame { link: Link::Logit { odds: log_odds.exp() }, origin: log_odds, ..Frame::default() }
+}
+
+fn sample(n: f64, log_odds: f64, gap: f64) -> Sample {
+    Sample::summarized(logit_frame(log_odds), n, 0.5 * (2.0 * gap).ln(), [n, gap, 0.0, 0.0])
+}
+
+impl Summarizer for Beta {
+    fn layout(&self) -> Layout {
+        Layout::scalar(Self::SUPPORT, 2 * SUMMARY, 2)
+    }
+
+    fn summarize(&self, block: &Block, summaries: &mut [f64]) {
+        let complements: Vec<f64> = block.x.iter().map(|x| 1.0 - x).collect();
+        gamma::summarize_components(block, &[&block.x, &complements], summaries);
+    }
+
+    fn merge(&self, summary: &mut [f64], other: &[f64]) {
+        gamma::merge_components(summary, other);
+    }
+}
+
+impl Model for Beta {
+    type Latent = LogitBeta;
+
+    const DOMAINS: &'static [Domain] = &[Domain::Positive; 2];
+    const SUPPORT: Range = Range { high: 1.0 - f64::EPSILON / 2.0, ..Range::ABOVE_ZERO };
+
+    fn frame(&self, typical: f64, _spread: f64) -> Frame {
+        logit_frame(Domain::UNIT.free(typical))
+    }
+
+    #[inline(always)]
+    fn free(&self, frame: &Frame, u: f64, v: f64) -> [f64; 2] {
+        let logit = frame.origin + v;
+        let larger = -2.0 * u - ln_1p(exp(-logit.abs()));
+        [larger + logit.min(0.0), larger - logit.max(0.0)]
+    }
+
+    fn point(&self, frame: &Frame, [a, b]: [f64; 2]) -> Point {
+        (-0.5 * (a.max(b) + ln_1p(exp(-(a - b).abs()))), a - b - frame.origin)
+    }
+
+    #[inline(always)]
+    fn default_prior(&self, _: &Frame, _: f64, _: f64) -> [f64; 2] {
+        [0.0; 2]
+    }
+
+    fn latent(&self, frame: &Frame, u: f64, v: f64, _size: f64) -> LogitBeta {
+        let [a, b] = self.free(frame, u, v).map(f64::exp);
+        LogitBeta::new(a, b, v)
+    }
+
+    fn member(&self, params: &[f64], _size: f64) -> Option<Box<dyn Distribution>> {
+        Some(Box::new(distribution::beta(params[0], params[1])))
+    }
+
+    /// The terms are 1/a and 1/b.
+    #[inline(always)]
+    fn growth(&self, du: f64, dv: f64) -> f64 {
+        2.0 * du + (dv * dv + 1.0).sqrt() - 1.0
+    }
+
+    fn summarizer(&self) -> Option<&dyn Summarizer> {
+        Some(self)
+    }
+
+    fn read_summary(&self, summary: &[f64], _: Frame) -> Sample {
+        let shares = Shares::from_summary(summary);
+        sample(summary[0], shares.logs[0] - shares.logs[1], shares.gap)
+    }
+
+    fn start(&self, spread: f64, _range: f64) -> f64 {
+        (0.5 * spread).min((0.25 * spread).sqrt()).ln()
+    }
+
+    fn add_summary_likelihood(&self, sample: &Sample, u: &[f64], v: &[f64], out: &mut [f64]) {
+        let [n, gap, ..] = sample.statistics.unwrap_or_default();
+        let (g, h) = (logistic(sample.frame.origin), logistic(-sample.frame.origin));
+        add_each(
+            u,
+            v,
+            out,
+            #[inline(always)]
+            move |u, v| {
+                let (total, (log_p, log_q)) = (exp(-2.0 * u), log_ratios(g, h, v));
+                let (a, b) = (total * g * exp(log_p), total * h * exp(log_q));
+                let peaks = ln_gamma_peak(a) + ln_gamma_peak(b) - ln_gamma_peak(total);
+                n * (peaks - total * gap - a * exp_gap(-log_p) - b * exp_gap(-log_q))
+            },
+        );
+    }
+
+    fn project(&self, frame: &Frame, nodes: &Nodes) -> Option<Point> {
+        let (g, h) = (logistic(frame.origin), logistic(-frame.origin));
+        let [first, second, mean] = nodes.average(
+            #[inline(always)]
+            move |u, v| {
+                let (total, (log_p, log_q)) = (exp(-2.0 * u), log_ratios(g, h, v));
+                let whole = digamma_gap(total);
+                let (a_gap, b_gap) = (
+                    digamma_gap(total * g * exp(log_p)) - whole,
+                    digamma_gap(total * h * exp(log_q)) - whole,
+                );
+                [
+                    log_p - a_gap,
+                    log_q - b_gap,
+                    -g * (exp_gap(log_p) + a_gap) - h * (exp_gap(log_q) + b_gap),
+                ]
+            },
+        );
+        let origin = [-ln_1p(exp(-frame.origin)), -ln_1p(exp(frame.origin))];
+        let shapes = match_shares(&Shares::moved(&origin, &[first, second], mean))?;
+        Some(self.point(frame, [shapes[0].ln(), shapes[1].ln()]))
+    }
+
+    fn quick_estimate(&self, data: &Sample) -> Option<Point> {
+        let [n, gap, ..] = data.statistics?;
+        let surface = ESTIMATES.get(n as usize - 3).filter(|_| n == n.floor())?;
+        // A mean near an edge shrinks the gap without tightening the logits.
+        let edge = |log_odds: f64| ln_1p(exp(log_odds)) + ln_1p(exp(-log_odds));
+        let exact = |x: f64, log_odds: f64| {
+            let sample = sample(n, log_odds, exp(x + LOWEST_LOG_GAP + 2.0 - edge(log_odds)));
+            let belief = Belief {
+                model: self,
+                sample: &sample,
+                prior: &Prior::DEFAULT,
+                method: Method::Mpd,
+                start: sample.start,
+                job: None,
+            };
+            let (u, v) = self.project(&sample.frame, &belief.nodes(Precision::FINE)?)?;
+            Some([u - sample.start.0, v])
+        };
+        let log_odds = data.frame.origin;
+        let [u, v] = widened!(surface.at(
+            gap.ln() - LOWEST_LOG_GAP - 2.0 + edge(log_odds),
+            log_odds.abs(),
+            exact
+        ))?;
+        Some((u + data.start.0, v * log_odds.signum()))
+    }
+
+    fn width(&self, frame: &Frame, u: f64, v: f64) -> f64 {
+        (2.0 * u.exp() * (0.5 * (frame.origin + v)).cosh()).min(1.0f64.max(2.0 * u.exp()))
+    }
+
+    fn natural_form(&self) -> Option<&dyn NaturalForm> {
+        Some(&super::dirichlet::PAIR)
+    }
+}

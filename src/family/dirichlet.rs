@@ -1,0 +1,357 @@
+use super::gamma::{self, SUMMARY};
+use super::sampled::{Outcome, Sampler, Source, find_guide};
+use super::{Block, Layout, Method, Status, Summarizer};
+use crate::distribution::{self, Distribution, Range};
+use crate::numeric::elementary::{exp, exp_gap, exp_m1, ln, ln_1p, ln_ratio};
+use crate::numeric::special::{digamma_gap, ln_gamma_peak, trigamma_gap};
+use crate::posterior::sampling::Density;
+use crate::posterior::{Domain, Draws, Explorer, ScalarPrior};
+use crate::project::{NaturalForm, Trust, match_moments};
+use crate::runtime::{Error, Job, Result};
+
+const MAX_COMPONENTS: usize = 500;
+/// Above this, every shape's equation has a closed form that is good to its inverse.
+const LARGE_SHAPE: f64 = 1e6;
+
+/// A prior on the logarithms of the shapes.
+pub enum ShapePrior {
+    Flat,
+    Each(Vec<ScalarPrior>),
+    /// A normal distribution, by its mean and its precision matrix.
+    Joint(Vec<f64>, Vec<f64>),
+}
+
+/// The summary is a Gamma's for each component.
+pub struct Dirichlet {
+    form: ShareForm,
+    prior: ShapePrior,
+}
+
+/// The mean logarithms of shares, as `logs` less `gap`, where the e^`logs` sum to one. For tight
+/// data, the gap is far below the logarithms' rounding.
+pub(super) struct Shares {
+    pub logs: Vec<f64>,
+    pub gap: f64,
+}
+
+impl Shares {
+    pub fn from_summary(summary: &[f64]) -> Self {
+        let parts: Vec<(f64, f64)> = summary.chunks(SUMMARY).map(gamma::mean_and_gap).collect();
+        let total: f64 = parts.iter().map(|(mean, _)| mean).sum();
+        let origin: Vec<f64> = parts.iter().map(|&(mean, _)| ln_ratio(mean, total)).collect();
+        let moves: Vec<f64> = parts.iter().map(|(_, gap)| -gap).collect();
+        Self::moved(
+            &origin,
+            &moves,
+            -parts.iter().map(|(mean, gap)| mean / total * gap).sum::<f64>(),
+        )
+    }
+
+    /// The logarithms `origin + moves`, where the e^`origin` sum to one and, as weights, give the
+    /// moves the mean `mean`.
+    pub fn moved(origin: &[f64], moves: &[f64], mean: f64) -> Self {
+        let spread: f64 =
+            origin.iter().zip(moves).map(|(log, change)| exp(*log) * exp_gap(change - mean)).sum();
+        let log_sum = match spread < 1.0 {
+            true => mean + ln_1p(spread),
+            false => crate::numeric::elementary::log_sum_exp(
+                origin.iter().zip(moves).map(|(log, change)| log + change),
+            ),
+        };
+        Self {
+            logs: origin.iter().zip(moves).map(|(log, change)| log + (change - log_sum)).collect(),
+            gap: -log_sum,
+        }
+    }
+}
+
+/// The shapes whose mean logarithms these are: equation 1.
+pub(super) fn match_shares(shares: &Shares) -> Option<Vec<f64>> {
+    let total = 0.5 * (shares.logs.len() - 1) as f64 / shares.gap;
+    let large: Vec<f64> = shares.logs.iter().map(|log| total * log.exp()).collect();
+    if large.iter().all(|&shape| shape > LARGE_SHAPE) {
+        return Some(large);
+    }
+    let moments: Vec<f64> = shares.logs.iter().map(|log| log - shares.gap).collect();
+    Some(
+        match_moments(&ShareForm(moments.len()), &moments)
+            .ok()?
+            .iter()
+            .map(|theta| -theta)
+            .collect(),
+    )
+}
+
+/// One group's posterior over the logarithms of the shapes.
+pub(super) struct Belief<'a> {
+    n: f64,
+    shares: Shares,
+    prior: &'a ShapePrior,
+    method: Method,
+}
+
+impl Belief<'_> {
+    /// Adds the prior's gradient and curvature where they are asked for, and returns its value.
+    fn prior_terms(&self, point: &[f64], gradient: &mut [f64], curvature: &mut [f64]) -> f64 {
+        let (size, jacobian) = (point.len(), f64::from(self.method == Method::Map));
+        let mut value = -jacobian * point.iter().sum::<f64>();
+        gradient.iter_mut().for_each(|slope| *slope -= jacobian);
+        match self.prior {
+            _ if self.method == Method::Mle => {}
+            ShapePrior::Flat => {}
+            ShapePrior::Each(priors) => {
+                for (i, (prior, &free)) in priors.iter().zip(point).enumerate() {
+                    value += prior.log_density(Domain::Positive, free);
+                    if !(gradient.is_empty() && curvature.is_empty()) {
+                        let (slope, bend) = prior.derivatives(Domain::Positive, free);
+                        gradient.get_mut(i).into_iter().for_each(|own| *own += slope);
+                        curvature
+                            .get_mut(i * size + i)
+                            .into_iter()
+                            .for_each(|own| *own += bend.max(0.0));
+                    }
+                }
+            }
+            ShapePrior::Joint(mean, precision) => {
+                for (i, row) in precision.chunks(size).enumerate() {
+                    let pull: f64 = row
+                        .iter()
+                        .zip(point.iter().zip(mean))
+                        .map(|(entry, (x, mean))| entry * (x - mean))
+                        .sum();
+                    value -= 0.5 * (point[i] - mean[i]) * pull;
+                    gradient.get_mut(i).into_iter().for_each(|own| *own -= pull);
+                }
+                curvature.iter_mut().zip(precision).for_each(|(own, entry)| *own += entry);
+            }
+        }
+        value
+    }
+
+    /// The expected curvature, which is never indefinite.
+    fn curvature(&self, point: &[f64], out: &mut [f64]) {
+        let shapes: Vec<f64> = point.iter().map(|free| free.exp()).collect();
+        share_covariance(&shapes, out);
+        for (at, entry) in out.iter_mut().enumerate() {
+            *entry *= self.n * shapes[at / shapes.len()] * shapes[at % shapes.len()];
+        }
+        self.prior_terms(point, &mut [], out);
+    }
+
+    pub fn guide(&self, tolerance: f64) -> Outcome<crate::posterior::sampling::Gaussian> {
+        let start = match (match_shares(&self.shares).filter(|_| self.shares.gap > 0.0), self.prior)
+        {
+            (Some(shapes), ShapePrior::Flat) => shapes.iter().map(|shape| shape.ln()).collect(),
+            (Some(shapes), _) if self.n >= 3.0 || self.method == Method::Mle => {
+                shapes.iter().map(|shape| shape.ln()).collect()
+            }
+            (_, ShapePrior::Each(priors)) => {
+                priors.iter().map(|prior| prior.centre(Domain::Positive)).collect()
+            }
+            (_, ShapePrior::Joint(mean, _)) => mean.clone(),
+            (None, ShapePrior::Flat) => return Err(Status::NoConvergence.into()),
+        };
+        find_guide(self, |point, out| self.curvature(point, out), start, tolerance)
+    }
+}
+
+impl Density for Belief<'_> {
+    fn size(&self) -> usize {
+        self.shares.logs.len()
+    }
+
+    fn log_density(&self, point: &[f64], gradient: &mut [f64]) -> Result<f64> {
+        let total: f64 = point.iter().map(|&free| exp(free)).sum();
+        let (log_total, whole) =
+            (ln(total), if gradient.is_empty() { 0.0 } else { digamma_gap(total) });
+        let mut value = -ln_gamma_peak(total) - total * self.shares.gap;
+        for (i, (&free, log_share)) in point.iter().zip(&self.shares.logs).enumerate() {
+            let (shape, shortfall) = (exp(free), log_share - (free - log_total));
+            value += ln_gamma_peak(shape) - shape * exp_gap(shortfall);
+            if let Some(slope) = gradient.get_mut(i) {
+                *slope =
+                    self.n * shape * (shortfall - self.shares.gap + digamma_gap(shape) - whole);
+            }
+        }
+        Ok(self.n * value + self.prior_terms(point, gradient, &mut []))
+    }
+}
+
+impl Dirichlet {
+    pub fn new(size: usize, prior: ShapePrior) -> Result<Self> {
+        if !(2..=MAX_COMPONENTS).contains(&size) {
+            return Err(Error::invalid(format!(
+                "x has {size} components along its last axis, and must have 2 to {MAX_COMPONENTS}"
+            )));
+        }
+        Ok(Self { form: ShareForm(size), prior })
+    }
+
+    pub(super) fn belief(&self, summary: &[f64], method: Method) -> Outcome<Belief<'_>> {
+        let (n, size) = (summary[0], self.form.0);
+        let shares = if n > 0.0 {
+            Shares::from_summary(summary)
+        } else {
+            Shares { logs: vec![-(size as f64).ln(); size], gap: 0.0 }
+        };
+        if method == Method::Mle || matches!(self.prior, ShapePrior::Flat) {
+            let enough = if method == Method::Mle { n > 0.0 } else { n >= 3.0 };
+            Status::Ok
+                .unless(!enough, Status::TooFew)
+                .unless(!(shares.gap > 0.0), Status::NoSpread)
+                .into_result()?;
+        }
+        Ok(Belief { n, shares, prior: &self.prior, method })
+    }
+}
+
+impl Summarizer for Dirichlet {
+    fn layout(&self) -> Layout {
+        let support = Range { high: 1.0, ..Range::ABOVE_ZERO };
+        Layout {
+            components: self.form.0,
+            ..Layout::scalar(support, SUMMARY * self.form.0, self.form.0)
+        }
+    }
+
+    fn screen(&self, x: &[f64]) -> Option<Vec<bool>> {
+        Some(x.chunks(self.form.0).map(distribution::Dirichlet::sums_to_one).collect())
+    }
+
+    fn summarize(&self, block: &Block, summaries: &mut [f64]) {
+        let column = |i: usize| block.x.chunks(self.form.0).map(|row| row[i]).collect();
+        let columns: Vec<Vec<f64>> = (0..self.form.0).map(column).collect();
+        gamma::summarize_components(
+            block,
+            &columns.iter().map(Vec::as_slice).collect::<Vec<_>>(),
+            summaries,
+        );
+    }
+
+    fn merge(&self, summary: &mut [f64], other: &[f64]) {
+        gamma::merge_components(summary, other);
+    }
+}
+
+impl Sampler for Dirichlet {
+    fn with_source<T>(
+        &self,
+        job: &Job,
+        summary: &[f64],
+        seed: u64,
+        work: impl FnOnce(&Source) -> Outcome<T>,
+    ) -> Outcome<T> {
+        let belief = self.belief(summary, Method::Mpd)?;
+        let explorer = Explorer::new(job, &belief, belief.guide(1e-3)?, seed)?;
+        work(&|length| {
+            let (mut draws, divergences) = explorer.draw(job, length)?;
+            draws.values.iter_mut().for_each(|free| *free = exp(free.clamp(-700.0, 700.0)));
+            Ok((draws, divergences))
+        })
+    }
+
+    fn project(&self, _: &Job, draws: &Draws, _seed: u64, params: &mut [f64]) -> Outcome<Trust> {
+        let size = draws.size;
+        let typical = draws.rows().max_by(|a, b| a.0.total_cmp(&b.0)).ok_or(Status::TooFew)?.1;
+        let centre: Vec<f64> =
+            typical.iter().map(|shape| shape / typical.iter().sum::<f64>()).collect();
+        // Each draw's mean logarithms, less those of the centre, and their weighted mean apart.
+        let (mut moves, mut mean) = (draws.clone(), 0.0);
+        for (row, weight) in moves.values.chunks_mut(size).zip(&draws.weights) {
+            let total: f64 = row.iter().sum();
+            let whole = digamma_gap(total);
+            for (value, &centre) in row.iter_mut().zip(&centre) {
+                let (log, gap) = (ln_ratio(*value / total, centre), digamma_gap(*value) - whole);
+                mean -= if *weight > 0.0 { weight * centre * (exp_gap(log) + gap) } else { 0.0 };
+                *value = log - gap;
+            }
+        }
+        let origin: Vec<f64> = centre.iter().map(|share| share.ln()).collect();
+        params.copy_from_slice(
+            &match_shares(&Shares::moved(&origin, &moves.mean(), mean)).ok_or(Status::Diverges)?,
+        );
+        let mut covariance = vec![0.0; size * size];
+        share_covariance(params, &mut covariance);
+        Ok(Trust::of(&moves, &covariance))
+    }
+
+    fn peak(
+        &self,
+        _: &Job,
+        summary: &[f64],
+        method: Method,
+        _seed: u64,
+        params: &mut [f64],
+    ) -> Outcome<()> {
+        let belief = self.belief(summary, method)?;
+        let shapes = match method {
+            Method::Mle => match_shares(&belief.shares).ok_or(Status::NoConvergence)?,
+            _ => belief.guide(1e-9)?.mean.iter().map(|free| free.exp()).collect(),
+        };
+        params.copy_from_slice(&shapes);
+        Ok(())
+    }
+
+    fn member(&self, params: &[f64]) -> Option<Box<dyn Distribution>> {
+        Some(Box::new(distribution::Dirichlet::new(params.to_vec())))
+    }
+
+    fn natural_form(&self) -> Option<&dyn NaturalForm> {
+        Some(&self.form)
+    }
+}
+
+/// Writes the covariance of the shares' logarithms.
+fn share_covariance(shapes: &[f64], out: &mut [f64]) {
+    let total: f64 = shapes.iter().sum();
+    let whole = trigamma_gap(total);
+    out.fill(-whole - 1.0 / total);
+    for (i, &shape) in shapes.iter().enumerate() {
+        out[i * shapes.len() + i] = trigamma_gap(shape) - whole + others(shapes, i) / total / shape;
+    }
+}
+
+/// The sum of all shapes but one, which the total less that one would round away.
+fn others(shapes: &[f64], index: usize) -> f64 {
+    shapes[..index].iter().chain(&shapes[index + 1..]).sum()
+}
+
+/// The statistics are the shares' logarithms, θ is minus the shapes, and ψ is 1/Πx.
+pub struct ShareForm(pub usize);
+
+pub(super) const PAIR: ShareForm = ShareForm(2);
+
+impl NaturalForm for ShareForm {
+    fn dimension(&self) -> usize {
+        self.0
+    }
+
+    fn cumulants(&self, theta: &[f64], mean: &mut [f64], covariance: &mut [f64]) -> f64 {
+        if !theta.iter().all(|&theta| theta < 0.0) {
+            return f64::NAN;
+        }
+        let shapes: Vec<f64> = theta.iter().map(|theta| -theta).collect();
+        let total: f64 = shapes.iter().sum();
+        let (mut log_partition, whole) = (ln_gamma_peak(total), digamma_gap(total));
+        for (i, (mean, &shape)) in mean.iter_mut().zip(&shapes).enumerate() {
+            let log_share = -ln_1p(others(&shapes, i) / shape);
+            *mean = log_share - (digamma_gap(shape) - whole);
+            log_partition += shape * log_share - ln_gamma_peak(shape);
+        }
+        share_covariance(&shapes, covariance);
+        log_partition
+    }
+
+    /// With ψ(a) taken as ln(a − ½).
+    fn start(&self, moments: &[f64]) -> Option<Vec<f64>> {
+        let largest = (0..moments.len()).max_by(|&a, &b| moments[a].total_cmp(&moments[b]))?;
+        let shares: Vec<f64> = moments.iter().map(|&log| exp(log)).collect();
+        let lack = -exp_m1(moments[largest]) - others(&shares, largest);
+        (lack > 0.0).then(|| {
+            shares
+                .iter()
+                .map(|share| -0.5 - 0.5 * (shares.len() - 1) as f64 * share / lack)
+                .collect()
+        })
+    }
+}

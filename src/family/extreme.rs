@@ -1,0 +1,143 @@
+//! The Gumbel and the Weibull, whose logarithm is a mirrored Gumbel. Their log densities need
+//! moments that no usual predictive has, so their posteriors are trimmed.
+
+use super::integrated::{Frame, Model, Point, Sample};
+use super::location_scale;
+use crate::distribution::{self, Distribution, Link, Located, Mapped, Range, Standard};
+use crate::numeric::elementary::{exp, ln_normal, polynomial};
+use crate::numeric::newton::maximize;
+use crate::numeric::special::{EULER, LN_SQRT_TAU};
+use crate::posterior::{Domain, Nodes};
+
+pub struct Extreme<const WEIBULL: bool>;
+
+pub type Gumbel = Extreme<false>;
+pub type Weibull = Extreme<true>;
+
+impl<const WEIBULL: bool> Extreme<WEIBULL> {
+    const STANDARD: distribution::Gumbel<WEIBULL> = distribution::Gumbel;
+    const SIGN: f64 = distribution::Gumbel::<WEIBULL>::SIGN;
+}
+
+/// Γ(1 + x)·e^`log_factor`, ψ(1 + x) and ψ′(1 + x), to 1e-8, with one logarithm between them.
+#[inline(always)]
+fn factorial_terms(x: f64, log_factor: f64) -> [f64; 3] {
+    let (b, low, high) = (x + 5.0, (x + 1.0) * (x + 4.0), (x + 2.0) * (x + 3.0));
+    let (log_b, inverse) = (ln_normal(b), 1.0 / (b * low * high));
+    let (r, slope) = (inverse * low * high, 2.0 * x + 5.0);
+    let (over_low, over_high) = (inverse * b * high, inverse * b * low);
+    let rest = r * polynomial([1.0 / 12.0, -1.0 / 360.0, 1.0 / 1260.0, -1.0 / 1680.0], r * r);
+    let digamma = log_b
+        - r * (0.5 + r * polynomial([1.0 / 12.0, -1.0 / 120.0, 1.0 / 252.0, -1.0 / 240.0], r * r));
+    let trigamma = r * (1.0 + r * (0.5 + r * polynomial([1.0 / 6.0, -1.0 / 30.0], r * r)));
+    let (sums, squares) = (over_low + over_high, over_low * over_low + over_high * over_high);
+    [
+        exp((b - 0.5) * log_b - b + LN_SQRT_TAU + rest + log_factor) * inverse * b,
+        digamma - slope * sums,
+        trigamma + slope * slope * squares - 2.0 * sums,
+    ]
+}
+
+impl<const WEIBULL: bool> Model for Extreme<WEIBULL> {
+    type Latent = Located<distribution::Gumbel<WEIBULL>>;
+
+    const DOMAINS: &'static [Domain] =
+        &[if WEIBULL { Domain::Positive } else { Domain::Real }, Domain::Positive];
+    const SUPPORT: Range = if WEIBULL { Range::ABOVE_ZERO } else { Range::REAL };
+    const SPREAD: usize = !WEIBULL as usize;
+    const TRIMMED: bool = true;
+
+    fn frame(&self, typical: f64, spread: f64) -> Frame {
+        if WEIBULL { Frame::log(typical) } else { Frame::linear(typical, spread) }
+    }
+
+    #[inline(always)]
+    fn free(&self, frame: &Frame, u: f64, v: f64) -> [f64; 2] {
+        if WEIBULL { [-u, frame.origin + v] } else { location_scale::free(frame, u, v) }
+    }
+
+    fn point(&self, frame: &Frame, free: [f64; 2]) -> Point {
+        location_scale::point(frame, if WEIBULL { [free[1], -free[0]] } else { free })
+    }
+
+    #[inline(always)]
+    fn default_prior(&self, _: &Frame, _: f64, _: f64) -> [f64; 2] {
+        [0.0; 2]
+    }
+
+    fn latent(&self, _: &Frame, u: f64, v: f64, _size: f64) -> Self::Latent {
+        Located::new(Self::STANDARD, v, u.exp())
+    }
+
+    fn member(&self, params: &[f64], _size: f64) -> Option<Box<dyn Distribution>> {
+        Some(match WEIBULL {
+            true => Box::new(Mapped {
+                link: Link::Log { origin: params[1] },
+                inner: Located::new(Self::STANDARD, 0.0, 1.0 / params[0]),
+            }),
+            false => Box::new(Located::new(Self::STANDARD, params[0], params[1])),
+        })
+    }
+
+    #[inline(always)]
+    fn growth(&self, du: f64, _dv: f64) -> f64 {
+        du
+    }
+
+    fn burden(&self, du: f64, _dv: f64, dz: f64) -> f64 {
+        factorial_terms(du.exp(), (Self::SIGN * dz).min(600.0))[0] + dz.hypot(1.0)
+    }
+
+    fn start(&self, spread: f64, range: f64) -> f64 {
+        (0.8 * spread).max(0.15 * range).ln()
+    }
+
+    fn add_rows_likelihood(&self, sample: &Sample, u: &[f64], v: &[f64], out: &mut [f64]) {
+        location_scale::add_rows(Self::STANDARD, sample, u, v, out);
+    }
+
+    fn mixture_density(&self, _: &Frame, nodes: &Nodes, y: &[f64], out: &mut [f64]) {
+        location_scale::mixture_density(
+            #[inline(always)]
+            |z| exp(Self::STANDARD.log_density(z)),
+            nodes,
+            y,
+            out,
+        );
+    }
+
+    /// With y pointing to the thin tail, E[e^(c·y)] = E[e^(c·v)·Γ(1 + c·scale)] =: M(c). The best
+    /// location at the precision c is ln M(c)/c, which leaves ln c + c·E[y] − ln M(c) to maximise.
+    fn project(&self, _: &Frame, nodes: &Nodes) -> Option<Point> {
+        let [unit, centre] = nodes.average(
+            #[inline(always)]
+            |u, v| [exp(u), v],
+        );
+        let mut last = [0.0; 4];
+        let profile = |c: &[f64], gradient: &mut [f64], curvature: &mut [f64]| {
+            let c = c[0];
+            let [mass, first, second] = nodes.average(
+                #[inline(always)]
+                move |u, v| {
+                    let (scale, shift) =
+                        (exp(u) * unit.recip(), Self::SIGN * (v - centre) * unit.recip());
+                    let [term, digamma, trigamma] = factorial_terms(c * scale, c * shift);
+                    let slope = shift + scale * digamma;
+                    [term, term * slope, term * (slope * slope + scale * scale * trigamma)]
+                },
+            );
+            last = [c, mass.ln(), first / mass, second / mass - (first / mass).powi(2)];
+            (gradient[0], curvature[0]) = (1.0 / c - EULER - last[2], 1.0 / (c * c) + last[3]);
+            c.ln() - c * EULER - last[1]
+        };
+        let [variance] = nodes.average(
+            #[inline(always)]
+            move |u, v| [(exp(u) - unit).powi(2) + 0.2 * (v - centre).powi(2)],
+        );
+        let mut c = [1.0 / (1.0 + 1.1 * variance / (unit * unit))];
+        maximize(profile, &mut c, 2e-3).ok()?;
+        let ([at, log_mass, slope, bend], c) = (last, c[0]);
+        let log_mass = log_mass + (c - at) * (slope + 0.5 * (c - at) * bend);
+        Some(((unit / c).ln(), centre + Self::SIGN * unit * log_mass / c))
+    }
+}

@@ -1,0 +1,410 @@
+//! Any family of one or two parameters, under any prior and any censoring, by quadrature.
+
+mod belief;
+mod model;
+mod pseudo;
+mod sample;
+
+pub use belief::{Belief, Prior};
+pub use model::{Model, Point};
+pub use sample::{Censored, Exact, Frame, Sample, Window};
+
+use super::{Block, Family, Layout, Method, Status, Summarizer};
+use crate::distribution::{Distribution, Mapped, Mixture, VonMises};
+use crate::posterior::sampling::pareto_shape;
+use crate::posterior::{Domain, Draws, Nodes, Posterior, Precision, ScoreTable, integrate};
+use crate::project::{HEAVY_TAIL, NaturalForm, divergence};
+use crate::runtime::{Job, Result};
+
+/// The predictive that users see reaches further than an estimate needs.
+const PREDICTIVE: Precision = Precision { depth: 18.0, mismatch: 2e-3, ..Precision::FAST };
+
+/// How a call's rows may be censored, and the horizons below and above, if they are given.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Censoring {
+    pub present: bool,
+    pub horizons: [Option<f64>; 2],
+}
+
+/// Where rows are kept, a summary is `n`, their number, and for each its value, its weight, and
+/// its upper end or its size.
+pub struct Integrated<M> {
+    model: M,
+    prior: Prior,
+    /// Whether the model's `direct` family has this very prior.
+    is_direct: bool,
+    censoring: Censoring,
+    /// For data that have no location or no spread of their own.
+    fallback: Frame,
+}
+
+/// What a group's answers come from.
+enum Source<'a> {
+    Direct(&'a dyn Family, Vec<f64>),
+    Sample(Box<Sample>),
+}
+
+impl<M: Model> Integrated<M> {
+    pub fn new(model: M, prior: Prior, is_direct: bool, censoring: Censoring) -> Self {
+        let member = model.member(&constrain::<M>(prior.centre(M::DOMAINS)), 1.0);
+        let bulk =
+            member.as_ref().and_then(|member| member.univariate()).map(|member| member.bulk());
+        let usable = |&(typical, spread): &(f64, f64)| {
+            M::SUPPORT.contains(typical) && typical != 0.0 && spread > 0.0
+        };
+        let (typical, spread) =
+            bulk.filter(usable).unwrap_or((0.5, bulk.map_or(1.0, |(_, spread)| spread)));
+        let is_direct = is_direct && model.direct().is_some();
+        Self { fallback: model.frame(typical, spread), model, prior, is_direct, censoring }
+    }
+
+    /// The summarizer of the whole call, unless rows must be kept.
+    fn summarizer(&self) -> Option<&dyn Summarizer> {
+        self.model.summarizer().filter(|_| !self.censoring.present)
+    }
+
+    fn source(&self, record: &[f64], method: Method) -> Source<'_> {
+        let rows = record.get(2..).unwrap_or_default().as_chunks().0;
+        let fits_summary = |&[x, _, upper]: &[f64; 3]| {
+            x == upper || (M::SUMMARIZES_CENSORED && upper == f64::INFINITY)
+        };
+        let own;
+        let summary = match self.model.summarizer() {
+            Some(_) if !self.censoring.present => record,
+            Some(summarizer) if rows.iter().all(fits_summary) => {
+                own = summarize_rows(summarizer, rows);
+                &own
+            }
+            _ => return Source::Sample(Box::new(self.model.read_rows(rows, self.fallback))),
+        };
+        match self.model.direct().filter(|_| self.is_direct || method == Method::Mle) {
+            Some(direct) => Source::Direct(direct, summary.to_vec()),
+            None if summary[0] > 0.0 => {
+                Source::Sample(Box::new(self.model.read_summary(summary, self.fallback)))
+            }
+            None => Source::Sample(Box::new(Sample {
+                frame: self.fallback,
+                start: (f64::NAN, 0.0),
+                ..Sample::default()
+            })),
+        }
+    }
+
+    /// The same, ready for quadrature.
+    fn posterior_source(&self, record: &[f64], method: Method) -> Source<'_> {
+        let mut source = self.source(record, method);
+        if let Source::Sample(sample) = &mut source {
+            if method == Method::Mpd && !M::SUPPORT.whole {
+                sample.pool();
+            }
+            for (end, horizon) in [&mut sample.window.low, &mut sample.window.high]
+                .into_iter()
+                .zip(self.censoring.horizons)
+            {
+                if let Some(horizon) = horizon.filter(|_| end.is_finite()) {
+                    let inside = M::SUPPORT.contains(horizon) && horizon != M::SUPPORT.low;
+                    *end = if inside {
+                        sample.frame.link.forward(horizon)
+                    } else {
+                        f64::INFINITY.copysign(horizon - M::SUPPORT.low.max(0.0) - 1e-300)
+                    };
+                }
+            }
+        }
+        source
+    }
+
+    fn belief<'a>(&'a self, job: &'a Job, sample: &'a Sample, method: Method) -> Belief<'a, M> {
+        let likely = self.model.point(&sample.frame, self.prior.centre(M::DOMAINS));
+        let u = if M::DOMAINS.len() == 1 {
+            0.0
+        } else if sample.start.0.is_nan() {
+            likely.0
+        } else {
+            sample.start.0
+        };
+        let start =
+            (u, if sample.count > 0.0 || sample.rows() > 0 { sample.start.1 } else { likely.1 });
+        Belief { model: &self.model, sample, prior: &self.prior, method, start, job: Some(job) }
+    }
+
+    /// What the data must offer where the prior says nothing.
+    fn check(&self, sample: &Sample, method: Method) -> Status {
+        let needs_spread = M::DOMAINS.len() == 2 && !M::SUPPORT.whole;
+        let (enough, spread, extra) = match method {
+            Method::Mle => (sample.count > 0.0, sample.any_spread, 0.0),
+            _ if !self.prior.is_default(M::SPREAD) => return Status::Ok,
+            Method::Map => (sample.count > 0.0, sample.has_spread, 1.0),
+            Method::Mpd => (self.model.is_enough(sample.count), sample.has_spread, -1.0),
+        };
+        let status = Status::Ok
+            .unless(!enough, Status::TooFew)
+            .unless(needs_spread && !spread, Status::NoSpread);
+        if status == Status::Ok { self.model.check(sample, extra) } else { status }
+    }
+
+    fn estimate(&self, job: &Job, sample: &Sample, method: Method) -> Result<Point, Status> {
+        let (status, frame) = (self.check(sample, method), &sample.frame);
+        let sums = sample.statistics.unwrap_or_default().iter().sum::<f64>()
+            + frame.origin
+            + frame.log_unit
+            + sample.count;
+        status.unless(!sums.is_finite(), Status::OutOfRange).into_result()?;
+        let is_plain = method == Method::Mpd && matches!(self.prior, Prior::Each([None, None]));
+        if let Some(point) = is_plain.then(|| self.model.quick_estimate(sample)).flatten() {
+            return Ok(point);
+        }
+        let belief = self.belief(job, sample, method);
+        if method != Method::Mpd {
+            return self.model.peak(sample, &belief).ok_or(Status::NoConvergence);
+        }
+        self.project_nodes(
+            frame,
+            belief.nodes(Precision::FAST).ok_or(Status::Diverges)?,
+            sample.window,
+        )
+        .ok_or(Status::NoConvergence)
+    }
+
+    fn project_nodes(&self, frame: &Frame, nodes: Nodes, window: Window) -> Option<Point> {
+        match window == Window::OPEN {
+            true => self.model.project(frame, &nodes),
+            false => self.model.project_within(frame, &self.blur(frame, nodes), window),
+        }
+    }
+
+    /// Widens members that are too far apart to overlap. It takes a prior that is hundreds of
+    /// times wider than one observation, and no data.
+    fn blur(&self, frame: &Frame, mut nodes: Nodes) -> Nodes {
+        for ((u, &v), &gap) in
+            nodes.u.iter_mut().zip(&nodes.v).zip(&nodes.gaps).filter(|_| M::DOMAINS.len() == 2)
+        {
+            *u += (0.5 * gap / self.model.width(frame, *u, v)).ln().max(0.0);
+        }
+        nodes
+    }
+
+    fn mixture(&self, frame: &Frame, nodes: &Nodes, size: f64) -> Mixture<M::Latent> {
+        let members =
+            nodes.u.iter().zip(&nodes.v).map(|(&u, &v)| self.model.latent(frame, u, v, size));
+        Mixture::new(nodes.weights.iter().copied().zip(members))
+    }
+
+    fn point_of(&self, frame: &Frame, params: &[f64]) -> Point {
+        self.model.point(
+            frame,
+            [0, 1].map(|i| M::DOMAINS.get(i).map_or(0.0, |domain| domain.free(params[i]))),
+        )
+    }
+
+    fn write(&self, frame: &Frame, (u, v): Point, params: &mut [f64]) -> Status {
+        let free = self.model.free(frame, u, v);
+        params.copy_from_slice(&constrain::<M>(free)[..params.len()]);
+        if M::DOMAINS[0] == Domain::Angle {
+            params[0] = VonMises::wrap(params[0]);
+        }
+        let underflows = |i: usize| {
+            M::DOMAINS[i] == Domain::Positive
+                && free[i].is_finite()
+                && params[i] < f64::MIN_POSITIVE
+        };
+        Status::Ok
+            .unless((0..params.len()).any(underflows), Status::OutOfRange)
+            .unless_infinite(params)
+    }
+}
+
+fn constrain<M: Model>(free: [f64; 2]) -> [f64; 2] {
+    [0, 1].map(|i| M::DOMAINS.get(i).map_or(0.0, |domain| domain.constrain(free[i])))
+}
+
+fn summarize_rows(summarizer: &dyn Summarizer, rows: &[[f64; 3]]) -> Vec<f64> {
+    let column = |index: usize| rows.iter().map(|row| row[index]).collect();
+    let block = Block {
+        x: column(0),
+        weights: Some(column(1)),
+        sizes: None,
+        upper: Some(column(2)),
+        bounds: vec![0, rows.len()],
+    };
+    let mut summary = vec![0.0; summarizer.layout().summary];
+    summarizer.summarize(&block, &mut summary);
+    summary
+}
+
+impl<M: Model> Summarizer for Integrated<M> {
+    fn layout(&self) -> Layout {
+        let rows =
+            Layout { size: M::SIZE, per_row: 3, ..Layout::scalar(M::SUPPORT, 2, M::DOMAINS.len()) };
+        let is_quick = self.is_direct && self.summarizer().is_some();
+        let layout = self.summarizer().map_or(rows, |summarizer| summarizer.layout());
+        Layout { group_cost: if is_quick { layout.summary } else { 256 }, ..layout }
+    }
+
+    fn summarize(&self, block: &Block, summaries: &mut [f64]) {
+        if let Some(summarizer) = self.summarizer() {
+            return summarizer.summarize(block, summaries);
+        }
+        let third = block.upper.as_deref().or(block.sizes.as_deref());
+        block.keep_rows(summaries, 3, |row, out| {
+            let usual = if M::SIZE.is_some() { 1.0 } else { block.x[row] };
+            out.copy_from_slice(&[
+                block.x[row],
+                block.weight(row),
+                third.map_or(usual, |third| third[row]),
+            ]);
+        });
+    }
+
+    fn merge(&self, summary: &mut [f64], other: &[f64]) {
+        self.summarizer().inspect(|summarizer| summarizer.merge(summary, other));
+    }
+
+    fn default_size(&self, summary: &[f64]) -> f64 {
+        self.summarizer().map_or(1.0, |summarizer| summarizer.default_size(summary))
+    }
+}
+
+impl<M: Model> Family for Integrated<M> {
+    fn estimate_all(
+        &self,
+        job: &Job,
+        summaries: &[f64],
+        method: Method,
+        params: &mut [f64],
+        statuses: &mut [Status],
+    ) -> Result<()> {
+        if let Some(direct) = self
+            .model
+            .direct()
+            .filter(|_| !self.censoring.present && (self.is_direct || method == Method::Mle))
+        {
+            return direct.estimate_all(job, summaries, method, params, statuses);
+        }
+        for ((record, params), status) in
+            self.layout().records(summaries).zip(params.chunks_mut(M::DOMAINS.len())).zip(statuses)
+        {
+            match self.posterior_source(record, method) {
+                Source::Direct(direct, summary) => direct.estimate_all(
+                    job,
+                    &summary,
+                    method,
+                    params,
+                    std::slice::from_mut(status),
+                )?,
+                Source::Sample(sample) => {
+                    *status = self.estimate(job, &sample, method).map_or_else(
+                        |status| status,
+                        |point| self.write(&sample.frame, point, params),
+                    );
+                }
+            }
+        }
+        job.check(0.0)
+    }
+
+    fn distribution(&self, params: &[f64], size: f64) -> Option<Box<dyn Distribution>> {
+        self.model.member(params, size)
+    }
+
+    fn posterior(&self, job: &Job, record: &[f64]) -> Result<Option<Box<dyn Posterior>>> {
+        let sample = match self.posterior_source(record, Method::Mpd) {
+            Source::Direct(direct, summary) => return direct.posterior(job, &summary),
+            Source::Sample(sample) => sample,
+        };
+        let table = ScoreTable::new(&self.belief(job, &sample, Method::Mpd), M::DOMAINS, |u, v| {
+            self.model.free(&sample.frame, u, v)
+        });
+        job.check(0.0).map(|()| table.map(|table| Box::new(table) as _))
+    }
+
+    fn predictive(
+        &self,
+        job: &Job,
+        record: &[f64],
+        size: f64,
+    ) -> Result<Option<Box<dyn Distribution>>> {
+        let sample = match self.posterior_source(record, Method::Mpd) {
+            Source::Direct(direct, summary) => return direct.predictive(job, &summary, size),
+            Source::Sample(sample) => sample,
+        };
+        let (frame, nodes) =
+            (sample.frame, integrate(&self.belief(job, &sample, Method::Mpd), PREDICTIVE, false));
+        let mixture = nodes.map(|nodes| self.mixture(&frame, &self.blur(&frame, nodes), size));
+        job.check(0.0)?;
+        Ok(mixture.map(|inner| {
+            if M::SUPPORT.whole {
+                Box::new(inner) as _
+            } else {
+                Box::new(Mapped { link: frame.link, inner }) as _
+            }
+        }))
+    }
+
+    fn discrepancy(&self, job: &Job, record: &[f64], params: &[f64]) -> Result<Option<f64>> {
+        let sample = match self.posterior_source(record, Method::Mpd) {
+            Source::Direct(direct, summary) => return direct.discrepancy(job, &summary, params),
+            Source::Sample(sample) => sample,
+        };
+        let (frame, belief) = (&sample.frame, self.belief(job, &sample, Method::Mpd));
+        let found = match belief.nodes(PREDICTIVE).map(|nodes| self.blur(frame, nodes)) {
+            None => integrate(&belief, Precision::FAST, false).map(|_| f64::INFINITY),
+            Some(nodes) if M::SUPPORT.whole || M::DOMAINS[0] == Domain::Angle => {
+                let (u, v) = self.point_of(frame, params);
+                let (all, member) = (Window::OPEN, self.model.latent(frame, u, v, frame.size));
+                Some(divergence(
+                    &self.mixture(frame, &nodes, frame.size),
+                    &member,
+                    all.low,
+                    all.high,
+                ))
+            }
+            Some(nodes) => pseudo::divergence(
+                &self.model,
+                frame,
+                &nodes,
+                sample.window,
+                self.point_of(frame, params),
+            ),
+        };
+        job.check(0.0).map(|()| found)
+    }
+
+    fn project(&self, _: &Job, draws: &Draws, params: &mut [f64]) -> Result<Status> {
+        let typical = draws
+            .rows()
+            .nth(draws.weights.len() / 2)
+            .and_then(|(_, params)| self.model.member(params, 1.0));
+        let Some((centre, spread)) =
+            typical.as_ref().and_then(|member| member.univariate()).map(|member| member.bulk())
+        else {
+            return Ok(Status::TooFew);
+        };
+        let centre = if M::SUPPORT.whole {
+            1.0
+        } else if centre == M::SUPPORT.low {
+            spread
+        } else {
+            centre
+        };
+        let frame =
+            self.model.frame(centre.clamp(M::SUPPORT.low.max(-1e300), M::SUPPORT.high), spread);
+        let (u, v) = draws.rows().map(|(_, params)| self.point_of(&frame, params)).unzip();
+        let nodes = Nodes::new(u, v, draws.weights.clone());
+        let Some((u, v)) = self.model.project(&frame, &nodes) else { return Ok(Status::Diverges) };
+        let width = self.model.width(&frame, u, v);
+        let burdens: Vec<f64> = nodes
+            .u
+            .iter()
+            .zip(&nodes.v)
+            .map(|(at_u, at_v)| self.model.burden(at_u - u, at_v - v, (at_v - v) / width))
+            .collect();
+        Ok(Status::Ok
+            .unless(pareto_shape(&burdens) > HEAVY_TAIL, Status::Diverges)
+            .unless(true, self.write(&frame, (u, v), params)))
+    }
+
+    fn natural_form(&self) -> Option<&dyn NaturalForm> {
+        self.model.natural_form()
+    }
+}

@@ -1,0 +1,162 @@
+use super::{Frame, Sample, Window, pseudo};
+use crate::distribution::{Distribution, Range, Univariate};
+use crate::family::{Family, Size, Status, Summarizer};
+use crate::numeric::elementary::exp;
+use crate::posterior::{Domain, Nodes, Plane, Precision, find_peak};
+use crate::project::NaturalForm;
+
+/// The logarithm `u` of a member's spread, and its location `v`, on the latent scale of a
+/// [`Frame`]. With one parameter, `u` is 0.
+pub type Point = (f64, f64);
+
+/// A family of one or two parameters, as quadrature sees it.
+///
+/// A parameter's free value is its logarithm if it is positive, and its logit if it is a share.
+pub trait Model: Send + Sync + Sized + 'static {
+    type Latent: Univariate + 'static;
+
+    const DOMAINS: &'static [Domain];
+    const SUPPORT: Range;
+    /// The parameter that decides whether small samples have an estimate.
+    const SPREAD: usize = Self::DOMAINS.len() - 1;
+    const SIZE: Option<Size> = None;
+    /// Whether the posterior must be trimmed for the estimate to exist.
+    const TRIMMED: bool = false;
+
+    /// The frame around a typical value, for data of about this spread.
+    fn frame(&self, typical: f64, spread: f64) -> Frame;
+
+    fn free(&self, frame: &Frame, u: f64, v: f64) -> [f64; 2];
+
+    /// The inverse of `free`.
+    fn point(&self, frame: &Frame, free: [f64; 2]) -> Point;
+
+    /// The default log prior of each free value.
+    fn default_prior(&self, frame: &Frame, u: f64, v: f64) -> [f64; 2];
+
+    fn latent(&self, frame: &Frame, u: f64, v: f64, size: f64) -> Self::Latent;
+
+    fn member(&self, params: &[f64], size: f64) -> Option<Box<dyn Distribution>>;
+
+    /// How the terms of D grow with the distance from a typical point, as a logarithm.
+    fn growth(&self, du: f64, dv: f64) -> f64;
+
+    /// Whether so many uncensored rows are enough under the default prior.
+    fn is_enough(&self, count: f64) -> bool {
+        count >= 3.0
+    }
+
+    /// Any further condition on the data, where the prior is worth `extra` rows at a tie.
+    fn check(&self, _sample: &Sample, _extra: f64) -> Status {
+        Status::Ok
+    }
+
+    /// For a family with sufficient statistics.
+    fn summarizer(&self) -> Option<&dyn Summarizer> {
+        None
+    }
+
+    /// The family under its own prior, where that has answers without quadrature.
+    fn direct(&self) -> Option<&dyn Family> {
+        None
+    }
+
+    /// Whether a summary holds right-censored rows too.
+    const SUMMARIZES_CENSORED: bool = false;
+
+    /// Only called on the summaries of `summarizer`, and only if they have some weight.
+    fn read_summary(&self, _summary: &[f64], _fallback: Frame) -> Sample {
+        Sample::default()
+    }
+
+    fn read_rows(&self, rows: &[[f64; 3]], fallback: Frame) -> Sample {
+        Sample::from_rows(self, rows, fallback)
+    }
+
+    /// Where to start, given the robust spread and the whole range of the latent data.
+    fn start(&self, spread: f64, _range: f64) -> f64 {
+        spread.ln()
+    }
+
+    /// Adds the log likelihood of the sample's `statistics`.
+    fn add_summary_likelihood(&self, _sample: &Sample, _u: &[f64], _v: &[f64], _out: &mut [f64]) {}
+
+    /// Adds the log likelihood of the sample's rows.
+    fn add_rows_likelihood(&self, sample: &Sample, u: &[f64], v: &[f64], out: &mut [f64]) {
+        for ((out, &u), &v) in out.iter_mut().zip(u).zip(v) {
+            let member = self.latent(&sample.frame, u, v, sample.frame.size);
+            *out += sample
+                .exact
+                .iter()
+                .map(|row| row.weight * self.log_density(&member, v, row.value))
+                .sum::<f64>();
+            *out += sample
+                .censored
+                .iter()
+                .map(|row| row.weight * member.log_interval(row.low, row.high))
+                .sum::<f64>();
+        }
+    }
+
+    /// A member's latent log density, up to a term in `y` alone.
+    fn log_density(&self, member: &Self::Latent, _v: f64, y: f64) -> f64 {
+        member.log_density(y)
+    }
+
+    /// Writes the latent density, at each `y`, of the mixture of these members.
+    fn mixture_density(&self, frame: &Frame, nodes: &Nodes, y: &[f64], out: &mut [f64]) {
+        for ((&u, &v), weight) in nodes.u.iter().zip(&nodes.v).zip(&nodes.weights) {
+            let member = self.latent(frame, u, v, frame.size);
+            out.iter_mut()
+                .zip(y)
+                .for_each(|(out, &y)| *out += weight * member.log_density(y).exp());
+        }
+    }
+
+    /// The member that maximises D when nothing is censored.
+    fn project(&self, frame: &Frame, nodes: &Nodes) -> Option<Point> {
+        self.project_within(frame, nodes, Window::OPEN)
+    }
+
+    /// The member that maximises D when the future value is censored outside the window.
+    fn project_within(&self, frame: &Frame, nodes: &Nodes, window: Window) -> Option<Point> {
+        pseudo::project(self, frame, nodes, window)
+    }
+
+    /// D on the latent scale, where its mass may lie beyond the reach of an integral over `y`.
+    fn expected_log_density(&self, _nodes: &Nodes, _estimate: Point) -> Option<f64> {
+        None
+    }
+
+    /// The size of D's terms at a member this far from the estimate; `dz` is in widths.
+    fn burden(&self, du: f64, dv: f64, dz: f64) -> f64 {
+        exp(self.growth(du, dv)) + dz.abs().ln_1p()
+    }
+
+    /// An MPD estimate under the default prior that is quicker than quadrature.
+    fn quick_estimate(&self, _sample: &Sample) -> Option<Point> {
+        None
+    }
+
+    fn peak(&self, _sample: &Sample, plane: &impl Plane) -> Option<Point> {
+        find_peak(plane, 1e-6).map(|peak| (peak.u, peak.v))
+    }
+
+    fn width(&self, _frame: &Frame, u: f64, _v: f64) -> f64 {
+        u.exp()
+    }
+
+    /// The log Jacobian from a point to the free values, where it is not constant.
+    #[inline(always)]
+    fn log_slope(&self, _v: f64) -> f64 {
+        0.0
+    }
+
+    fn inner_precision(&self, usual: Precision) -> Precision {
+        usual
+    }
+
+    fn natural_form(&self) -> Option<&dyn NaturalForm> {
+        self.direct()?.natural_form()
+    }
+}

@@ -1,0 +1,80 @@
+use faer::linalg::matmul::matmul;
+use faer::linalg::triangular_solve::solve_lower_triangular_in_place;
+use faer::{Accum, Mat, Par};
+use rand::RngExt;
+use rand_distr::StandardNormal;
+
+use super::NormalInverseWishart;
+use crate::distribution::{LogGamma, StudentT, Univariate, draw_gamma};
+use crate::numeric::matrix::{view, view_mut};
+use crate::posterior::Posterior;
+use crate::runtime::{Stream, stream};
+
+/// The off-diagonal covariances have no named marginal, and take their intervals from draws.
+const INTERVAL_DRAWS: usize = 20_000;
+
+/// A posterior with the Cholesky factor of its scale.
+pub struct Factored {
+    pub belief: NormalInverseWishart,
+    pub factor: Mat<f64>,
+}
+
+impl Posterior for Factored {
+    /// By Bartlett's decomposition: with A·Aᵀ standard Wishart, the covariance is RᵀR for R = A⁻¹Lᵀ.
+    fn draw(&self, rng: &mut Stream, out: &mut [f64]) {
+        let (belief, size) = (&self.belief, self.belief.mean.len());
+        for params in out.chunks_mut(size * (size + 1)) {
+            let bartlett = Mat::from_fn(size, size, |i, j| match i.cmp(&j) {
+                std::cmp::Ordering::Less => 0.0,
+                std::cmp::Ordering::Equal => {
+                    (2.0 * draw_gamma(0.5 * (belief.df - i as f64), rng)).sqrt()
+                }
+                std::cmp::Ordering::Greater => rng.sample(StandardNormal),
+            });
+            let mut root = self.factor.transpose().to_owned();
+            solve_lower_triangular_in_place(bartlett.as_ref(), root.as_mut(), Par::Seq);
+            let (mean, cov) = params.split_at_mut(size);
+            matmul(view_mut(cov, size), Accum::Replace, root.transpose(), &root, 1.0, Par::Seq);
+            mean.copy_from_slice(&belief.mean);
+            for direction in root.row_iter() {
+                let length = rng.sample::<f64, _>(StandardNormal) / belief.count.sqrt();
+                mean.iter_mut().zip(direction.iter()).for_each(|(mean, r)| *mean += length * r);
+            }
+        }
+    }
+
+    fn intervals(&self, tail: f64, out: &mut [f64]) {
+        let (belief, size) = (&self.belief, self.belief.mean.len());
+        let (df, scale) = (belief.marginal_df(), view(&belief.scale, size));
+        let (means, covs) = out.as_chunks_mut::<2>().0.split_at_mut(size);
+        let log_precision = LogGamma::new(0.5 * df, 0.0);
+        let variance_ends = [1.0 - tail, tail].map(|p| (-log_precision.quantile(p)).exp() / df);
+        // Any 2 × 2 block is inverse Wishart, and cov_ij is variance_i times a regression slope
+        // that is normal given the residual variance. So one set of draws serves every pair.
+        let mut rng = stream(0, 0);
+        let mut chi_squared = |df: f64| 2.0 * draw_gamma(0.5 * df, &mut rng);
+        let draws: Vec<[f64; 2]> =
+            (0..INTERVAL_DRAWS).map(|_| [chi_squared(df), chi_squared(df + 1.0)]).collect();
+        let draws: Vec<[f64; 2]> = draws
+            .iter()
+            .map(|[own, rest]| {
+                [1.0 / own, rng.sample::<f64, _>(StandardNormal) / (own * rest.sqrt())]
+            })
+            .collect();
+        for i in 0..size {
+            StudentT::new(belief.mean[i], (scale[(i, i)] / (belief.count * df)).sqrt(), df)
+                .intervals(tail, &mut means[i]);
+            covs[i * size + i] = variance_ends.map(|end| end * scale[(i, i)]);
+            for j in 0..i {
+                let unit = scale[(i, i)].sqrt() * scale[(j, j)].sqrt();
+                let residual = unit * (1.0 - (scale[(i, j)] / unit).powi(2)).sqrt();
+                let mut values: Vec<f64> =
+                    draws.iter().map(|[a, b]| a * scale[(i, j)] + b * residual).collect();
+                let rank = |p: f64| (p * (INTERVAL_DRAWS - 1) as f64).round() as usize;
+                covs[i * size + j] = [tail, 1.0 - tail]
+                    .map(|p| *values.select_nth_unstable_by(rank(p), f64::total_cmp).1);
+                covs[j * size + i] = covs[i * size + j];
+            }
+        }
+    }
+}

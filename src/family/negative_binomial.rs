@@ -1,0 +1,316 @@
+//! The negative binomial, with variance mean + dispersion·mean². The dispersion is e^(2u), and
+//! the mean at the group's mean exposure is e^(origin + v).
+
+use super::Size;
+use super::integrated::{Exact, Frame, Model, Point, Sample};
+use crate::distribution::{self, Distribution, Range};
+use crate::numeric::elementary::{exp, exp_m1, ln, ln_1p, ln_gap, ln_normal};
+use crate::numeric::special::ln_beta_peak;
+use crate::numeric::vector::{add_each, weighted_sums, widened};
+use crate::posterior::{Domain, Nodes, Plane, find_peak};
+
+/// The default prior on the dispersion is Gamma with this shape and rate.
+const DISPERSION_PRIOR: (f64, f64) = (0.5, 0.5);
+/// A dispersion that adds less than this share to the variance is none.
+const NEGLIGIBLE: f64 = 1e-7;
+
+pub struct NegativeBinomial;
+
+impl Model for NegativeBinomial {
+    type Latent = distribution::NegativeBinomial;
+
+    const DOMAINS: &'static [Domain] = &[Domain::Positive; 2];
+    const SUPPORT: Range = Range::COUNTS;
+    const SIZE: Option<Size> = Some(Size::Exposure);
+
+    fn frame(&self, typical: f64, _spread: f64) -> Frame {
+        Frame::counts(typical.ln(), 1.0)
+    }
+
+    /// The frame's `log_unit` is the logarithm of the mean exposure.
+    #[inline(always)]
+    fn free(&self, frame: &Frame, u: f64, v: f64) -> [f64; 2] {
+        [frame.origin + v - frame.log_unit, 2.0 * u]
+    }
+
+    fn point(&self, frame: &Frame, [log_mean, log_dispersion]: [f64; 2]) -> Point {
+        (0.5 * log_dispersion, log_mean + frame.log_unit - frame.origin)
+    }
+
+    /// mean^(−1/2)·(1 + dispersion·mean)^(−3/2) makes the predictive mean (Σx + ½)/n.
+    #[inline(always)]
+    fn default_prior(&self, frame: &Frame, u: f64, v: f64) -> [f64; 2] {
+        let (shape, rate) = DISPERSION_PRIOR;
+        [
+            0.5 * v - 1.5 * ln_1p(exp(2.0 * u + frame.origin + v)),
+            2.0 * shape * u - rate * exp(2.0 * u),
+        ]
+    }
+
+    fn latent(&self, frame: &Frame, u: f64, v: f64, exposure: f64) -> Self::Latent {
+        distribution::NegativeBinomial {
+            shape: (-2.0 * u).exp().min(1e200),
+            mean: (frame.origin + v).exp() * (exposure / frame.size),
+        }
+    }
+
+    fn member(&self, params: &[f64], exposure: f64) -> Option<Box<dyn Distribution>> {
+        Some(match params[0] * exposure {
+            mean if params[1] < 1e-200 => Box::new(distribution::Poisson { mean }),
+            mean => Box::new(distribution::NegativeBinomial { shape: params[1].recip(), mean }),
+        })
+    }
+
+    #[inline(always)]
+    fn growth(&self, _du: f64, dv: f64) -> f64 {
+        dv
+    }
+
+    fn is_enough(&self, count: f64) -> bool {
+        count > 0.0
+    }
+
+    /// The rows are sorted by exposure, which is counted in mean exposures.
+    fn read_rows(&self, rows: &[[f64; 3]], fallback: Frame) -> Sample {
+        let mut exact: Vec<Exact> = rows
+            .iter()
+            .filter(|row| row[2] > 0.0)
+            .map(|&[value, weight, size]| Exact { value, weight, size })
+            .collect();
+        let total =
+            |part: fn(&Exact) -> f64| exact.iter().map(|row| row.weight * part(row)).sum::<f64>();
+        let (n, events, exposure) = (total(|_| 1.0), total(|row| row.value), total(|row| row.size));
+        if n == 0.0 {
+            return Sample { frame: fallback, start: (f64::NAN, 0.0), ..Sample::default() };
+        }
+        let (mean, size) = ((events + 0.5) / n, exposure / n);
+        exact.sort_unstable_by(|a, b| a.size.total_cmp(&b.size).then(a.value.total_cmp(&b.value)));
+        exact.dedup_by(|row, kept| {
+            let same = (row.size, row.value) == (kept.size, kept.value);
+            kept.weight += if same { row.weight } else { 0.0 };
+            same
+        });
+        exact.iter_mut().for_each(|row| row.size /= size);
+        let squares: f64 =
+            exact.iter().map(|row| row.weight * (row.value / mean - row.size).powi(2)).sum();
+        let dispersion = (squares / n - 1.0 / mean).max(1.0 / ((mean + 1.0) * (n + 1.0).sqrt()));
+        let frame = Frame { log_unit: size.ln(), ..Frame::counts(mean.ln(), size) };
+        Sample { frame, exact, count: n, start: (0.5 * dispersion.ln(), 0.0), ..Sample::default() }
+    }
+
+    /// Rows of one exposure are evaluated at their own mean, once for each dispersion. Moving the
+    /// mean from there costs them what it costs their total.
+    fn add_rows_likelihood(&self, sample: &Sample, u: &[f64], v: &[f64], out: &mut [f64]) {
+        let (mut columns, mut classes) = ([const { Vec::new() }; 3], Vec::new());
+        for rows in sample.exact.chunk_by(|a, b| a.size == b.size) {
+            let n: f64 = rows.iter().map(|row| row.weight).sum();
+            let mean = rows.iter().map(|row| row.weight * row.value).sum::<f64>() / n;
+            classes.push((n, mean, rows[0].size));
+            rows.iter().for_each(|row| {
+                columns
+                    .iter_mut()
+                    .zip([row.value, mean, row.weight])
+                    .for_each(|(column, value)| column.push(value))
+            });
+        }
+        columns.iter_mut().for_each(|column| column.resize(column.len().next_multiple_of(8), 0.0));
+        let mut known: Vec<(f64, f64)> = Vec::new();
+        for (out, &u) in out.iter_mut().zip(u) {
+            if !known.iter().any(|&(other, _)| other == u) {
+                let shape = exp(-2.0 * u);
+                known.push((
+                    u,
+                    weighted_sums(
+                        &columns[0],
+                        &columns[1],
+                        &columns[2],
+                        #[inline(always)]
+                        move |k, mean| [log_mass(k, shape, mean)],
+                    )[0],
+                ));
+            }
+            *out += known.iter().find(|&&(other, _)| other == u).map_or(f64::NAN, |&(_, sum)| sum);
+        }
+        let origin = sample.frame.origin;
+        for (n, own, size) in classes {
+            add_each(
+                u,
+                v,
+                out,
+                #[inline(always)]
+                move |u, v| -n * deviance(own, exp(-2.0 * u), size * exp(origin + v)),
+            );
+        }
+    }
+
+    /// The mean is the predictive's. The dispersion's equation, E ψ(x + r) the same under both, is
+    /// an integral of their generating functions: ∫ e^(−rs)·(G − G_h)(s)/(1 − e⁻ˢ) ds = 0. Its cost
+    /// does not grow with the mean.
+    fn project(&self, frame: &Frame, nodes: &Nodes) -> Option<Point> {
+        let (v, excess) = nodes.mean_and_excess();
+        let (v, origin) = (v + excess, frame.origin);
+        let mean = (origin + v).exp();
+        let [typical] = nodes.average(
+            #[inline(always)]
+            |u, _| [exp(2.0 * u)],
+        );
+        let mut dispersion = typical + 2.0 * excess;
+        let (lowest, highest) = (
+            2e-3 / (mean + 1.0 / dispersion),
+            12.0 * (dispersion + 1.0 / mean).min(4.0 * dispersion).max(dispersion),
+        );
+        let count = (((highest / lowest).ln() / 0.75) as usize + 1).next_multiple_of(8).min(256);
+        let step = (highest / lowest).ln() / (count - 1) as f64;
+        let s: Vec<f64> = (0..count).map(|i| lowest * exp(step * i as f64)).collect();
+        let lost: Vec<f64> = s.iter().map(|&s| -exp_m1(-s)).collect();
+        let mut predictive = vec![0.0; count];
+        widened!(generating_functions(
+            nodes,
+            origin,
+            lost.as_chunks().0,
+            predictive.as_chunks_mut().0
+        ));
+        // Both sides less the Poisson's are positive, and their ratio is nearly that of dispersions.
+        let factors: Vec<f64> = s.iter().zip(&lost).map(|(s, lost)| s / lost).collect();
+        let excesses: Vec<f64> = predictive
+            .iter()
+            .zip(&lost)
+            .zip(&factors)
+            .map(|((g, lost), factor)| factor * (g - exp(-mean * lost)))
+            .collect();
+        let imbalance = |dispersion: f64| {
+            let shape = dispersion.recip();
+            let [wanted] = weighted_sums(
+                &s,
+                &s,
+                &excesses,
+                #[inline(always)]
+                move |s, _| [exp(-shape * s)],
+            );
+            let [given] = weighted_sums(
+                &s,
+                &lost,
+                &factors,
+                #[inline(always)]
+                move |s, lost| {
+                    [exp(-shape * (s + ln_1p(dispersion * mean * lost)))
+                        * -exp_m1(-shape * ln_gap_1p(dispersion * mean * lost))]
+                },
+            );
+            ln(wanted / given)
+        };
+        let (mut miss, mut slope) = (imbalance(dispersion), -1.0);
+        for _ in 0..60 {
+            let change = (-miss / slope).clamp(-2.0, 2.0);
+            dispersion *= change.exp();
+            if change.abs() < 1e-5 {
+                return Some((0.5 * dispersion.ln(), v));
+            }
+            let next = imbalance(dispersion);
+            (miss, slope) = (next, ((next - miss) / change).min(-0.01));
+        }
+        None
+    }
+
+    /// The peak may lie at no dispersion, and for all-zero data at no mean.
+    fn peak(&self, sample: &Sample, plane: &impl Plane) -> Option<Point> {
+        let edge = AtSpread(plane, 0.5 * (NEGLIGIBLE.ln() - sample.frame.origin.max(0.0)));
+        match (find_peak(plane, 1e-6), find_peak(&edge, 1e-6)) {
+            (Some(inside), edge)
+                if edge
+                    .as_ref()
+                    .is_none_or(|edge| inside.height > edge.height && inside.u > edge.u) =>
+            {
+                Some((inside.u, inside.v))
+            }
+            (_, Some(edge)) => Some((f64::NEG_INFINITY, edge.v)),
+            _ => sample
+                .exact
+                .iter()
+                .all(|row| row.value == 0.0)
+                .then_some((f64::NEG_INFINITY, f64::NEG_INFINITY)),
+        }
+    }
+
+    fn width(&self, frame: &Frame, u: f64, v: f64) -> f64 {
+        ((2.0 * u).exp() + (-frame.origin - v).exp().min(4.0)).sqrt()
+    }
+}
+
+/// x − ln(1 + x).
+#[inline(always)]
+fn ln_gap_1p(x: f64) -> f64 {
+    if x < 1e-4 { x * x * (0.5 - x / 3.0) } else { x - ln_1p(x) }
+}
+
+/// How much less likely a count of `own` is at `mean` than at a mean of `own`, as a logarithm.
+#[inline(always)]
+fn deviance(own: f64, shape: f64, mean: f64) -> f64 {
+    let events = if own > 0.0 {
+        own * ln_gap(mean * ((shape + own) / (shape + mean)), own)
+    } else {
+        shape * (mean / (shape + mean))
+    };
+    let change = (own - mean) / (shape + mean);
+    events
+        + shape
+            * if change.abs() < 1e-4 {
+                change * change * (0.5 - change / 3.0)
+            } else {
+                ln_gap(shape + own, shape + mean)
+            }
+}
+
+/// The log probability of `k`, up to a term in `k` alone.
+#[inline(always)]
+fn log_mass(k: f64, shape: f64, mean: f64) -> f64 {
+    (if k > 0.0 { ln_beta_peak(shape, k) } else { 0.0 }) - deviance(k, shape, mean)
+}
+
+/// Writes E[(1 − lost)ˣ] under the predictive.
+#[inline(always)]
+fn generating_functions(nodes: &Nodes, origin: f64, lost: &[[f64; 8]], out: &mut [[f64; 8]]) {
+    let (mut shapes, mut scales) = (nodes.u.clone(), nodes.v.clone());
+    for (shape, scale) in shapes.iter_mut().zip(&mut scales) {
+        // Below this, a scale is lost when added to 1, and the member is a Poisson anyway.
+        let log_scale = (2.0 * *shape + origin + *scale).max(-14.0);
+        (*shape, *scale) = (exp(origin + *scale - log_scale), exp(log_scale.min(600.0)));
+    }
+    for (out, &lost) in out.iter_mut().zip(lost) {
+        let mut sums = [0.0; 8];
+        for ((shape, scale), weight) in shapes.iter().zip(&scales).zip(&nodes.weights) {
+            for lane in 0..8 {
+                let (rise, base) = (scale * lost[lane], 1.0 + scale * lost[lane]);
+                sums[lane] += weight
+                    * exp(-shape
+                        * (ln_normal(base) + if base < 2.0 { rise - (base - 1.0) } else { 0.0 }));
+            }
+        }
+        *out = sums;
+    }
+}
+
+/// A plane's one slice at this `u`.
+struct AtSpread<'a, P>(&'a P, f64);
+
+impl<P: Plane> Plane for AtSpread<'_, P> {
+    fn log_density(&self, u: &[f64], v: &[f64], out: &mut [f64]) {
+        self.0.log_density(u, v, out);
+    }
+
+    fn start(&self) -> Point {
+        (self.1, self.0.start().1)
+    }
+
+    fn count(&self) -> f64 {
+        self.0.count()
+    }
+
+    fn width(&self, u: f64, v: f64) -> f64 {
+        self.0.width(u, v)
+    }
+
+    fn has_spread(&self) -> bool {
+        false
+    }
+}

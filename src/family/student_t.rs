@@ -1,0 +1,109 @@
+use super::Status;
+use super::integrated::{Frame, Model, Point, Sample};
+use super::location_scale::{self, located_methods};
+use crate::distribution::{self, Distribution, Range};
+use crate::numeric::elementary::{exp, ln_1p, ln_normal};
+use crate::numeric::special::{LN_SQRT_TAU, ln_rising_rest};
+use crate::posterior::{Domain, Nodes, Precision};
+
+pub struct StudentT {
+    pub df: f64,
+}
+
+impl Model for StudentT {
+    type Latent = distribution::StudentT;
+
+    located_methods!();
+
+    fn latent(&self, _: &Frame, u: f64, v: f64, _size: f64) -> Self::Latent {
+        distribution::StudentT::new(v, u.exp(), self.df)
+    }
+
+    fn member(&self, params: &[f64], _size: f64) -> Option<Box<dyn Distribution>> {
+        Some(Box::new(distribution::StudentT::new(params[0], params[1], self.df)))
+    }
+
+    /// The terms are logarithms in the end, but squares as far as the density is a normal's.
+    #[inline(always)]
+    fn growth(&self, du: f64, _dv: f64) -> f64 {
+        let knee = 1.0 + 0.02 * self.df.min(400.0);
+        du * 2.0 / (1.0 + (du * du + 1.0).sqrt() / knee)
+    }
+
+    fn burden(&self, du: f64, _dv: f64, dz: f64) -> f64 {
+        self.df * (((2.0 * du).exp() + dz * dz) / self.df).ln_1p()
+    }
+
+    /// Near a tie of k rows, the likelihood grows as the scale to the power df·(n − k) − k.
+    fn check(&self, sample: &Sample, extra: f64) -> Status {
+        let total = sample
+            .exact
+            .iter()
+            .map(|row| row.weight)
+            .chain(sample.censored.iter().map(|row| row.weight))
+            .sum::<f64>();
+        let collapses = sample.exact.iter().any(|tie| {
+            let around =
+                sample.censored.iter().filter(|row| row.low <= tie.value && tie.value <= row.high);
+            let apart = || total - tie.weight - around.map(|row| row.weight).sum::<f64>();
+            tie.weight + extra >= self.df * (sample.count - tie.weight)
+                && tie.weight + extra >= self.df * apart()
+        });
+        Status::Ok.unless(collapses, Status::Ties)
+    }
+
+    fn add_rows_likelihood(&self, sample: &Sample, u: &[f64], v: &[f64], out: &mut [f64]) {
+        let (power, inverse) = (-0.5 * (self.df + 1.0), self.df.recip());
+        location_scale::add_exact(
+            #[inline(always)]
+            move |z: f64| power * ln_1p(z * z * inverse),
+            sample,
+            u,
+            v,
+            out,
+        );
+        if !sample.censored.is_empty() {
+            location_scale::add_censored(
+                &distribution::StudentT::new(0.0, 1.0, self.df),
+                sample,
+                u,
+                v,
+                out,
+            );
+        }
+    }
+
+    fn mixture_density(&self, _: &Frame, nodes: &Nodes, y: &[f64], out: &mut [f64]) {
+        let (power, inverse) = (-0.5 * (self.df + 1.0), self.df.recip());
+        if self.df == 4.0 {
+            // The default has a root in place of a logarithm and an exponential.
+            location_scale::mixture_density(
+                #[inline(always)]
+                |z: f64| {
+                    let base = 1.0 + 0.25 * z * z;
+                    1.0 / (base * base * base.sqrt())
+                },
+                nodes,
+                y,
+                out,
+            );
+        } else {
+            // Rounding the base changes the density by df·1e-16.
+            let (power, inverse) = if self.df > 1e8 { (-0.5e8, 1e-8) } else { (power, inverse) };
+            location_scale::mixture_density(
+                #[inline(always)]
+                move |z: f64| exp(power * ln_normal(1.0 + z * z * inverse)),
+                nodes,
+                y,
+                out,
+            );
+        }
+        let peak = (ln_rising_rest(0.5 * self.df, 0.5) - LN_SQRT_TAU).exp();
+        out.iter_mut().for_each(|density| *density *= peak);
+    }
+
+    /// With heavy tails, clusters of rows make peaks with deep valleys between them.
+    fn inner_precision(&self, usual: Precision) -> Precision {
+        Precision { depth: usual.depth + (30.0 / (self.df * self.df)).min(40.0), ..usual }
+    }
+}

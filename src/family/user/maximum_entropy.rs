@@ -1,0 +1,566 @@
+//! The paper's exponential model, ψ(x)·exp(−θ·s(x))/Z(θ), with the user's s, ψ and support.
+
+use std::sync::Arc;
+
+use faer::linalg::triangular_solve::solve_lower_triangular_in_place;
+use faer::{ColRef, Mat, Par, Side};
+use rand::RngExt;
+use rand_distr::StandardNormal;
+
+use super::Mailbox;
+use super::grid::{Describe, Grid, Support};
+use super::tabulated::Tabulated;
+use crate::distribution::{Distribution, Query, Range};
+use crate::family::sampled::{Outcome, Sampler, Source, find_guide};
+use crate::family::{Block, Layout, Method, Status, Summarizer};
+use crate::numeric::elementary::log_sum_exp;
+use crate::posterior::sampling::Density;
+use crate::posterior::{Domain, Draws, Explorer, ScalarPrior};
+use crate::project::{NaturalForm, Trust, match_moments};
+use crate::runtime::{Error, Job, Result, Stream, chunks, stream};
+
+const MAX_STATISTICS: usize = 200;
+
+pub enum ThetaPrior {
+    /// The root of the determinant of the statistics' covariance.
+    Jeffreys,
+    Each(Vec<ScalarPrior>),
+    /// As if so many rows with these mean statistics had been seen.
+    Conjugate {
+        count: f64,
+        moments: Vec<f64>,
+    },
+}
+
+/// What the members share.
+struct Model {
+    describe: Box<Describe>,
+    size: usize,
+    support: Support,
+    mailbox: Mailbox,
+}
+
+/// The summary is `n`, and the totals of x, of x² and of the statistics. The first two only place
+/// the grid.
+pub struct MaximumEntropy {
+    model: Arc<Model>,
+    prior: ThetaPrior,
+    /// For questions that come without data.
+    grid: Grid,
+}
+
+impl Model {
+    fn contains(&self, x: f64) -> bool {
+        match &self.support {
+            Support::Interval(low, high) => {
+                Range { low: *low, high: *high, ..Range::REAL }.contains(x)
+            }
+            Support::Set(values) => {
+                values.get(values.partition_point(|&value| value < x)) == Some(&x)
+            }
+        }
+    }
+
+    /// For each value, ln ψ and the statistics, or NaN outside the support.
+    fn describe_any(&self, x: &[f64]) -> Vec<f64> {
+        let inside: Vec<f64> = x.iter().copied().filter(|&x| self.contains(x)).collect();
+        let found =
+            if inside.is_empty() { None } else { self.mailbox.keep((self.describe)(&inside)) };
+        let (found, mut rows) =
+            (found.unwrap_or_default(), vec![f64::NAN; x.len() * (1 + self.size)]);
+        let places = rows.chunks_mut(1 + self.size).zip(x).filter(|&(_, &x)| self.contains(x));
+        places
+            .zip(found.chunks(1 + self.size))
+            .for_each(|((row, _), found)| row.copy_from_slice(found));
+        rows
+    }
+
+    /// `base`, with the panels that these members need.
+    fn grid_for<'a>(
+        &self,
+        base: &Grid,
+        thetas: impl IntoIterator<Item = &'a [f64]>,
+    ) -> Result<Grid> {
+        let mut grid = base.clone();
+        thetas.into_iter().try_for_each(|theta| grid.refine(&self.describe, theta)).map(|()| grid)
+    }
+
+    /// The same for draws, judged by a few typical ones and the extreme ones.
+    fn grid_for_draws(&self, base: &Grid, draws: &Draws) -> Result<Grid> {
+        let (typical, kept) = (draws.thinned(8), draws.thinned(1000));
+        let extremes = (0..self.size.min(8)).flat_map(|j| {
+            let order = move |a: &&[f64], b: &&[f64]| a[j].total_cmp(&b[j]);
+            [
+                kept.values.chunks(self.size).min_by(order),
+                kept.values.chunks(self.size).max_by(order),
+            ]
+        });
+        self.grid_for(base, typical.values.chunks(self.size).chain(extremes.flatten()))
+    }
+}
+
+/// A family's natural form on a grid. With a model, each member is first given the panels it needs.
+struct OnGrid<'a> {
+    grid: &'a Grid,
+    model: Option<&'a Model>,
+    start: Option<Vec<f64>>,
+}
+
+impl NaturalForm for OnGrid<'_> {
+    fn dimension(&self) -> usize {
+        self.grid.size
+    }
+
+    fn cumulants(&self, theta: &[f64], mean: &mut [f64], covariance: &mut [f64]) -> f64 {
+        match self.model {
+            None => self.grid.cumulants(theta, mean, covariance),
+            Some(model) => model
+                .mailbox
+                .keep(model.grid_for(self.grid, [theta]))
+                .map_or(f64::NAN, |grid| grid.cumulants(theta, mean, covariance)),
+        }
+    }
+
+    /// Nothing tells which θ can be normalised, so simple ones are tried, and then random ones.
+    fn start(&self, moments: &[f64]) -> Option<Vec<f64>> {
+        let size = moments.len();
+        let scaled = |direction: Vec<f64>| -> Vec<f64> {
+            direction
+                .iter()
+                .zip(moments)
+                .map(|(d, moment)| d / (moment.abs() + f64::from(*moment == 0.0)))
+                .collect()
+        };
+        let axes = (0..2 * size).map(|k| {
+            (0..size)
+                .map(|j| f64::from(j == k % size) * if k < size { 0.5 } else { -0.5 })
+                .collect()
+        });
+        let mut rng = stream(0, 0);
+        let random = (0..400)
+            .map(|_| (0..size).map(|_| 2.0 * rng.sample::<f64, _>(StandardNormal)).collect());
+        let simple = [vec![0.0; size]].into_iter().chain(axes).chain([vec![0.5; size]]);
+        self.start.clone().or_else(|| {
+            simple.chain(random).map(scaled).find(|theta| self.grid.masses(theta).is_some())
+        })
+    }
+}
+
+impl MaximumEntropy {
+    pub fn new(
+        describe: Box<Describe>,
+        size: usize,
+        support: Support,
+        prior: ThetaPrior,
+    ) -> Result<Self> {
+        if !(1..=MAX_STATISTICS).contains(&size) {
+            return Err(Error::invalid(format!(
+                "there are {size} statistics, and there must be 1 to {MAX_STATISTICS}"
+            )));
+        }
+        let (centre, scale) = match support {
+            Support::Interval(low, high) if (high - low).is_finite() => {
+                (0.5 * (low + high), 0.25 * (high - low))
+            }
+            Support::Interval(low, high) => (0f64.clamp(low, high), 1.0),
+            Support::Set(_) => (0.0, 1.0),
+        };
+        let grid = Grid::new(&describe, size, &support, centre, scale)?;
+        if let Some(index) = first_redundant(&grid) {
+            return Err(Error::invalid(format!(
+                "the statistics are redundant: on the support, statistic {index} is constant or, to rounding, a linear \
+                 combination of those before it. Drop it, or use an orthogonal basis"
+            )));
+        }
+        Ok(Self {
+            model: Arc::new(Model { describe, size, support, mailbox: Mailbox::default() }),
+            prior,
+            grid,
+        })
+    }
+
+    fn form<'a>(&'a self, grid: &'a Grid) -> OnGrid<'a> {
+        OnGrid { grid, model: Some(&self.model), start: None }
+    }
+
+    fn belief(&self, summary: &[f64], method: Method) -> Outcome<Belief<'_>> {
+        let (mut count, mut totals) = (summary[0], summary[3..].to_vec());
+        if let (ThetaPrior::Conjugate { count: prior_count, moments }, false) =
+            (&self.prior, method == Method::Mle)
+        {
+            count += prior_count;
+            totals
+                .iter_mut()
+                .zip(moments)
+                .for_each(|(total, moment)| *total += prior_count * moment);
+        }
+        let is_proper = matches!(self.prior, ThetaPrior::Each(_)) && method != Method::Mle;
+        Status::Ok
+            .unless(count == 0.0 && !is_proper, Status::TooFew)
+            .unless_infinite(summary)
+            .into_result()?;
+        let centre = summary[1] / summary[0];
+        let scale = (summary[2] / summary[0] - centre * centre).max(1e-12 * centre * centre).sqrt();
+        let grid = match scale > 0.0 && !self.grid.panels.is_empty() {
+            true => Grid::new(
+                &self.model.describe,
+                self.model.size,
+                &self.model.support,
+                centre,
+                scale,
+            )?,
+            false => self.grid.clone(),
+        };
+        let prior = (method != Method::Mle).then_some(&self.prior);
+        Ok(Belief { grid, count, totals, prior, method })
+    }
+
+    /// Finds the peak, refining the grid around it until that no longer moves it.
+    fn explore(
+        &self,
+        belief: &mut Belief,
+        tolerance: f64,
+    ) -> Outcome<crate::posterior::sampling::Gaussian> {
+        let moments: Vec<f64> =
+            belief.totals.iter().map(|total| total / belief.count.max(1e-300)).collect();
+        let likely = belief.each().map(|priors| {
+            priors
+                .iter()
+                .map(|prior| prior.domain().constrain(prior.centre(prior.domain())))
+                .collect::<Vec<f64>>()
+        });
+        let start = likely
+            .filter(|theta| belief.grid.masses(theta).is_some())
+            .or_else(|| self.form(&belief.grid).start(&moments));
+        let mut point = belief.free(&start.ok_or(Status::Unnormalizable)?);
+        for _ in 0..20 {
+            belief.grid.refine(&self.model.describe, &belief.theta(&point))?;
+            let guide =
+                find_guide(belief, |point, out| belief.curvature(point, out), point, tolerance)
+                    .map_err(|_| Status::Unreachable)?;
+            let (panels, size) = (belief.grid.panels.len(), guide.size());
+            // The members a few standard deviations out must be resolved too.
+            let sides = (0..2 * size.min(8)).map(|k| {
+                (0..size)
+                    .map(|j| {
+                        guide.mean[j]
+                            + guide.factor[(j, k / 2)] * if k % 2 == 0 { 3.0 } else { -3.0 }
+                    })
+                    .collect()
+            });
+            for probe in std::iter::once(guide.mean.clone()).chain(sides) {
+                belief.grid.refine(&self.model.describe, &belief.theta(&probe))?;
+            }
+            if belief.grid.panels.len() == panels {
+                return Ok(guide);
+            }
+            point = guide.mean;
+        }
+        Err(Status::NoConvergence.into())
+    }
+}
+
+/// The first statistic that adds nothing to the constant and those before it. Scaling the nodes
+/// and the statistics keeps the rank, and keeps far nodes from drowning the rest.
+fn first_redundant(grid: &Grid) -> Option<usize> {
+    let (statistics, nodes): (_, Vec<usize>) =
+        (grid.statistics(), (0..grid.x.len()).filter(|&node| grid.has_mass(node)).collect());
+    let mut table = Mat::from_fn(nodes.len(), 1 + grid.size, |i, j| {
+        if j == 0 { 1.0 } else { statistics[(j - 1, nodes[i])] }
+    });
+    for _ in 0..8 {
+        for transposed in [false, true] {
+            for mut line in
+                (if transposed { table.transpose_mut() } else { table.as_mut() }).col_iter_mut()
+            {
+                let length = line.norm_l2().max(f64::MIN_POSITIVE);
+                line /= length;
+            }
+        }
+    }
+    let triangle = table.qr().thin_R().to_owned();
+    (1..=grid.size)
+        .find(|&j| {
+            j >= triangle.nrows() || !(triangle[(j, j)].abs() > 1e-9 * table.col(j).norm_l2())
+        })
+        .map(|j| j - 1)
+}
+
+/// One group's posterior, over θ or, under priors by entry, their free values.
+struct Belief<'a> {
+    grid: Grid,
+    count: f64,
+    totals: Vec<f64>,
+    prior: Option<&'a ThetaPrior>,
+    method: Method,
+}
+
+impl Belief<'_> {
+    fn each(&self) -> Option<&[ScalarPrior]> {
+        if let Some(ThetaPrior::Each(priors)) = self.prior { Some(priors) } else { None }
+    }
+
+    fn domain(&self, index: usize) -> Domain {
+        self.each().map_or(Domain::Real, |priors| priors[index].domain())
+    }
+
+    fn theta(&self, point: &[f64]) -> Vec<f64> {
+        point.iter().enumerate().map(|(j, &free)| self.domain(j).constrain(free)).collect()
+    }
+
+    fn free(&self, theta: &[f64]) -> Vec<f64> {
+        theta
+            .iter()
+            .enumerate()
+            .map(|(j, &value)| {
+                Some(self.domain(j).free(value)).filter(|free| free.is_finite()).unwrap_or(0.0)
+            })
+            .collect()
+    }
+
+    /// The expected curvature, which is never indefinite. Jeffreys's prior is worth about a row.
+    fn curvature(&self, point: &[f64], out: &mut [f64]) {
+        let (size, slope) = (point.len(), |j: usize| self.domain(j).log_slope(point[j]).exp());
+        self.grid.cumulants(&self.theta(point), &mut vec![0.0; size], out);
+        let count = self.count + f64::from(matches!(self.prior, Some(ThetaPrior::Jeffreys)));
+        out.iter_mut()
+            .enumerate()
+            .for_each(|(at, entry)| *entry *= count * slope(at / size) * slope(at % size));
+        for (j, prior) in self.each().into_iter().flatten().enumerate() {
+            out[j * size + j] += prior.derivatives(prior.domain(), point[j]).1.max(0.0);
+        }
+    }
+
+    /// Half the log determinant of the covariance. Its gradient is minus half the mean of each
+    /// statistic's deviation times the squared Mahalanobis distance.
+    fn add_jeffreys(&self, masses: &[f64], mean: &[f64], gradient: &mut [f64]) -> f64 {
+        let (nodes, deviations) = self.grid.deviations(masses, mean);
+        let Ok(root) = (&deviations * deviations.transpose()).llt(Side::Lower) else {
+            return f64::NAN;
+        };
+        if !gradient.is_empty() {
+            let mut whitened = deviations.clone();
+            solve_lower_triangular_in_place(root.L(), whitened.as_mut(), Par::Seq);
+            let pulls: Vec<f64> = whitened
+                .col_iter()
+                .zip(nodes)
+                .map(|(column, node)| column.squared_norm_l2() / masses[node].sqrt())
+                .collect();
+            gradient
+                .iter_mut()
+                .zip((&deviations * ColRef::from_slice(&pulls)).iter())
+                .for_each(|(slope, skew)| *slope -= 0.5 * skew);
+        }
+        (0..mean.len()).map(|j| root.L()[(j, j)].ln()).sum()
+    }
+}
+
+impl Density for Belief<'_> {
+    fn size(&self) -> usize {
+        self.totals.len()
+    }
+
+    fn log_density(&self, point: &[f64], gradient: &mut [f64]) -> Result<f64> {
+        let (theta, mut mean) = (self.theta(point), vec![0.0; point.len()]);
+        let Some((log_partition, masses)) = self.grid.masses(&theta) else {
+            return Ok(f64::NEG_INFINITY);
+        };
+        self.grid.mean(&masses, &mut mean);
+        let mut value = -self.count * log_partition
+            - theta.iter().zip(&self.totals).map(|(theta, total)| theta * total).sum::<f64>();
+        gradient
+            .iter_mut()
+            .enumerate()
+            .for_each(|(j, slope)| *slope = self.count * mean[j] - self.totals[j]);
+        if let Some(ThetaPrior::Jeffreys) = self.prior {
+            value += self.add_jeffreys(&masses, &mean, gradient);
+        }
+        for (j, prior) in self.each().into_iter().flatten().enumerate() {
+            let (domain, natural) = (prior.domain(), f64::from(self.method == Method::Map));
+            value += prior.log_density(domain, point[j]) - natural * domain.log_slope(point[j]);
+            if let Some(slope) = gradient.get_mut(j) {
+                let bend =
+                    (domain.log_slope(point[j] + 1e-5) - domain.log_slope(point[j] - 1e-5)) / 2e-5;
+                *slope = *slope * domain.log_slope(point[j]).exp()
+                    + prior.derivatives(domain, point[j]).0
+                    - natural * bend;
+            }
+        }
+        Ok(value)
+    }
+}
+
+impl Summarizer for MaximumEntropy {
+    fn layout(&self) -> Layout {
+        Layout::scalar(Range::REAL, 3 + self.model.size, self.model.size)
+    }
+
+    fn screen(&self, x: &[f64]) -> Option<Vec<bool>> {
+        Some(
+            self.model
+                .describe_any(x)
+                .chunks(1 + self.model.size)
+                .map(|row| row.iter().all(|value| value.is_finite()))
+                .collect(),
+        )
+    }
+
+    fn summarize(&self, block: &Block, summaries: &mut [f64]) {
+        let (described, width) = (self.model.describe_any(&block.x), 1 + self.model.size);
+        for (summary, rows) in summaries.chunks_mut(2 + width).zip(block.groups()) {
+            for row in rows {
+                let terms = [1.0, block.x[row], block.x[row].powi(2)]
+                    .into_iter()
+                    .chain(described[row * width..][1..width].iter().copied());
+                summary
+                    .iter_mut()
+                    .zip(terms)
+                    .for_each(|(total, term)| *total += block.weight(row) * term);
+            }
+        }
+    }
+
+    fn raised(&self) -> Result<()> {
+        self.model.mailbox.take()
+    }
+}
+
+impl Sampler for MaximumEntropy {
+    fn with_source<T>(
+        &self,
+        job: &Job,
+        summary: &[f64],
+        seed: u64,
+        work: impl FnOnce(&Source) -> Outcome<T>,
+    ) -> Outcome<T> {
+        let mut belief = self.belief(summary, Method::Mpd)?;
+        let guide = self.explore(&mut belief, 1e-4)?;
+        let explorer = Explorer::new(job, &belief, guide, seed)?;
+        work(&|length| {
+            let (mut draws, divergences) = explorer.draw(job, length)?;
+            draws
+                .values
+                .chunks_mut(draws.size)
+                .for_each(|point| point.copy_from_slice(&belief.theta(point)));
+            Ok((draws, divergences))
+        })
+    }
+
+    fn project(&self, job: &Job, draws: &Draws, _seed: u64, params: &mut [f64]) -> Outcome<Trust> {
+        let (size, grid) = (draws.size, self.model.grid_for_draws(&self.grid, draws)?);
+        let parts = job.map(chunks(0..draws.weights.len(), 1024), |rows| {
+            let mut moments = vec![0.0; rows.len() * size];
+            for (row, out) in
+                rows.zip(moments.chunks_mut(size)).filter(|&(row, _)| draws.weights[row] > 0.0)
+            {
+                match grid.masses(&draws.values[row * size..][..size]) {
+                    Some((_, masses)) => grid.mean(&masses, out),
+                    None => out.fill(f64::NAN),
+                }
+            }
+            Ok(moments)
+        })?;
+        let moments = Draws::new(size, parts.concat(), draws.weights.clone());
+        let (target, form) =
+            (moments.mean(), OnGrid { grid: &grid, model: None, start: Some(draws.mean()) });
+        Status::Ok.unless(target[0].is_nan(), Status::Unnormalizable).into_result()?;
+        params.copy_from_slice(&match_moments(&form, &target).map_err(|_| Status::Unreachable)?);
+        let mut covariance = vec![0.0; size * size];
+        grid.cumulants(params, &mut vec![0.0; size], &mut covariance);
+        Ok(Trust::of(&moments, &covariance))
+    }
+
+    fn peak(
+        &self,
+        _: &Job,
+        summary: &[f64],
+        method: Method,
+        _seed: u64,
+        params: &mut [f64],
+    ) -> Outcome<()> {
+        let mut belief = self.belief(summary, method)?;
+        let guide = self.explore(&mut belief, 1e-8)?;
+        params.copy_from_slice(&belief.theta(&guide.mean));
+        Ok(())
+    }
+
+    fn member(&self, params: &[f64]) -> Option<Box<dyn Distribution>> {
+        self.mixture(&Draws::new(params.len(), params.to_vec(), vec![1.0]))
+    }
+
+    fn mixture(&self, draws: &Draws) -> Option<Box<dyn Distribution>> {
+        let grid = self.model.mailbox.keep(self.model.grid_for_draws(&self.grid, draws))?;
+        let (mut total, mut members) = (vec![0.0; grid.x.len()], Vec::new());
+        for (weight, theta) in draws.rows().filter(|&(weight, _)| weight > 0.0) {
+            let (log_partition, masses) = grid.masses(theta)?;
+            total.iter_mut().zip(masses).for_each(|(total, mass)| *total += weight * mass);
+            members.push((weight.ln() - log_partition, theta.to_vec()));
+        }
+        Some(Box::new(Law {
+            model: self.model.clone(),
+            table: Tabulated::new(&grid, &total),
+            members,
+        }))
+    }
+
+    fn natural_form(&self) -> Option<&dyn NaturalForm> {
+        Some(self)
+    }
+}
+
+impl NaturalForm for MaximumEntropy {
+    fn dimension(&self) -> usize {
+        self.model.size
+    }
+
+    fn cumulants(&self, theta: &[f64], mean: &mut [f64], covariance: &mut [f64]) -> f64 {
+        self.form(&self.grid).cumulants(theta, mean, covariance)
+    }
+
+    fn start(&self, moments: &[f64]) -> Option<Vec<f64>> {
+        self.form(&self.grid).start(moments)
+    }
+}
+
+/// A member, or a mixture of them.
+struct Law {
+    model: Arc<Model>,
+    table: Tabulated,
+    /// The logarithm of each one's weight over Z, and its θ.
+    members: Vec<(f64, Vec<f64>)>,
+}
+
+impl Distribution for Law {
+    fn score(&self, query: Query, x: &[f64], out: &mut [f64]) {
+        let (width, described) = (
+            1 + self.model.size,
+            if query == Query::LogDensity { self.model.describe_any(x) } else { Vec::new() },
+        );
+        let log_density = |row: &[f64]| {
+            let terms = self.members.iter().map(|(level, theta)| {
+                level - theta.iter().zip(&row[1..]).map(|(theta, s)| theta * s).sum::<f64>()
+            });
+            (row[0] + log_sum_exp(terms)).max(f64::NEG_INFINITY)
+        };
+        for (index, (&x, out)) in x.iter().zip(out).enumerate() {
+            *out = match (query, &self.model.support) {
+                _ if x.is_nan() => x,
+                (Query::LogDensity, _) => log_density(&described[index * width..][..width]),
+                (Query::Cdf, _) => self.table.tails(x).0,
+                (Query::Sf, _) => self.table.tails(x).1,
+                (Query::Quantile, &Support::Interval(low, high)) if x == 0.0 || x == 1.0 => {
+                    if x == 0.0 {
+                        low
+                    } else {
+                        high
+                    }
+                }
+                (Query::Quantile, _) => self.table.quantile(x),
+            };
+        }
+    }
+
+    fn draw(&self, rng: &mut Stream, out: &mut [f64]) {
+        self.table.draw(rng, out);
+    }
+}

@@ -1,0 +1,247 @@
+//! Quadrature over one or two parameters, as lines within a line.
+
+use super::line::{FIRST_STEP, Line, Precision};
+use crate::numeric::elementary::{exp, exp_gap};
+use crate::numeric::vector::{weighted_sums, widened};
+
+/// The spread may be e^±250 times its start.
+const OUTER_REACH: f64 = 250.0;
+
+/// A posterior over the logarithm `u` of a spread, and a location `v` in the spread's units.
+pub trait Plane {
+    /// Writes the log density at each point. There are whole vectors of eight.
+    fn log_density(&self, u: &[f64], v: &[f64], out: &mut [f64]);
+
+    /// A point near the mass.
+    fn start(&self) -> (f64, f64);
+
+    /// About how many observations the density is worth.
+    fn count(&self) -> f64;
+
+    /// How far `v` must move to change the distribution of one observation.
+    fn width(&self, u: f64, v: f64) -> f64;
+
+    /// Without a spread, `u` stays at its start.
+    fn has_spread(&self) -> bool;
+
+    /// Adds, at each point, a smooth bound on the logarithm of what will be averaged. The nodes
+    /// then reach as far as that average needs, and there are none if it is infinite.
+    fn add_tilt(&self, _u: &[f64], _v: &[f64], _out: &mut [f64]) {}
+
+    /// What the density's shape in `v` asks beyond the usual.
+    fn inner_precision(&self, usual: Precision) -> Precision {
+        usual
+    }
+}
+
+/// Weighted points that stand for a posterior.
+#[derive(Default)]
+pub struct Nodes {
+    pub u: Vec<f64>,
+    pub v: Vec<f64>,
+    /// They sum to one.
+    pub weights: Vec<f64>,
+    /// Each weight is also `tilted·e^−tilt`, a form that does not underflow.
+    pub tilted: Vec<f64>,
+    pub tilts: Vec<f64>,
+    /// The distance to the next node in `v`.
+    pub gaps: Vec<f64>,
+    /// The logarithm of the density's integral.
+    pub log_mass: f64,
+}
+
+impl Nodes {
+    /// From points whose weights need not sum to one.
+    pub fn new(u: Vec<f64>, v: Vec<f64>, mut weights: Vec<f64>) -> Self {
+        let (total, zeros): (f64, _) = (weights.iter().sum(), vec![0.0; u.len()]);
+        weights.iter_mut().for_each(|weight| *weight /= total);
+        Self {
+            u,
+            v,
+            tilted: weights.clone(),
+            weights,
+            tilts: zeros.clone(),
+            gaps: zeros,
+            log_mass: total.ln(),
+        }
+    }
+
+    /// The posterior means of some functions.
+    #[inline(always)]
+    pub fn average<const K: usize>(&self, functions: impl Fn(f64, f64) -> [f64; K]) -> [f64; K] {
+        weighted_sums(&self.u, &self.v, &self.weights, functions)
+    }
+
+    /// E[v], and how far ln E[eᵛ] lies above it. That mass may lie where the weights underflow.
+    pub fn mean_and_excess(&self) -> (f64, f64) {
+        let [mean] = self.average(
+            #[inline(always)]
+            |_, v| [v],
+        );
+        let [excess] = weighted_sums(
+            &self.v,
+            &self.tilts,
+            &self.tilted,
+            #[inline(always)]
+            move |v, tilt| {
+                let far = (v - mean - 30.0).max(0.0);
+                [exp_gap(v - mean - far) * exp(far - tilt)]
+            },
+        );
+        (mean, excess.ln_1p())
+    }
+}
+
+/// The density along `v` at one `u`.
+pub struct Slice {
+    pub u: f64,
+    pub line: Line,
+    log_mass: f64,
+    centre: f64,
+    unit: f64,
+}
+
+/// Traces slices, each from what its neighbours showed.
+pub struct Slicer<'a, P> {
+    plane: &'a P,
+    precision: Precision,
+    tilted: bool,
+    /// In order of `u`.
+    slices: Vec<Slice>,
+    /// The `u` and the log mass of the heaviest.
+    best: (f64, f64),
+    failed: bool,
+}
+
+impl<'a, P: Plane> Slicer<'a, P> {
+    pub fn new(plane: &'a P, precision: Precision, tilted: bool) -> Self {
+        let best = (plane.start().0, f64::NEG_INFINITY);
+        Self { plane, precision, tilted, slices: Vec::with_capacity(32), best, failed: false }
+    }
+
+    /// The marginal density of `u`. Its slices stay here.
+    pub fn outer(&mut self) -> Option<Line> {
+        let (centre, unit) = (self.plane.start().0, 0.8 / (self.plane.count() + 1.0).sqrt());
+        let precision = Precision { reach: OUTER_REACH, ..self.precision };
+        let line = Line::trace(|nodes, out| self.log_masses(nodes, out), centre, unit, precision);
+        line.filter(|_| !self.failed)
+    }
+
+    /// Works outwards from the heaviest slice, and stops where the mass has faded.
+    fn log_masses(&mut self, nodes: &[f64], out: &mut [f64]) {
+        let split = nodes.partition_point(|&u| u < self.best.0);
+        for index in (split..nodes.len()).chain((0..split).rev()) {
+            let (u, floor) = (nodes[index], self.best.1 - self.precision.depth - 1.0);
+            let faded = self.inward(u).next().is_some_and(|last| last.log_mass < floor);
+            let slice = if faded || self.failed { None } else { self.slice(u) };
+            out[index] = slice.map_or(f64::NEG_INFINITY, |slice| slice.log_mass);
+        }
+    }
+
+    /// The slices that are met on the way from `u` to the heaviest one and beyond.
+    fn inward(&self, u: f64) -> impl Iterator<Item = &Slice> {
+        let (below, above) = self.slices.split_at(self.slices.partition_point(|slice| slice.u < u));
+        let (below, above) = if u > self.best.0 { (below, &[][..]) } else { (&[][..], above) };
+        below.iter().rev().chain(above)
+    }
+
+    fn guess(&self, u: f64) -> (f64, f64) {
+        let mut known = self.inward(u);
+        match (known.next(), known.next()) {
+            (Some(near), Some(far)) if near.u != far.u => {
+                let ahead = ((u - near.u) / (near.u - far.u)).min(2.0);
+                (
+                    near.centre + ahead * (near.centre - far.centre),
+                    near.unit * (near.unit / far.unit).powf(ahead),
+                )
+            }
+            (Some(near), _) => (near.centre, near.unit * (u - near.u).clamp(-1.0, 1.0).exp()),
+            _ => {
+                let v = self.plane.start().1;
+                (v, self.plane.width(u, v) / self.plane.count().max(0.3).sqrt())
+            }
+        }
+    }
+
+    pub fn slice(&mut self, u: f64) -> Option<&Slice> {
+        let (plane, tilted, (centre, unit)) = (self.plane, self.tilted, self.guess(u));
+        let mut precision = plane.inner_precision(self.precision);
+        // A light slice needs less care.
+        let deficit = self.inward(u).next().map_or(0.0, |near| self.best.1 - near.log_mass);
+        precision.depth = (precision.depth - deficit).max(5.0);
+        precision.mismatch *= 1.0 + deficit * deficit;
+        // Neighbouring members must overlap, or their mixture is a comb.
+        precision.step = precision.step.min((plane.width(u, centre) / unit).max(FIRST_STEP / 32.0));
+        let (mut us, mut finite) = (Vec::new(), false);
+        let density = |v: &[f64], out: &mut [f64]| {
+            us.resize(v.len(), u);
+            plane.log_density(&us, v, out);
+            if tilted {
+                plane.add_tilt(&us, v, out);
+            }
+            finite |= out.iter().any(|log| log.is_finite());
+        };
+        let Some(line) = Line::trace(density, centre, unit, precision) else {
+            // Far out, a slice may be lost to rounding. Near the mass, it does not fade.
+            self.failed |= finite && deficit < 0.7 * self.precision.depth;
+            return None;
+        };
+        let (log_mass, (centre, unit)) = (line.log_mass(), line.moments());
+        if log_mass > self.best.1 {
+            self.best = (u, log_mass);
+        }
+        let at = self.slices.partition_point(|slice| slice.u < u);
+        self.slices.insert(at, Slice { u, line, log_mass, centre, unit });
+        Some(&self.slices[at])
+    }
+}
+
+/// Covers the posterior with nodes, unless it is improper or, if `tilted`, the tilt's mean is infinite.
+pub fn integrate(plane: &impl Plane, precision: Precision, tilted: bool) -> Option<Nodes> {
+    let mut slicer = Slicer::new(plane, precision, tilted);
+    let (outer, log_mass): (Vec<(f64, f64)>, f64) = match plane.has_spread() {
+        true => slicer.outer().map(|line| (line.weighted_nodes().collect(), line.log_mass()))?,
+        false => {
+            slicer.slice(plane.start().0).map(|slice| (vec![(slice.u, 1.0)], slice.log_mass))?
+        }
+    };
+    let (mut nodes, floor) = (Nodes::default(), 0.1 * (-precision.depth).exp());
+    let room = slicer.slices.iter().map(|slice| slice.line.nodes.len()).sum::<usize>() + 8;
+    [&mut nodes.u, &mut nodes.v, &mut nodes.tilted, &mut nodes.gaps]
+        .into_iter()
+        .for_each(|values| values.reserve(room));
+    for (u, share) in outer.into_iter().filter(|&(_, share)| share > floor) {
+        let line = &slicer.slices[slicer.slices.partition_point(|slice| slice.u < u)].line;
+        for (index, (v, weight)) in
+            line.weighted_nodes().enumerate().filter(|(_, node)| share * node.1 > floor)
+        {
+            nodes.u.push(u);
+            nodes.v.push(v);
+            nodes.tilted.push(share * weight);
+            nodes.gaps.push((line.nodes[index.max(1)] - line.nodes[index.max(1) - 1]).abs());
+        }
+    }
+    // Weightless copies of a node fill the last vector.
+    let (count, u, v) = (nodes.u.len().next_multiple_of(8), *nodes.u.first()?, nodes.v[0]);
+    for (values, filler) in [
+        (&mut nodes.u, u),
+        (&mut nodes.v, v),
+        (&mut nodes.tilted, 0.0),
+        (&mut nodes.gaps, 0.0),
+        (&mut nodes.tilts, 0.0),
+    ] {
+        values.resize(count, filler);
+    }
+    if tilted {
+        plane.add_tilt(&nodes.u, &nodes.v, &mut nodes.tilts);
+    }
+    nodes.weights = nodes.tilted.clone();
+    widened!(for (weight, tilt) in nodes.weights.iter_mut().zip(&nodes.tilts) {
+        *weight *= exp(-tilt);
+    });
+    let total: f64 = nodes.weights.iter().sum();
+    nodes.weights.iter_mut().chain(&mut nodes.tilted).for_each(|weight| *weight *= total.recip());
+    nodes.log_mass = log_mass + total.ln();
+    // If the average lies where the posterior has no mass to speak of, it is as good as infinite.
+    (total > 1e-200).then_some(nodes)
+}

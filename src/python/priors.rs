@@ -1,0 +1,50 @@
+//! Priors arrive as a name and a list of numbers.
+
+use pyo3::exceptions::PyValueError;
+use pyo3::prelude::*;
+
+use crate::family::NormalGamma;
+use crate::family::integrated::Prior;
+use crate::posterior::ScalarPrior;
+
+fn unknown(name: &str) -> PyErr {
+    PyValueError::new_err(format!("the prior {name} does not apply here"))
+}
+
+impl FromPyObject<'_, '_> for ScalarPrior {
+    type Error = PyErr;
+
+    fn extract(object: Borrowed<PyAny>) -> PyResult<Self> {
+        let (name, numbers): (String, Vec<f64>) = object.extract()?;
+        Ok(match (name.as_str(), &numbers[..]) {
+            ("Normal", &[mean, sd]) => Self::Normal { mean, sd },
+            ("HalfNormal", &[sd]) => Self::HalfNormal { sd },
+            ("LogNormal", &[mu, sigma]) => Self::LogNormal { mu, sigma },
+            ("Gamma", &[shape, rate]) => Self::Gamma { shape, rate },
+            ("InverseGamma", &[shape, scale]) => Self::InverseGamma { shape, scale },
+            ("Beta", &[a, b]) => Self::Beta { a, b },
+            ("Uniform", &[low, high]) => Self::Uniform { low, high },
+            ("VonMises", &[mu, kappa]) => Self::VonMises { mu, kappa },
+            _ => return Err(unknown(&name)),
+        })
+    }
+}
+
+/// Either a prior on all parameters together, or a list with one or `None` for each.
+impl FromPyObject<'_, '_> for Prior {
+    type Error = PyErr;
+
+    fn extract(object: Borrowed<PyAny>) -> PyResult<Self> {
+        if object.is_instance_of::<pyo3::types::PyList>() {
+            let each: Vec<Option<ScalarPrior>> = object.extract()?;
+            return Ok(Self::Each([0, 1].map(|index| each.get(index).copied().flatten())));
+        }
+        let (name, numbers): (String, Vec<f64>) = object.extract()?;
+        match (name.as_str(), &numbers[..]) {
+            ("NormalGamma", &[mean, count, shape, rate]) => {
+                Ok(Self::NormalGamma(NormalGamma { mean, count, shape, rate }))
+            }
+            _ => Err(unknown(&name)),
+        }
+    }
+}
