@@ -175,3 +175,41 @@ def test_sizes_past_the_limits_are_refused_before_allocating():
         mpd.MultivariateNormal().fit(np.zeros((3, 100_000)))
     with pytest.raises(ValueError, match="the limit is"):
         mpd.Categorical().fit(np.arange(100_000), by=np.arange(100_000))
+
+
+def test_shares_outside_the_support():
+    assert "row 4 has the value 1, outside the support of Beta" in refusal(
+        mpd.Beta(), [0.2, 0.55, 0.7, 0.9, 1]
+    )
+    assert "no spread" in refusal(mpd.Beta(), [0.1] * 7)
+    assert "no spread" in refusal(mpd.Dirichlet(), [[0.1, 0.2, 0.7]] * 7)
+
+
+def test_nearly_all_ties():
+    assert "too many ties" in refusal(mpd.StudentT(), [4, 4, 4, 4, 4, 7])
+    assert mpd.StudentT().fit([4, 4, 4, 4, 7]).params["scale"] > 0
+
+
+@pytest.mark.parametrize("family", [*POSITIVE, mpd.Exponential])
+def test_an_interval_may_start_at_zero(family):
+    fit = family().fit([0, 0, 1.2, 3.4, 0.7, 5.1], upper=[0.5, 0.5, None, None, 0.7, None])
+    assert 0.15 < fit.cdf(0.5) < 0.5
+
+
+@pytest.mark.parametrize("family", [*LOCATED, *POSITIVE, mpd.Beta, mpd.VonMises])
+def test_tight_data_far_from_zero_keep_their_shape(family):
+    """At any offset, the estimate is the same distribution of the distance from it."""
+    unit = {mpd.Beta: 2.0**-45, mpd.VonMises: 2.0**-40}.get(family, 1)
+    x, levels = np.array([1, 2, 3, 5]), []
+    for offset in 2.0**20, 2.0**34:
+        fit = family().fit(unit * (offset + x))
+        levels.append(np.r_[fit.cdf(unit * (offset + x)), fit.predictive.cdf(unit * (offset + x))])
+    assert_allclose(*levels, atol=1e-3)
+
+
+def test_intervals_need_three_that_share_no_point():
+    assert "too few" in refusal(mpd.Logistic(), [0, 2], upper=[1, 3])
+    assert "no spread" in refusal(mpd.Logistic(), [0, 1, 2], upper=[2, 3, 4])
+    assert_allclose(
+        mpd.Logistic().fit([0, 1, 2], upper=[1.5, 2.5, 3.5]).params["loc"], 1.75, rtol=1e-3
+    )

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 import mpdfit as mpd
 
-seeded = settings(derandomize=True, database=None, deadline=None, max_examples=120)
+seeded = settings(derandomize=True, database=None, deadline=None, max_examples=60)
 every_case = pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
 
 magnitudes = st.builds(

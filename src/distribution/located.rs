@@ -6,6 +6,7 @@ use rand::distr::Open01;
 
 use super::{Range, Univariate};
 use crate::numeric::elementary::{exp, ln, ln_1m_exp, ln_1p, softplus};
+use crate::numeric::fused;
 use crate::numeric::vector::widened;
 use crate::runtime::{Stream, fill};
 
@@ -14,6 +15,12 @@ pub trait Standard: Copy + Send + Sync + 'static {
     fn log_density(self, z: f64) -> f64;
     fn log_below(self, z: f64) -> f64;
     fn quantile(self, p: f64) -> f64;
+
+    /// The log density, for loops inside `widened!`.
+    #[inline(always)]
+    fn fused_log_density(self, z: f64) -> f64 {
+        self.log_density(z)
+    }
 
     #[inline(always)]
     fn log_above(self, z: f64) -> f64 {
@@ -28,6 +35,11 @@ impl Standard for Logistic {
     #[inline(always)]
     fn log_density(self, z: f64) -> f64 {
         -z.abs() - 2.0 * softplus(-z.abs())
+    }
+
+    #[inline(always)]
+    fn fused_log_density(self, z: f64) -> f64 {
+        -z.abs() - 2.0 * fused::ln(1.0 + fused::exp(-z.abs()))
     }
 
     #[inline(always)]
@@ -79,6 +91,11 @@ impl<const MIN: bool> Standard for Gumbel<MIN> {
     #[inline(always)]
     fn log_density(self, z: f64) -> f64 {
         Self::SIGN * z - exp(Self::SIGN * z)
+    }
+
+    #[inline(always)]
+    fn fused_log_density(self, z: f64) -> f64 {
+        (Self::SIGN * z).min(700.0) - fused::exp(Self::SIGN * z)
     }
 
     #[inline(always)]

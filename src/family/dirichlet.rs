@@ -234,6 +234,8 @@ impl Summarizer for Dirichlet {
 }
 
 impl Sampler for Dirichlet {
+    const MOST_LENGTH: usize = 1 << 18;
+
     fn with_source<T>(
         &self,
         job: &Job,

@@ -4,9 +4,10 @@
 use super::integrated::{Frame, Model, Point, Sample};
 use super::location_scale;
 use crate::distribution::{self, Distribution, Link, Located, Mapped, Range, Standard};
-use crate::numeric::elementary::{exp, ln_normal, polynomial};
+use crate::numeric::fused::{exp, ln, polynomial};
 use crate::numeric::newton::maximize;
 use crate::numeric::special::{EULER, LN_SQRT_TAU};
+use crate::numeric::vector::{weighted_sums, widened};
 use crate::posterior::{Domain, Nodes};
 
 pub struct Extreme<const WEIBULL: bool>;
@@ -23,7 +24,7 @@ impl<const WEIBULL: bool> Extreme<WEIBULL> {
 #[inline(always)]
 fn factorial_terms(x: f64, log_factor: f64) -> [f64; 3] {
     let (b, low, high) = (x + 5.0, (x + 1.0) * (x + 4.0), (x + 2.0) * (x + 3.0));
-    let (log_b, inverse) = (ln_normal(b), 1.0 / (b * low * high));
+    let (log_b, inverse) = (ln(b), 1.0 / (b * low * high));
     let (r, slope) = (inverse * low * high, 2.0 * x + 5.0);
     let (over_low, over_high) = (inverse * b * high, inverse * b * low);
     let rest = r * polynomial([1.0 / 12.0, -1.0 / 360.0, 1.0 / 1260.0, -1.0 / 1680.0], r * r);
@@ -85,7 +86,7 @@ impl<const WEIBULL: bool> Model for Extreme<WEIBULL> {
     }
 
     fn burden(&self, du: f64, _dv: f64, dz: f64) -> f64 {
-        factorial_terms(du.exp(), (Self::SIGN * dz).min(600.0))[0] + dz.hypot(1.0)
+        (libm::lgamma(1.0 + du.exp()) + Self::SIGN * dz).min(600.0).exp() + dz.hypot(1.0)
     }
 
     fn start(&self, spread: f64, range: f64) -> f64 {
@@ -99,7 +100,7 @@ impl<const WEIBULL: bool> Model for Extreme<WEIBULL> {
     fn mixture_density(&self, _: &Frame, nodes: &Nodes, y: &[f64], out: &mut [f64]) {
         location_scale::mixture_density(
             #[inline(always)]
-            |z| exp(Self::STANDARD.log_density(z)),
+            |z| exp(Self::STANDARD.fused_log_density(z)),
             nodes,
             y,
             out,
@@ -109,33 +110,31 @@ impl<const WEIBULL: bool> Model for Extreme<WEIBULL> {
     /// With y pointing to the thin tail, E[e^(c·y)] = E[e^(c·v)·Γ(1 + c·scale)] =: M(c). The best
     /// location at the precision c is ln M(c)/c, which leaves ln c + c·E[y] − ln M(c) to maximise.
     fn project(&self, _: &Frame, nodes: &Nodes) -> Option<Point> {
-        let [unit, centre] = nodes.average(
-            #[inline(always)]
-            |u, v| [exp(u), v],
-        );
+        let (mut scales, mut shifts) = (nodes.u.clone(), nodes.v.clone());
+        widened!(for scale in scales.iter_mut() {
+            *scale = exp(*scale);
+        });
+        let [unit, centre] = weighted_sums(&scales, &shifts, &nodes.weights, #[inline(always)] |scale, v| [scale, v]);
+        scales.iter_mut().for_each(|scale| *scale *= unit.recip());
+        shifts.iter_mut().for_each(|v| *v = (*v - centre) * (Self::SIGN / unit));
         let mut last = [0.0; 4];
         let profile = |c: &[f64], gradient: &mut [f64], curvature: &mut [f64]| {
             let c = c[0];
-            let [mass, first, second] = nodes.average(
-                #[inline(always)]
-                move |u, v| {
-                    let (scale, shift) =
-                        (exp(u) * unit.recip(), Self::SIGN * (v - centre) * unit.recip());
-                    let [term, digamma, trigamma] = factorial_terms(c * scale, c * shift);
-                    let slope = shift + scale * digamma;
-                    [term, term * slope, term * (slope * slope + scale * scale * trigamma)]
-                },
-            );
+            let [mass, first, second] = weighted_sums(&scales, &shifts, &nodes.weights, #[inline(always)] move |scale, shift| {
+                let [term, digamma, trigamma] = factorial_terms(c * scale, c * shift);
+                let slope = shift + scale * digamma;
+                [term, term * slope, term * (slope * slope + scale * scale * trigamma)]
+            });
             last = [c, mass.ln(), first / mass, second / mass - (first / mass).powi(2)];
             (gradient[0], curvature[0]) = (1.0 / c - EULER - last[2], 1.0 / (c * c) + last[3]);
             c.ln() - c * EULER - last[1]
         };
-        let [variance] = nodes.average(
-            #[inline(always)]
-            move |u, v| [(exp(u) - unit).powi(2) + 0.2 * (v - centre).powi(2)],
-        );
-        let mut c = [1.0 / (1.0 + 1.1 * variance / (unit * unit))];
-        maximize(profile, &mut c, 2e-3).ok()?;
+        // The answer to second order in the posterior's spread.
+        let [widening] = weighted_sums(&scales, &shifts, &nodes.weights, #[inline(always)] |scale, shift| {
+            [0.608 * shift * shift + (scale - 1.0) * (0.906 * shift + 0.544 * (scale - 1.0))]
+        });
+        let mut c = [1.0 / (1.0 + widening * (1.0 + widening.min(1.0)))];
+        maximize(profile, &mut c, 4e-3).ok()?;
         let ([at, log_mass, slope, bend], c) = (last, c[0]);
         let log_mass = log_mass + (c - at) * (slope + 0.5 * (c - at) * bend);
         Some(((unit / c).ln(), centre + Self::SIGN * unit * log_mass / c))

@@ -343,6 +343,11 @@ impl Model for Gamma {
         du + 0.5 * dv + ((du - 0.5 * dv).powi(2) + 0.25).sqrt()
     }
 
+    /// Below a shape of 1, the density's upper flank stays as steep.
+    fn width(&self, _: &Frame, u: f64, _v: f64) -> f64 {
+        u.exp().min(1.0)
+    }
+
     fn start(&self, spread: f64, _range: f64) -> f64 {
         spread.min(spread.sqrt()).ln()
     }

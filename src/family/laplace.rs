@@ -1,7 +1,7 @@
 use super::integrated::{Frame, Model, Point, Sample, Window};
 use super::location_scale::{self, located_methods};
 use crate::distribution::{self, Distribution, Located, Range};
-use crate::numeric::elementary::exp;
+use crate::numeric::fused::exp;
 use crate::numeric::newton::maximize;
 use crate::posterior::{Domain, Nodes, Plane, Precision, find_rough_peak};
 
@@ -103,6 +103,6 @@ impl Model for Laplace {
 
     /// At the kinks, the trapezoid rule's error is only the square of the step.
     fn inner_precision(&self, usual: Precision) -> Precision {
-        Precision { step: usual.step / 8.0, mismatch: usual.mismatch.max(2e-3), ..usual }
+        Precision { step: usual.step / 8.0, mismatch: usual.mismatch.max(0.025), ..usual }
     }
 }

@@ -3,6 +3,7 @@
 use super::integrated::{Censored, Frame, Sample};
 use crate::distribution::{Standard, Univariate};
 use crate::numeric::elementary::{exp, ln, ln_1m_exp};
+use crate::numeric::fused;
 use crate::numeric::vector::widened;
 use crate::posterior::Nodes;
 
@@ -40,7 +41,7 @@ pub fn add_exact(
 pub fn add_rows(standard: impl Standard, sample: &Sample, u: &[f64], v: &[f64], out: &mut [f64]) {
     add_exact(
         #[inline(always)]
-        move |z| standard.log_density(z),
+        move |z| standard.fused_log_density(z),
         sample,
         u,
         v,
@@ -100,8 +101,10 @@ pub fn add_censored(
     for ((out, &u), v) in out.iter_mut().zip(u).zip(v).filter(|_| !sample.censored.is_empty()) {
         let precision = exp(-u);
         let term = |row: &Censored| {
-            row.weight
-                * standard.log_interval((row.low - v) * precision, (row.high - v) * precision)
+            let (low, length) = ((row.low - v) * precision, (row.high - row.low) * precision);
+            // Far from the location, the two ends may round to one.
+            let short = || standard.log_density(low + 0.5 * length) + length.ln();
+            row.weight * if length < 1e-6 { short() } else { standard.log_interval(low, (row.high - v) * precision) }
         };
         *out += sample.censored.iter().map(term).sum::<f64>();
     }
@@ -133,7 +136,7 @@ fn add_terms<R: Copy>(
     {
         let (mut sums, mut precisions, (u, v)) = (*out, [0.0; 8], (*u, *v));
         for lane in 0..8 {
-            precisions[lane] = exp(-u[lane]);
+            precisions[lane] = fused::exp(-u[lane]);
         }
         for &row in rows {
             for lane in 0..8 {
@@ -155,7 +158,7 @@ pub fn mixture_density(
     let mut precisions = nodes.u.clone();
     widened!({
         for u in precisions.iter_mut() {
-            *u = exp(-*u);
+            *u = fused::exp(-*u);
         }
         mix(density, &nodes.v, &precisions, &nodes.weights, y.as_chunks().0, out.as_chunks_mut().0)
     });

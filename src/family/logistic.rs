@@ -1,7 +1,7 @@
 use super::integrated::{Frame, Model, Point, Sample};
 use super::location_scale::{self, located_methods};
 use crate::distribution::{self, Distribution, Located, Range};
-use crate::numeric::elementary::exp;
+use crate::numeric::fused::exp;
 use crate::posterior::{Domain, Nodes};
 
 pub struct Logistic;

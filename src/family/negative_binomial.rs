@@ -4,8 +4,9 @@
 use super::Size;
 use super::integrated::{Exact, Frame, Model, Point, Sample};
 use crate::distribution::{self, Distribution, Range};
-use crate::numeric::elementary::{exp, exp_m1, ln, ln_1p, ln_gap, ln_normal};
-use crate::numeric::special::ln_beta_peak;
+use crate::numeric::elementary::{exp, exp_m1, ln, ln_1p};
+use crate::numeric::fused;
+use crate::numeric::special::stirling_rest;
 use crate::numeric::vector::{add_each, weighted_sums, widened};
 use crate::posterior::{Domain, Nodes, Plane, find_peak};
 
@@ -42,8 +43,7 @@ impl Model for NegativeBinomial {
     fn default_prior(&self, frame: &Frame, u: f64, v: f64) -> [f64; 2] {
         let (shape, rate) = DISPERSION_PRIOR;
         [
-            0.5 * v - 1.5 * ln_1p(exp(2.0 * u + frame.origin + v)),
-            2.0 * shape * u - rate * exp(2.0 * u),
+            0.5 * v - 1.5 * fused::ln(1.0 + fused::exp(2.0 * u + frame.origin + v)), 2.0 * shape * u - rate * fused::exp(2.0 * u),
         ]
     }
 
@@ -70,7 +70,8 @@ impl Model for NegativeBinomial {
         count > 0.0
     }
 
-    /// The rows are sorted by exposure, which is counted in mean exposures.
+    /// The sample has one row for each exposure, counted in mean exposures, with the mean count.
+    /// Its columns have each distinct count, the mean at its exposure, and its weight.
     fn read_rows(&self, rows: &[[f64; 3]], fallback: Frame) -> Sample {
         let mut exact: Vec<Exact> = rows
             .iter()
@@ -95,51 +96,35 @@ impl Model for NegativeBinomial {
             exact.iter().map(|row| row.weight * (row.value / mean - row.size).powi(2)).sum();
         let dispersion = (squares / n - 1.0 / mean).max(1.0 / ((mean + 1.0) * (n + 1.0).sqrt()));
         let frame = Frame { log_unit: size.ln(), ..Frame::counts(mean.ln(), size) };
-        Sample { frame, exact, count: n, start: (0.5 * dispersion.ln(), 0.0), ..Sample::default() }
+        let (mut columns, mut classes) = ([const { Vec::new() }; 3], Vec::new());
+        for rows in exact.chunk_by(|a, b| a.size == b.size) {
+            let weight: f64 = rows.iter().map(|row| row.weight).sum();
+            let value = rows.iter().map(|row| row.weight * row.value).sum::<f64>() / weight;
+            classes.push(Exact { value, weight, ..rows[0] });
+            for row in rows {
+                columns.iter_mut().zip([row.value, value, row.weight]).for_each(|(column, entry)| column.push(entry));
+            }
+        }
+        columns.iter_mut().for_each(|column| column.resize(column.len().next_multiple_of(8), 0.0));
+        Sample { frame, exact: classes, columns, count: n, start: (0.5 * dispersion.ln(), 0.0), ..Sample::default() }
     }
 
     /// Rows of one exposure are evaluated at their own mean, once for each dispersion. Moving the
     /// mean from there costs them what it costs their total.
     fn add_rows_likelihood(&self, sample: &Sample, u: &[f64], v: &[f64], out: &mut [f64]) {
-        let (mut columns, mut classes) = ([const { Vec::new() }; 3], Vec::new());
-        for rows in sample.exact.chunk_by(|a, b| a.size == b.size) {
-            let n: f64 = rows.iter().map(|row| row.weight).sum();
-            let mean = rows.iter().map(|row| row.weight * row.value).sum::<f64>() / n;
-            classes.push((n, mean, rows[0].size));
-            rows.iter().for_each(|row| {
-                columns
-                    .iter_mut()
-                    .zip([row.value, mean, row.weight])
-                    .for_each(|(column, value)| column.push(value))
-            });
-        }
-        columns.iter_mut().for_each(|column| column.resize(column.len().next_multiple_of(8), 0.0));
-        let mut known: Vec<(f64, f64)> = Vec::new();
+        let (origin, [counts, means, weights]) = (sample.frame.origin, &sample.columns);
+        // A slice has one dispersion, and a stencil three.
+        let mut known = [(f64::NAN, 0.0); 3];
         for (out, &u) in out.iter_mut().zip(u) {
-            if !known.iter().any(|&(other, _)| other == u) {
-                let shape = exp(-2.0 * u);
-                known.push((
-                    u,
-                    weighted_sums(
-                        &columns[0],
-                        &columns[1],
-                        &columns[2],
-                        #[inline(always)]
-                        move |k, mean| [log_mass(k, shape, mean)],
-                    )[0],
-                ));
+            if known.iter().all(|&(other, _)| other != u) {
+                let shape = (-2.0 * u).exp();
+                let [sum] = weighted_sums(counts, means, weights, #[inline(always)] move |k, mean| [log_mass(k, shape, mean)]);
+                known = [(u, sum - sample.count * stirling_rest(shape)), known[0], known[1]];
             }
             *out += known.iter().find(|&&(other, _)| other == u).map_or(f64::NAN, |&(_, sum)| sum);
         }
-        let origin = sample.frame.origin;
-        for (n, own, size) in classes {
-            add_each(
-                u,
-                v,
-                out,
-                #[inline(always)]
-                move |u, v| -n * deviance(own, exp(-2.0 * u), size * exp(origin + v)),
-            );
+        for &Exact { value: own, weight, size } in &sample.exact {
+            add_each(u, v, out, #[inline(always)] move |u, v| -weight * deviance(own, fused::exp(-2.0 * u), size * fused::exp(origin + v)));
         }
     }
 
@@ -246,25 +231,18 @@ fn ln_gap_1p(x: f64) -> f64 {
 /// How much less likely a count of `own` is at `mean` than at a mean of `own`, as a logarithm.
 #[inline(always)]
 fn deviance(own: f64, shape: f64, mean: f64) -> f64 {
-    let events = if own > 0.0 {
-        own * ln_gap(mean * ((shape + own) / (shape + mean)), own)
-    } else {
-        shape * (mean / (shape + mean))
-    };
+    // Both ratios, less 1, have this factor. Away from 1, they are better taken whole.
     let change = (own - mean) / (shape + mean);
-    events
-        + shape
-            * if change.abs() < 1e-4 {
-                change * change * (0.5 - change / 3.0)
-            } else {
-                ln_gap(shape + own, shape + mean)
-            }
+    let gap = |excess: f64, ratio: f64| if excess.abs() < 1e-3 { excess * excess * (0.5 - excess * (1.0 / 3.0 - 0.25 * excess)) } else { excess - fused::ln(ratio) };
+    let ratio = (shape + own) / (shape + mean);
+    let events = if own > 0.0 { own * gap(-change * shape / own, ratio * mean / own) } else { -shape * change };
+    events + shape * gap(change, ratio)
 }
 
-/// The log probability of `k`, up to a term in `k` alone.
+/// The log probability of `k`, up to a term in `k` alone and Stirling's rest of the shape.
 #[inline(always)]
 fn log_mass(k: f64, shape: f64, mean: f64) -> f64 {
-    (if k > 0.0 { ln_beta_peak(shape, k) } else { 0.0 }) - deviance(k, shape, mean)
+    stirling_rest(shape + k) - 0.5 * fused::ln_1p(k / shape) - deviance(k, shape, mean)
 }
 
 /// Writes E[(1 − lost)ˣ] under the predictive.
@@ -272,18 +250,13 @@ fn log_mass(k: f64, shape: f64, mean: f64) -> f64 {
 fn generating_functions(nodes: &Nodes, origin: f64, lost: &[[f64; 8]], out: &mut [[f64; 8]]) {
     let (mut shapes, mut scales) = (nodes.u.clone(), nodes.v.clone());
     for (shape, scale) in shapes.iter_mut().zip(&mut scales) {
-        // Below this, a scale is lost when added to 1, and the member is a Poisson anyway.
-        let log_scale = (2.0 * *shape + origin + *scale).max(-14.0);
-        (*shape, *scale) = (exp(origin + *scale - log_scale), exp(log_scale.min(600.0)));
+        (*shape, *scale) = (fused::exp(-2.0 * *shape), fused::exp(2.0 * *shape + origin + *scale));
     }
     for (out, &lost) in out.iter_mut().zip(lost) {
         let mut sums = [0.0; 8];
         for ((shape, scale), weight) in shapes.iter().zip(&scales).zip(&nodes.weights) {
             for lane in 0..8 {
-                let (rise, base) = (scale * lost[lane], 1.0 + scale * lost[lane]);
-                sums[lane] += weight
-                    * exp(-shape
-                        * (ln_normal(base) + if base < 2.0 { rise - (base - 1.0) } else { 0.0 }));
+                sums[lane] += weight * fused::exp(-shape * fused::ln_1p(scale * lost[lane]));
             }
         }
         *out = sums;

@@ -2,7 +2,7 @@ use super::Status;
 use super::integrated::{Frame, Model, Point, Sample};
 use super::location_scale::{self, located_methods};
 use crate::distribution::{self, Distribution, Range};
-use crate::numeric::elementary::{exp, ln_1p, ln_normal};
+use crate::numeric::fused::{exp, ln, ln_1p};
 use crate::numeric::special::{LN_SQRT_TAU, ln_rising_rest};
 use crate::posterior::{Domain, Nodes, Precision};
 
@@ -88,11 +88,9 @@ impl Model for StudentT {
                 out,
             );
         } else {
-            // Rounding the base changes the density by df·1e-16.
-            let (power, inverse) = if self.df > 1e8 { (-0.5e8, 1e-8) } else { (power, inverse) };
             location_scale::mixture_density(
                 #[inline(always)]
-                move |z: f64| exp(power * ln_normal(1.0 + z * z * inverse)),
+                move |z: f64| exp(power * ln(1.0 + z * z * inverse)),
                 nodes,
                 y,
                 out,

@@ -4,13 +4,13 @@
 use std::f64::consts::{FRAC_1_SQRT_2, LN_2, LOG2_E, SQRT_2, TAU};
 
 /// Adding this rounds a small float to an integer, which then stands in the low bits.
-const ROUNDER: f64 = 6_755_399_441_055_744.0;
+pub(super) const ROUNDER: f64 = 6_755_399_441_055_744.0;
 /// ln 2 in two parts; the first has few enough bits to be multiplied exactly.
-const LN_2_HIGH: f64 = 0.693_359_375;
-const LN_2_LOW: f64 = -2.121_944_400_546_905_8e-4;
+pub(super) const LN_2_HIGH: f64 = 0.693_359_375;
+pub(super) const LN_2_LOW: f64 = -2.121_944_400_546_905_8e-4;
 
 /// 2/3, 2/5, 2/7, …
-const ATANH_SERIES: [f64; 10] = {
+pub(super) const ATANH_SERIES: [f64; 10] = {
     let (mut series, mut i) = ([0.0; 10], 0);
     while i < 10 {
         series[i] = 2.0 / (2 * i + 3) as f64;
@@ -20,7 +20,7 @@ const ATANH_SERIES: [f64; 10] = {
 };
 
 /// 1/first!, 1/(first + stride)!, …
-const fn inverse_factorials<const N: usize>(first: usize, stride: usize) -> [f64; N] {
+pub(super) const fn inverse_factorials<const N: usize>(first: usize, stride: usize) -> [f64; N] {
     let (mut series, mut factorial, mut k) = ([0.0; N], 1.0, 1);
     while k <= first + stride * (N - 1) {
         factorial *= k as f64;
@@ -45,7 +45,7 @@ pub fn polynomial<const N: usize>(coefficients: [f64; N], x: f64) -> f64 {
 
 /// A positive, normal float as a mantissa from `lowest` to twice that, and a power of two.
 #[inline(always)]
-fn split_normal(x: f64, lowest: f64) -> (f64, f64) {
+pub(super) fn split_normal(x: f64, lowest: f64) -> (f64, f64) {
     let bits = x.to_bits().wrapping_add(1f64.to_bits() - lowest.to_bits());
     let power = f64::from_bits(ROUNDER.to_bits() | bits >> 52) - (ROUNDER + 1023.0);
     (f64::from_bits((bits & ((1 << 52) - 1)) + lowest.to_bits()), power)

@@ -1,6 +1,6 @@
 //! Loops that run on the widest vector instructions of the machine, chosen at run time.
 //!
-//! Lanes are fixed at eight and nothing is fused, so every instruction set gives the same bits.
+//! Lanes are fixed at eight, and the compiler fuses nothing by itself, so every instruction set gives the same bits.
 
 use fearless_simd::prelude::*;
 use fearless_simd::{Level, dispatch, f64x8, mask64x8};
@@ -183,8 +183,8 @@ fn sum_weighted<const K: usize>(
             }
         }
         for (sums, terms) in sums.iter_mut().zip(&mut terms) {
-            terms[count..].fill(0.0);
-            for vector in terms.as_chunks::<LANES>().0 {
+            (count..count.next_multiple_of(LANES)).for_each(|i| terms[i] = 0.0);
+            for vector in &terms.as_chunks::<LANES>().0[..count.div_ceil(LANES)] {
                 (0..LANES).for_each(|lane| sums[lane] += vector[lane]);
             }
         }

@@ -2,7 +2,7 @@
 //! rule converges faster than any power of the step. The nodes thin out away from the centre, so
 //! that heavy tails take few of them.
 
-use crate::numeric::elementary::exp;
+use crate::numeric::fused;
 use crate::numeric::vector::widened;
 
 /// The first nodes are this many units apart at the centre.
@@ -15,7 +15,7 @@ const MAX_NODES: usize = 2048;
 pub struct Precision {
     /// Nodes this far below the peak, in nats, are left out.
     pub depth: f64,
-    /// How far the rule on every other node may be off. The whole rule's error is about the square.
+    /// A bound on the roughness, whose cube is about the error.
     pub mismatch: f64,
     /// The longest step, in units.
     pub step: f64,
@@ -28,10 +28,10 @@ pub struct Precision {
 impl Precision {
     /// Good to about 1e-4.
     pub const FAST: Self =
-        Self { depth: 12.0, mismatch: 1e-2, step: FIRST_STEP, bend: 4.0, reach: 1e150 };
+        Self { depth: 12.0, mismatch: 0.04, step: FIRST_STEP, bend: 4.0, reach: 1e150 };
     /// Good to about 1e-8.
     pub const FINE: Self =
-        Self { depth: 22.0, mismatch: 1e-4, step: 0.5 * FIRST_STEP, ..Self::FAST };
+        Self { depth: 22.0, mismatch: 2e-3, step: 0.5 * FIRST_STEP, ..Self::FAST };
 }
 
 /// Maps equally spaced positions to nodes.
@@ -44,9 +44,12 @@ pub struct Warp {
 
 impl Warp {
     /// The node, and its derivative in units.
-    #[inline(always)]
     pub fn at(self, position: f64) -> (f64, f64) {
-        let rise = exp(position / self.bend);
+        self.at_rise((position / self.bend).exp())
+    }
+
+    #[inline(always)]
+    fn at_rise(self, rise: f64) -> (f64, f64) {
         let fall = 1.0 / rise;
         (self.centre + 0.5 * self.unit * self.bend * (rise - fall), 0.5 * (rise + fall))
     }
@@ -108,7 +111,7 @@ impl Line {
                 return Some(line);
             } else if line.nodes.len() > MAX_NODES / 2 {
                 // A kink or rounding noise keeps the rules apart, but they have long converged.
-                return (mismatch < 0.05).then_some(line);
+                return (mismatch < 0.2).then_some(line);
             }
             let mut between = Self::evaluate(
                 &mut density,
@@ -136,7 +139,7 @@ impl Line {
     ) -> Option<Self> {
         let (count, mut blind) = (2 * BATCH, 0);
         for attempt in 0..120 {
-            let line = Self::evaluate(density, warp, -7.5 * FIRST_STEP, FIRST_STEP, count);
+            let line = Self::evaluate(density, warp, -7.25 * FIRST_STEP, FIRST_STEP, count);
             let (peak, total) = (line.peak(), line.total());
             let Some(best) = line.masses.iter().position(|&mass| mass == peak && mass > 0.0) else {
                 blind += 1;
@@ -172,13 +175,10 @@ impl Line {
         let padded = count.next_multiple_of(BATCH);
         let (mut nodes, mut masses, mut logs) =
             (vec![0.0; padded], vec![0.0; padded], vec![0.0; padded]);
-        widened!(place(warp, first, step, nodes.as_chunks_mut().0, masses.as_chunks_mut().0));
+        widened!(place(warp, first, step, &mut nodes, &mut masses));
         density(&nodes, &mut logs);
-        // Far tails may overflow to NaN, which counts as no mass.
-        let level = logs[..count].iter().fold(f64::MIN, |peak, &log| {
-            if log > peak && log < f64::INFINITY { log } else { peak }
-        });
-        widened!(weigh(level, logs.as_chunks().0, masses.as_chunks_mut().0));
+        logs[count..].fill(f64::NEG_INFINITY);
+        let level = widened!(weigh(&logs, &mut masses));
         nodes.truncate(count);
         masses.truncate(count);
         Self { warp, first, step, nodes, masses, level }
@@ -245,39 +245,45 @@ impl Line {
         self.first += start as f64 * self.step;
     }
 
-    /// How far the rule on the even nodes is from the whole. A peak that spans too few nodes
-    /// could agree by symmetry.
+    /// The density's Fourier amplitude at a period of three steps, whatever its phase. The rule's
+    /// error is the amplitude at one step, which for a smooth density is at most the cube. A sharp
+    /// edge decays more slowly, and shows at a period of two.
     fn mismatch(&self) -> f64 {
-        let (total, even) = (self.total(), self.masses.iter().step_by(2).sum::<f64>());
-        if total > 2.4 * self.peak() { (2.0 * even / total - 1.0).abs() } else { 1.0 }
+        let mut sums = [0.0; 6];
+        for masses in self.masses.chunks(6) {
+            sums.iter_mut().zip(masses).for_each(|(sum, mass)| *sum += mass);
+        }
+        let [a, b, c] = [0, 1, 2].map(|i| sums[i] + sums[i + 3]);
+        let of_three = (0.5 * ((a - b).powi(2) + (b - c).powi(2) + (c - a).powi(2))).sqrt();
+        let of_two = (sums[0] + sums[2] + sums[4] - sums[1] - sums[3] - sums[5]).abs();
+        of_three.max(8.0 * of_two) / (a + b + c)
     }
 }
 
 #[inline(always)]
-fn place(
-    warp: Warp,
-    first: f64,
-    step: f64,
-    nodes: &mut [[f64; BATCH]],
-    slopes: &mut [[f64; BATCH]],
-) {
-    for (batch, (nodes, slopes)) in nodes.iter_mut().zip(slopes).enumerate() {
-        let start = (batch * BATCH) as f64;
-        for lane in 0..BATCH {
-            (nodes[lane], slopes[lane]) = warp.at(first + (start + lane as f64) * step);
-        }
+fn place(warp: Warp, first: f64, step: f64, nodes: &mut [f64], slopes: &mut [f64]) {
+    let (first, step) = (first / warp.bend, step / warp.bend);
+    for (index, (node, slope)) in (0..).zip(nodes.iter_mut().zip(slopes)) {
+        (*node, *slope) = warp.at_rise(fused::exp(first + f64::from(index) * step));
     }
 }
 
+/// Multiplies each slope by its density, over e to the returned level. Far tails may overflow to
+/// NaN, which counts as no mass.
 #[inline(always)]
-fn weigh(level: f64, logs: &[[f64; BATCH]], slopes: &mut [[f64; BATCH]]) {
-    for (logs, slopes) in logs.iter().zip(slopes) {
+fn weigh(logs: &[f64], slopes: &mut [f64]) -> f64 {
+    let mut peaks = [f64::MIN; BATCH];
+    for logs in logs.as_chunks::<BATCH>().0 {
         for lane in 0..BATCH {
-            let mass = slopes[lane] * exp((logs[lane] - level).max(-700.0));
-            slopes[lane] =
-                if (logs[lane] <= level) & (logs[lane] - level > -700.0) { mass } else { 0.0 };
+            peaks[lane] = if (logs[lane] > peaks[lane]) & (logs[lane] < f64::INFINITY) { logs[lane] } else { peaks[lane] };
         }
     }
+    let level = peaks.into_iter().fold(f64::MIN, |level, peak| if peak > level { peak } else { level });
+    for (slope, log) in slopes.iter_mut().zip(logs) {
+        let drop = log - level;
+        *slope = if (drop <= 0.0) & (drop > -600.0) { *slope * fused::exp(drop) } else { 0.0 };
+    }
+    level
 }
 
 #[cfg(test)]

@@ -54,7 +54,7 @@ impl Nodes {
     /// From points whose weights need not sum to one.
     pub fn new(u: Vec<f64>, v: Vec<f64>, mut weights: Vec<f64>) -> Self {
         let (total, zeros): (f64, _) = (weights.iter().sum(), vec![0.0; u.len()]);
-        weights.iter_mut().for_each(|weight| *weight /= total);
+        weights.iter_mut().for_each(|weight| *weight *= total.recip());
         Self {
             u,
             v,
@@ -122,7 +122,7 @@ impl<'a, P: Plane> Slicer<'a, P> {
     /// The marginal density of `u`. Its slices stay here.
     pub fn outer(&mut self) -> Option<Line> {
         let (centre, unit) = (self.plane.start().0, 0.8 / (self.plane.count() + 1.0).sqrt());
-        let precision = Precision { reach: OUTER_REACH, ..self.precision };
+        let precision = Precision { reach: OUTER_REACH, bend: 2.5, ..self.precision };
         let line = Line::trace(|nodes, out| self.log_masses(nodes, out), centre, unit, precision);
         line.filter(|_| !self.failed)
     }
@@ -169,7 +169,7 @@ impl<'a, P: Plane> Slicer<'a, P> {
         // A light slice needs less care.
         let deficit = self.inward(u).next().map_or(0.0, |near| self.best.1 - near.log_mass);
         precision.depth = (precision.depth - deficit).max(5.0);
-        precision.mismatch *= 1.0 + deficit * deficit;
+        precision.mismatch *= 1.0 + 0.4 * deficit;
         // Neighbouring members must overlap, or their mixture is a comb.
         precision.step = precision.step.min((plane.width(u, centre) / unit).max(FIRST_STEP / 32.0));
         let (mut us, mut finite) = (Vec::new(), false);
@@ -205,7 +205,7 @@ pub fn integrate(plane: &impl Plane, precision: Precision, tilted: bool) -> Opti
             slicer.slice(plane.start().0).map(|slice| (vec![(slice.u, 1.0)], slice.log_mass))?
         }
     };
-    let (mut nodes, floor) = (Nodes::default(), 0.1 * (-precision.depth).exp());
+    let (mut nodes, floor) = (Nodes::default(), 0.3 * (-precision.depth).exp());
     let room = slicer.slices.iter().map(|slice| slice.line.nodes.len()).sum::<usize>() + 8;
     [&mut nodes.u, &mut nodes.v, &mut nodes.tilted, &mut nodes.gaps]
         .into_iter()

@@ -7,7 +7,8 @@ use std::f64::consts::TAU;
 
 use super::mode::{Peak, find_peak};
 use super::{Nodes, Plane};
-use crate::numeric::elementary::{cos_turns, exp, ln};
+use crate::numeric::elementary::cos_turns;
+use crate::numeric::fused::{exp, ln};
 use crate::numeric::integral::gauss_legendre;
 use crate::numeric::vector::widened;
 
@@ -24,7 +25,7 @@ pub struct Region<'a, P> {
 
 impl<'a, P: Plane> Region<'a, P> {
     pub fn new(plane: &'a P) -> Option<Self> {
-        let peak = find_peak(plane, 2e-3)?;
+        let peak = find_peak(plane, 1e-2)?;
         let ([uu, uv, vv], scale) = (peak.curvature, peak.u.exp());
         let (across, along) = (-uv * scale, vv * scale * scale);
         let first = (uu - across * across / along).sqrt().recip();
@@ -43,10 +44,10 @@ impl<'a, P: Plane> Region<'a, P> {
         });
         let edges = self.edges(&across, &along)?;
         let rule = gauss_legendre(depth);
-        let radii: Vec<f64> = rule
-            .iter()
-            .flat_map(|&(share, _)| edges.iter().map(move |edge| share * edge))
-            .collect();
+        let mut radii = edges.repeat(depth);
+        for (ring, (share, _)) in radii.chunks_mut(rays).zip(rule) {
+            ring.iter_mut().for_each(|radius| *radius *= share);
+        }
         let (u, v, mut weights) =
             self.evaluate(&across.repeat(depth), &along.repeat(depth), &radii);
         let (height, centre) = (self.peak.height, self.peak.u);
@@ -55,7 +56,7 @@ impl<'a, P: Plane> Region<'a, P> {
             *weight = radius * exp(*weight - height + 2.0 * (u - centre));
         });
         let unit = TAU / rays as f64 * first * second;
-        for (ring, &(_, share)) in weights.chunks_mut(rays).zip(&*rule) {
+        for (ring, &(_, share)) in weights.chunks_mut(rays).zip(rule) {
             ring.iter_mut().zip(&edges).for_each(|(weight, edge)| *weight *= unit * share * edge);
         }
         Some(Nodes::new(u, v, weights))
@@ -71,7 +72,7 @@ impl<'a, P: Plane> Region<'a, P> {
             .collect();
         let mut radii: Vec<f64> = brackets
             .iter()
-            .map(|[_, far]| if far.is_finite() { far * (1.0 - exp(-target / far)) } else { target })
+            .map(|[_, far]| if far.is_finite() { far * (1.0 - (-target / far).exp()) } else { target })
             .collect();
         let mut previous = vec![(0.0, 0.0); radii.len()];
         let height = self.peak.height;
@@ -94,7 +95,7 @@ impl<'a, P: Plane> Region<'a, P> {
                 let inside = *near < secant
                     && secant < far.min(8.0 * *radius)
                     && (round < 8 || round % 2 == 0);
-                settled &= inside && (root - target).abs() < 2e-3;
+                settled &= inside && (root - target).abs() < 2e-2;
                 *last = (*radius, root);
                 *radius = if inside { secant } else { (0.5 * (*near + *far)).min(8.0 * *radius) };
             }

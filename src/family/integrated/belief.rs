@@ -130,13 +130,16 @@ impl<M: Model> Belief<'_, M> {
     /// The nodes from which the estimate is projected.
     pub fn nodes(&self, precision: Precision) -> Option<Nodes> {
         if !M::TRIMMED {
-            return integrate(self, precision, true);
+            // Many nodes mean long tails or sharp flanks, where the usual care falls short.
+            let nodes = integrate(self, precision, true)?;
+            let is_hard = nodes.u.len() as f64 * self.inner_precision(precision).step > 700.0 * precision.step && precision.depth < Precision::FINE.depth;
+            return Some(if is_hard { integrate(self, Precision::FINE, true).unwrap_or(nodes) } else { nodes });
         }
         // In a small sample, D's terms rise steeply towards the widest members.
         let (mut rays, mut depth) = match self.sample.count {
             count if count < 4.5 || precision.depth > Precision::FAST.depth => (48, 16),
             count if count < 7.5 => (24, 9),
-            _ => (16, 7),
+            _ => (16, 5),
         };
         let region = Region::new(self)?;
         loop {

@@ -17,7 +17,7 @@ use crate::project::{HEAVY_TAIL, NaturalForm, divergence};
 use crate::runtime::{Job, Result};
 
 /// The predictive that users see reaches further than an estimate needs.
-const PREDICTIVE: Precision = Precision { depth: 18.0, mismatch: 2e-3, ..Precision::FAST };
+const PREDICTIVE: Precision = Precision { depth: 18.0, mismatch: 0.025, ..Precision::FAST };
 
 /// How a call's rows may be censored, and the horizons below and above, if they are given.
 #[derive(Clone, Copy, Debug, Default)]

@@ -1,7 +1,6 @@
 use super::{Frame, Sample, Window, pseudo};
 use crate::distribution::{Distribution, Range, Univariate};
 use crate::family::{Family, Size, Status, Summarizer};
-use crate::numeric::elementary::exp;
 use crate::posterior::{Domain, Nodes, Plane, Precision, find_peak};
 use crate::project::NaturalForm;
 
@@ -130,7 +129,7 @@ pub trait Model: Send + Sync + Sized + 'static {
 
     /// The size of D's terms at a member this far from the estimate; `dz` is in widths.
     fn burden(&self, du: f64, dv: f64, dz: f64) -> f64 {
-        exp(self.growth(du, dv)) + dz.abs().ln_1p()
+        self.growth(du, dv).exp() + dz.abs().ln_1p()
     }
 
     /// An MPD estimate under the default prior that is quicker than quadrature.

@@ -11,7 +11,7 @@ use crate::posterior::{Line, Nodes, Precision, find_peak};
 
 /// A predictive's tails are powers, so its nodes thin out sooner than a posterior's.
 const PREDICTIVE: Precision =
-    Precision { depth: 13.0, mismatch: 5e-3, bend: 2.5, ..Precision::FAST };
+    Precision { depth: 13.0, mismatch: 0.02, bend: 2.5, ..Precision::FAST };
 
 struct Pseudo {
     sample: Sample,

@@ -84,6 +84,8 @@ pub struct Sample {
     /// Sorted, with equal rows merged.
     pub exact: Vec<Exact>,
     pub censored: Vec<Censored>,
+    /// Whatever else a model keeps of each row.
+    pub columns: [Vec<f64>; 3],
     /// The weight of the rows that have two finite ends, or of all if none is exact.
     pub count: f64,
     /// Whether no one value lies in all of those rows.
@@ -224,7 +226,7 @@ impl Sample {
     }
 
     pub fn rows(&self) -> usize {
-        self.exact.len() + self.censored.len()
+        self.exact.len() + self.censored.len() + self.columns[0].len()
     }
 }
 

@@ -3,7 +3,7 @@
 use crate::distribution::{Categorical, Distribution, Mixture, Query, Range, Univariate};
 use crate::family::Family;
 use crate::numeric::elementary::{exp_gap, log_sum_exp};
-use crate::numeric::special::{LN_SQRT_TAU, normal_tails};
+use crate::numeric::special::normal_tails;
 use crate::posterior::Draws;
 use crate::project::divergence;
 use crate::runtime::{Stream, stream};
@@ -36,35 +36,30 @@ pub fn blend(
 pub fn discrepancy(family: &(impl Family + ?Sized), draws: &Draws, params: &[f64]) -> Option<f64> {
     let members = DISCREPANCY_MEMBERS * if family.layout().components > 1 { 1 } else { 8 };
     let (predictive, estimate) = (family.mixture(&draws.thinned(members), 1.0)?, family.distribution(params, 1.0)?);
-    if let Some((predictive, estimate)) = predictive.univariate().zip(estimate.univariate()) {
-        return Some(match predictive.range().whole {
-            true => divergence(predictive, estimate, f64::NEG_INFINITY, f64::INFINITY),
-            false => divergence_by_quantiles(predictive, estimate),
-        });
+    if let Some((predictive, estimate)) = predictive.univariate().zip(estimate.univariate()).filter(|(one, _)| one.range().whole) {
+        return Some(divergence(predictive, estimate, f64::NEG_INFINITY, f64::INFINITY));
     }
-    let mut rows = vec![0.0; DISCREPANCY_ROWS * family.layout().components];
-    predictive.draw(&mut stream(0, 0), &mut rows);
-    let [mut own, mut other] = [(); 2].map(|()| vec![0.0; DISCREPANCY_ROWS]);
+    let (rows, weights) = match family.layout().components {
+        // The trapezoid rule over normal scores, which needs no care for the support's ends.
+        1 => {
+            let scores = (-240..=240).map(|i| f64::from(i) / 40.0).step_by(if predictive.univariate().is_some() { 20 } else { 1 });
+            let (levels, weights): (Vec<f64>, Vec<f64>) = scores.map(|z| (normal_tails(z).0, (-0.5 * z * z).exp())).unzip();
+            let mut rows = vec![0.0; levels.len()];
+            predictive.score(Query::Quantile, &levels, &mut rows);
+            (rows, weights)
+        }
+        width => {
+            let mut rows = vec![0.0; DISCREPANCY_ROWS * width];
+            predictive.draw(&mut stream(0, 0), &mut rows);
+            (rows, vec![1.0; DISCREPANCY_ROWS])
+        }
+    };
+    let [mut own, mut other] = [(); 2].map(|()| vec![0.0; weights.len()]);
     predictive.score(Query::LogDensity, &rows, &mut own);
     estimate.score(Query::LogDensity, &rows, &mut other);
-    // A draw may round onto the support's edge, where neither has a density.
-    let terms: Vec<f64> = own
-        .iter()
-        .zip(other)
-        .filter(|(own, _)| own.is_finite())
-        .map(|(own, other)| exp_gap(other - own))
-        .collect();
-    Some(terms.iter().sum::<f64>() / terms.len() as f64)
-}
-
-/// The trapezoid rule over normal scores, which needs no care for the support's ends.
-fn divergence_by_quantiles(predictive: &dyn Univariate, estimate: &dyn Univariate) -> f64 {
-    let term = |z: f64| {
-        let x = predictive.quantile(normal_tails(z).0);
-        let weight = 0.5 * (-0.5 * z * z - LN_SQRT_TAU).exp();
-        weight * exp_gap(estimate.log_density(x) - predictive.log_density(x))
-    };
-    (-12..=12).map(|i| term(0.5 * f64::from(i))).filter(|term| !term.is_nan()).sum()
+    // A row may round onto the support's edge, where neither has a density.
+    let terms = own.iter().zip(other).zip(&weights).filter(|((own, _), _)| own.is_finite());
+    Some(terms.map(|((own, other), weight)| weight * exp_gap(other - own)).sum::<f64>() / weights.iter().sum::<f64>())
 }
 
 /// A member that is known to be univariate.

@@ -61,6 +61,8 @@ pub type Source<'a> = dyn Fn(usize) -> Outcome<(Draws, usize)> + 'a;
 pub trait Sampler: Summarizer {
     /// The length of the batches of the first try.
     const FIRST_LENGTH: usize = 128;
+    /// The longest batches, which take some seconds.
+    const MOST_LENGTH: usize = 1 << 15;
 
     /// Lends `work` a source of draws from one group's posterior.
     fn with_source<T>(
@@ -141,7 +143,7 @@ impl<S: Sampler> Sampled<S> {
         params: &mut [f64],
         notes: &mut [f64],
     ) -> Outcome<()> {
-        let (mut length, most) = (S::FIRST_LENGTH, MAX_VALUES / (BATCHES * (params.len() + 8)));
+        let (mut length, most) = (S::FIRST_LENGTH, S::MOST_LENGTH.min(MAX_VALUES / (BATCHES * params.len())));
         loop {
             let (draws, divergences) = source(length)?;
             let Trust { error, tail } = self.sampler.project(job, &draws, self.seed, params)?;
@@ -155,14 +157,14 @@ impl<S: Sampler> Sampled<S> {
                 divergences as f64,
             ]);
             // A short run's tail is only a hint.
-            if tail > HEAVY_TAIL && (length >= 8 * S::FIRST_LENGTH || tail == f64::INFINITY) {
+            if tail > HEAVY_TAIL && (length >= SHOWN_LENGTH || tail == f64::INFINITY) {
                 return Err(Status::Diverges.into());
             } else if error <= self.tolerance && tail <= HEAVY_TAIL && r_hat < 1.05 {
                 return Ok(());
             }
             let growth =
                 if tail > HEAVY_TAIL { 8.0 } else { (1.5 * error / self.tolerance).max(2.0) };
-            if length >= most || (length as f64 * growth > 30.0 * most as f64) {
+            if length >= most || (length as f64 * growth > 6.0 * most as f64) {
                 return Err(Status::Imprecise.into());
             }
             length = ((length as f64 * growth.min(32.0)) as usize).min(most).next_multiple_of(2);

@@ -22,6 +22,8 @@ const CALL_VALUES: usize = 1 << 17;
 const VALUES_PER_DRAW: usize = 12;
 /// However few the draws, there are at least so many values.
 const LEAST_VALUES: usize = 1 << 17;
+/// A climb that takes more stencils than this has no top.
+const MAX_EVALUATIONS: i32 = 100;
 /// The distribution function and the quantiles are those of so many draws.
 const EMPIRICAL_DRAWS: usize = 1 << 18;
 
@@ -108,7 +110,7 @@ impl<'a> Data<'a> {
         let (size, start) = (point.len(), point.to_vec());
         let pairs: Vec<(usize, usize)> =
             (0..size).flat_map(|i| (0..=i).map(move |j| (i, j))).collect();
-        let (mut failure, mut last) = (Ok(()), vec![0.0; size * size]);
+        let (mut failure, mut last, mut budget) = (Ok(()), vec![0.0; size * size], MAX_EVALUATIONS);
         let objective = |shift: &[f64], gradient: &mut [f64], curvature: &mut [f64]| {
             let at = |i: usize, j: usize, side: f64| {
                 (0..size)
@@ -120,7 +122,8 @@ impl<'a> Data<'a> {
                 sides.chain([at(0, 0, 0.0)]).collect::<Vec<_>>().concat(),
                 vec![0.0; 2 * pairs.len() + 1],
             );
-            if failure.is_ok() {
+            budget -= 1;
+            if failure.is_ok() && budget > 0 {
                 failure = job.check(0.0).and_then(|()| self.log_likelihood(&points, &mut f));
             }
             f.iter_mut().zip(points.chunks(size)).for_each(|(f, point)| *f += extra(point));
@@ -135,7 +138,7 @@ impl<'a> Data<'a> {
                 curvature[j * size + i] = curvature[i * size + j];
             }
             last.copy_from_slice(curvature);
-            if failure.is_ok() { value } else { f64::NAN }
+            if failure.is_ok() && budget > 0 { value } else { f64::NAN }
         };
         let mut shift = vec![0.0; size];
         let found = maximize(objective, &mut shift, 0.1 * step);
@@ -246,12 +249,9 @@ impl Sampler for Custom {
         let logs_at =
             |point: &[f64]| model.functions.log_densities(&model.constrain(point), &data.x);
         let (mut point, logs) = (spread.mean.clone(), logs_at(&spread.mean)?);
-        if logs.iter().any(|log| !log.is_finite()) {
-            let overflows = pareto_shape(
-                &logs.iter().filter(|log| log.is_finite()).map(|log| -log).collect::<Vec<_>>(),
-            ) > 1.0;
-            return Err(if overflows { Status::Diverges } else { Status::MovingSupport }.into());
-        }
+        let losses: Vec<f64> = logs.iter().filter(|log| log.is_finite()).map(|log| -log).collect();
+        let status = Status::Ok.unless(pareto_shape(&losses) > 1.0, Status::Diverges);
+        status.unless(losses.len() < logs.len(), Status::MovingSupport).into_result()?;
         let (scale, step) = (spread.sd(), 0.1);
         let curvature =
             data.climb(job, &mut point, &scale, step, |_| 0.0).map_err(

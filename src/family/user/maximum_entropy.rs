@@ -464,7 +464,8 @@ impl Sampler for MaximumEntropy {
         let (target, form) =
             (moments.mean(), OnGrid { grid: &grid, model: None, start: Some(draws.mean()) });
         Status::Ok.unless(target[0].is_nan(), Status::Unnormalizable).into_result()?;
-        params.copy_from_slice(&match_moments(&form, &target).map_err(|_| Status::Unreachable)?);
+        // A mean of members' moments is some member's, unless a few far draws rule it.
+        params.copy_from_slice(&match_moments(&form, &target).map_err(|_| Status::Diverges)?);
         let mut covariance = vec![0.0; size * size];
         grid.cumulants(params, &mut vec![0.0; size], &mut covariance);
         Ok(Trust::of(&moments, &covariance))
