@@ -1,1 +1,17 @@
-//! Gibbs posteriors: iteration and the choice of rate.
+//! Gibbs posteriors, exp(−rate·Σ loss)·prior: how they are found, and the choice of the rate.
+
+mod fit;
+mod linear;
+mod log_loss;
+mod objective;
+mod prior;
+mod rate;
+mod space;
+
+pub use fit::{Fit, Method, Report, fit};
+pub use linear::{Linear, ZeroOne};
+pub use log_loss::LogLoss;
+pub use objective::{Objective, Shape};
+pub use prior::Prior;
+pub use rate::{Choice, Rule, choose};
+pub use space::{Part, Space};

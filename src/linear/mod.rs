@@ -1,1 +1,9 @@
-//! Losses on linear predictors, and regression.
+//! Losses on a linear predictor, their posteriors, and regression.
+
+mod design;
+mod kernels;
+pub mod loss;
+mod problem;
+
+pub use design::{Data, Design};
+pub use problem::{Problem, Sites};

@@ -1,11 +1,13 @@
 //! Samplers that know no family or loss: NUTS where there is a gradient, tempered SMC where not.
 
+mod belief;
 mod convergence;
 mod gaussian;
 mod nuts;
 mod smc;
 mod tail;
 
+pub use belief::{Belief, quantile};
 pub use gaussian::Gaussian;
 pub use nuts::{CHAINS, Chains, Density, Nuts};
 pub use smc::{Particles, Smc, Target};

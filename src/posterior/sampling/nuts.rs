@@ -67,6 +67,40 @@ impl Nuts {
         Ok(Chains { draws, ess, r_hat, divergences: divergences.iter().sum() })
     }
 
+    /// Samples until the chains agree and are worth `ess` independent draws: each new attempt is
+    /// longer, takes shorter steps and is guided by the draws of the last.
+    pub fn sample_until(
+        mut self,
+        job: &Job,
+        density: &dyn Density,
+        guide: &Gaussian,
+        ess: f64,
+        seed: u64,
+    ) -> Result<Chains> {
+        let mut chains = self.sample(job, density, guide, seed)?;
+        let diverged = |chains: &Chains| {
+            (chains.divergences * density.size()) as f64 / chains.draws.len() as f64
+        };
+        for acceptance in [0.85, 0.95] {
+            if chains.ess >= ess && chains.r_hat < 1.02 && diverged(&chains) < 0.005 {
+                return Ok(chains);
+            }
+            let count = chains.draws.len() / density.size();
+            let learned = Gaussian::from_rows(&chains.draws, &vec![1.0 / count as f64; count])
+                .filter(|_| chains.ess > 5.0 * density.size() as f64);
+            self = Self { warmup: 2 * self.warmup, draws: 2 * self.draws, acceptance };
+            chains = self.sample(job, density, learned.as_ref().unwrap_or(guide), seed)?;
+        }
+        if chains.ess >= ess.min(100.0) && chains.r_hat < 1.05 && diverged(&chains) < 0.05 {
+            return Ok(chains);
+        }
+        Err(Error::NoEstimate(format!(
+            "the chains did not mix (effective sample size {:.0}, R-hat {:.2}, {} divergences): \
+             the posterior is not proper or has several modes, or the prior is far too wide",
+            chains.ess, chains.r_hat, chains.divergences
+        )))
+    }
+
     fn run(
         self,
         job: &Job,

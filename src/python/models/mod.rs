@@ -1,7 +1,14 @@
 //! Bindings for Gibbs posteriors and regression.
 
+mod arrays;
+mod belief;
+mod gibbs;
+mod user_loss;
+
 use pyo3::prelude::*;
 
-pub fn register(_module: &Bound<PyModule>) -> PyResult<()> {
-    Ok(())
+pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
+    module.add_class::<belief::PyBelief>()?;
+    module.add_class::<gibbs::PyGibbs>()?;
+    module.add_class::<gibbs::PyWarm>()
 }

@@ -1,0 +1,155 @@
+"""Losses that have no linear predictor: a family's log loss, and the user's own."""
+
+from __future__ import annotations
+
+import itertools
+import math
+import operator
+from collections.abc import Callable
+from dataclasses import KW_ONLY, dataclass
+from typing import Any
+
+import numpy as np
+
+from mpdfit import _core, priors
+from mpdfit._control import Control
+from mpdfit._input.source import Source, is_frame, is_series
+from mpdfit.families.base import Family
+from mpdfit.gibbs.inputs import (
+    Floats,
+    complete_rows,
+    read_floats,
+    read_normal_prior,
+    read_vector,
+    read_weights,
+)
+from mpdfit.gibbs.losses import BaseLoss, Layout
+
+MAX_SIZE = 200
+# The kinds of the parameters that are not single numbers.
+ARRAY_KINDS = {"p": "simplex", "cov": "covariance", "alpha": "positive"}
+
+
+@dataclass(frozen=True)
+class LogLoss(BaseLoss):
+    """Minus the log density of a family, such as `mpd.Gamma()`. θ is its `params` in order.
+
+    It is fitted as `fit(x)`, or `fit(x, sizes)` with each row's exposure or trials. At rate 1 the
+    posterior is the usual one; a chosen rate keeps intervals honest where the family is wrong.
+    """
+
+    family: Family
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.family, Family):
+            raise TypeError(f"LogLoss takes a family such as mpd.Gamma(), not {self.family!r}")
+
+    def _bind(
+        self, data: tuple[Any, ...], weights: Any, prior: Any, intercept: bool, control: Control
+    ) -> tuple[_core.Gibbs, Layout]:
+        sized = [name for name in ("exposure", "trials") if name in self.family._extras]
+        if not 1 <= len(data) <= 1 + len(sized):
+            raise TypeError(f"{self!r} is fitted to {' and '.join(['x', *sized])}")
+        extras = dict(zip(sized, data[1:], strict=False))
+        usual = self.family.fit(data[0], weights=weights, rng=0, **extras)
+        family, labels = usual.family, usual.family._labels()
+        x = read_floats(family._read(Source(None), data[0]), "x")
+        sizes = read_vector(data[1] if extras else 1, "sizes", len(x))
+        rows, missing = complete_rows(x.reshape(len(x), -1), sizes, read_weights(weights, len(x)))
+        shapes = {name: tuple(map(len, axes)) for name, axes in labels.items()}
+        kinds = family._domains or [ARRAY_KINDS.get(name, "real") for name in shapes]
+        parts = list(zip(kinds, map(math.prod, shapes.values()), strict=True))
+        draws = [part.reshape(len(part), -1) for part in usual.posterior.sample(500, 0).values()]
+        core = _core.Gibbs.log_loss(family._build(None), parts, rows, np.hstack(draws))
+        names = [
+            f"{name}[{', '.join(map(str, place))}]" if place else name
+            for name, axes in labels.items()
+            for place in itertools.product(*axes)
+        ]
+        return core, Layout(names, usual.n, missing, shapes)
+
+
+@dataclass(frozen=True)
+class Loss(BaseLoss):
+    """The user's own loss, which is fitted as `fit(*data)` under an explicit prior.
+
+    Attributes:
+        value: `value(theta, *data)` maps m by `size` parameters to m by n losses, one for each row
+            of data. +inf rules a parameter out. Lists, series and frames arrive as float arrays.
+        gradient: `gradient(theta, *data)` gives the m by n by `size` derivatives, or without
+            weights their m by `size` sums. Without it, the posterior is always sampled by SMC.
+        size: The number of parameters.
+        convex: A promise that there is one mode, which saves the search for others and lets NUTS
+            take the place of SMC.
+    """
+
+    value: Callable[..., Any]
+    gradient: Callable[..., Any] | None = None
+    _: KW_ONLY
+    size: int
+    convex: bool = False
+
+    def __post_init__(self) -> None:
+        if not callable(self.value) or not (self.gradient is None or callable(self.gradient)):
+            raise TypeError("value and gradient must be functions of theta and the data")
+        if not 1 <= operator.index(self.size) <= MAX_SIZE:
+            raise ValueError(f"size must be from 1 to {MAX_SIZE}, not {self.size}")
+
+    def __repr__(self) -> str:
+        return f"Loss({getattr(self.value, '__name__', 'value')}, size={self.size})"
+
+    def _bind(
+        self, data: tuple[Any, ...], weights: Any, prior: Any, intercept: bool, control: Control
+    ) -> tuple[_core.Gibbs, Layout]:
+        if not isinstance(prior, priors.Normal):
+            raise TypeError(
+                f"Loss needs a proper prior such as priors.Normal(0, 10), not {prior!r}"
+            )
+        normals = read_normal_prior(prior, self.size)
+        bound = _BoundLoss(self, tuple(map(_plain, data)), weights, np.array(normals[0]))
+        gradient = None if self.gradient is None else bound.gradient
+        counts = bound.weights[bound.used]
+        core = _core.Gibbs.user(bound.value, gradient, self.convex, counts.tolist(), normals)
+        return core, Layout([f"theta[{j}]" for j in range(self.size)], float(counts.sum()))
+
+
+def _plain(data: Any) -> Any:
+    wrapped = data if isinstance(data, str) else Source(None).column(data, "data")
+    tabular = isinstance(wrapped, list) or is_frame(wrapped) or is_series(wrapped)
+    return read_floats(data, "the data") if tabular else data
+
+
+class _BoundLoss:
+    """Checks what the user's functions return, and leaves out the rows of weight 0."""
+
+    def __init__(self, loss: Loss, data: tuple[Any, ...], weights: Any, start: Floats) -> None:
+        self.loss, self.data = loss, data
+        # An unusual number of points, so that a transposed or summed result is noticed.
+        count = loss.size + 6
+        shape = np.shape(loss.value(np.tile(start, (count, 1)), *data))
+        if len(shape) != 2 or shape[0] != count:
+            raise ValueError(
+                f"value must map {count} rows of theta to the shape ({count}, n), not {shape}"
+            )
+        given = read_weights(weights, shape[1])
+        self.weighted = given is not None
+        self.weights = np.ones(shape[1]) if given is None else np.nan_to_num(given)
+        self.used = slice(None) if self.weights.all() else self.weights > 0
+
+    def value(self, theta: Floats) -> Floats:
+        losses = read_floats(self.loss.value(theta, *self.data), "the loss")
+        if losses.shape != (expected := (len(theta), len(self.weights))):
+            raise ValueError(f"value must return the shape {expected}, not {losses.shape}")
+        return np.ascontiguousarray(losses[:, self.used])
+
+    def gradient(self, theta: Floats) -> Floats:
+        assert self.loss.gradient is not None
+        slopes = read_floats(self.loss.gradient(theta, *self.data), "the gradient")
+        if slopes.shape == (expected := (len(theta), len(self.weights), self.loss.size)):
+            return np.ascontiguousarray(self.weights[self.used] @ slopes[:, self.used])
+        if slopes.shape == theta.shape and not self.weighted:
+            return slopes
+        raise ValueError(
+            f"gradient must return the shape {expected}, or without weights {theta.shape}, "
+            f"not {slopes.shape}"
+        )

@@ -1,0 +1,139 @@
+from __future__ import annotations
+
+import itertools
+import math
+import numbers
+import operator
+from collections.abc import Iterator
+from typing import Any, Literal, TypeAlias
+
+from mpdfit import priors
+from mpdfit._control import Progress, draw_seed, thread_count
+from mpdfit.gibbs.losses import BaseLoss
+from mpdfit.gibbs.posterior import Diagnostics, Posterior
+
+Rate: TypeAlias = float | Literal["calibrate", "information"]
+Method: TypeAlias = Literal["auto", "rounds", "sample"]
+
+
+class Model:
+    """A loss with a prior. Its posterior has the density exp(-rate · Σ loss) · prior.
+
+    Args:
+        loss: One of this module's losses.
+        prior: A `priors.Normal` on θ, with one mean and sd or one for each entry. None is a weak
+            prior that follows the data's units.
+        intercept: Whether a linear predictor has one. It comes first in θ.
+    """
+
+    def __init__(self, loss: BaseLoss, prior: Any = None, intercept: bool = True) -> None:
+        if not isinstance(loss, BaseLoss):
+            raise TypeError(
+                f"loss must be one such as gibbs.Squared() or gibbs.Loss(…), not {loss!r}"
+            )
+        if isinstance(prior, str):
+            raise ValueError(
+                f"prior={prior!r} may leave the posterior not proper: use None for a weak prior"
+            )
+        self.loss, self.intercept = loss, bool(intercept)
+        self.prior = None if isinstance(prior, priors.Default) else prior
+
+    def __repr__(self) -> str:
+        prior = "" if self.prior is None else f", prior={self.prior!r}"
+        return f"Model({self.loss!r}{prior}{'' if self.intercept else ', intercept=False'})"
+
+    def fit(
+        self,
+        *data: Any,
+        rate: Rate = "calibrate",
+        method: Method = "auto",
+        weights: Any = None,
+        rng: Any = None,
+        threads: int | None = None,
+        progress: bool | None = None,
+    ) -> Posterior:
+        """The posterior. A row with a missing value is skipped and counted.
+
+        Args:
+            data: `X` and `y`, or `y` alone, for a loss of a linear predictor; otherwise whatever
+                the loss takes.
+            rate: A positive number; `"calibrate"`, so that 95% intervals cover in the bootstrap;
+                or `"information"`, a cheaper rule that is right on average over the coordinates.
+            method: `"rounds"`, a fast Gaussian approximation; `"sample"`, NUTS or SMC; or
+                `"auto"`, which checks the rounds and samples where they fail.
+            weights: Frequencies: a weight of 3 equals three copies of the row.
+            rng: The seed, as `numpy.random.default_rng` takes it.
+            threads: By default, one for each core. The result does not depend on it.
+            progress: Whether to show a bar. By default, slow calls do in a terminal or notebook.
+
+        Raises:
+            EstimateError: If no rate can be chosen, or the posterior is not proper.
+        """
+        steps = self.iterate(
+            *data,
+            rate=rate,
+            steps=1,
+            method=method,
+            weights=weights,
+            rng=rng,
+            threads=threads,
+            progress=progress,
+        )
+        return next(steps)
+
+    def iterate(
+        self,
+        *data: Any,
+        rate: Rate = "calibrate",
+        steps: int | None = None,
+        method: Method = "auto",
+        weights: Any = None,
+        rng: Any = None,
+        threads: int | None = None,
+        progress: bool | None = None,
+    ) -> Iterator[Posterior]:
+        """Yields `steps` posteriors, or no end of them, each the prior of the next.
+
+        Item k is the posterior at k times the rate against the original prior. It starts from item
+        k - 1, but inherits none of its error. The means tend to the empirical risk minimiser.
+        The other arguments are those of `fit`.
+        """
+        _check_options(rate, method, steps)
+        workers, seed = thread_count(threads), draw_seed(rng)
+        with Progress(workers, progress, "choosing the rate") as control:
+            core, layout = self.loss._bind(data, weights, self.prior, self.intercept, control)
+            unit, start = (
+                core.choose(rate, seed, control) if isinstance(rate, str) else (float(rate), None)
+            )
+
+        def posteriors() -> Iterator[Posterior]:
+            warm = start
+            for step in itertools.islice(itertools.count(1), steps):
+                with Progress(workers, progress, "fitting") as control:
+                    belief, risk, report, warm = core.fit(step * unit, method, warm, seed, control)
+                rule = rate if isinstance(rate, str) else "given"
+                yield Posterior(
+                    repr(self.loss),
+                    belief,
+                    layout,
+                    step * unit,
+                    risk,
+                    Diagnostics(rule=rule, **report),
+                )
+
+        return posteriors()
+
+
+def _check_options(rate: Any, method: str, steps: int | None) -> None:
+    if not (
+        0 < float(rate) < math.inf
+        if isinstance(rate, numbers.Real)
+        else rate in ("calibrate", "information")
+    ):
+        raise ValueError(
+            f'rate must be a positive number, "calibrate" or "information", not {rate!r}'
+        )
+    if method not in ("auto", "rounds", "sample"):
+        raise ValueError(f'method must be "auto", "rounds" or "sample", not {method!r}')
+    if steps is not None and operator.index(steps) < 0:
+        raise ValueError(f"steps must be None or a count, not {steps}")

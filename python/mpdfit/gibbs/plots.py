@@ -1,0 +1,44 @@
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from mpdfit.gibbs.posterior import Posterior, import_extra
+
+MAX_PANELS = 8
+MAX_STEPS = 10_000
+
+
+def plot_iteration(posteriors: Iterable[Posterior]) -> Any:
+    """Plots the items of `Model.iterate` against the accumulated rate, and returns the figure.
+
+    One panel shows the empirical risk, and one for each of the first eight parameters its mean and
+    95% interval.
+    """
+    pyplot = import_extra("matplotlib.pyplot", "plot")
+    steps = list(itertools.islice(posteriors, MAX_STEPS + 1))
+    if not 0 < len(steps) <= MAX_STEPS:
+        raise ValueError(f"the plot takes from 1 to {MAX_STEPS:,} posteriors: give iterate steps=")
+    names, rates = steps[0].names[:MAX_PANELS], [step.rate for step in steps]
+    means, ends = (
+        np.array([step.mean for step in steps]),
+        np.array([step.interval() for step in steps]),
+    )
+    columns = min(len(names) + 1, 3)
+    rows = len(names) // columns + 1
+    figure = pyplot.figure(figsize=(3.4 * columns, 2.8 * rows), layout="constrained")
+    panels = [figure.add_subplot(rows, columns, 1 + place) for place in range(len(names) + 1)]
+    for j, name in enumerate(names):
+        panels[j].fill_between(rates, *ends[:, j].T, alpha=0.25, linewidth=0, label="95% interval")
+        panels[j].plot(rates, means[:, j], marker=".", markersize=3, label="mean")
+        panels[j].set_title(name, parse_math=False, usetex=False)
+    panels[0].legend(frameon=False)
+    panels[-1].plot(rates, [step.risk for step in steps], marker=".", markersize=3, color="black")
+    panels[-1].set_title("empirical risk of the mean")
+    for panel in panels:
+        panel.set(xscale="log", xlabel="accumulated rate")
+        panel.ticklabel_format(axis="y", useOffset=False)
+    return figure

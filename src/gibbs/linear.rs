@@ -1,0 +1,145 @@
+//! Losses on a linear predictor.
+
+use faer::MatRef;
+
+use super::{Objective, Prior, Shape};
+use crate::linear::loss::Loss;
+use crate::linear::{Design, Problem};
+use crate::posterior::rounds::Rounds;
+use crate::runtime::{Job, Result};
+
+/// The gap at which expectation propagation stops.
+const TOLERANCE: f64 = 0.01;
+
+/// A convex loss of the residual or of the margin.
+pub struct Linear {
+    pub design: Design,
+    pub loss: Box<dyn Loss>,
+    pub prior: Prior,
+    pub classifies: bool,
+}
+
+/// The share of wrong signs.
+pub struct ZeroOne {
+    design: Design,
+    prior: Prior,
+}
+
+/// The prior, and for labels of ±1 the design whose predictor is the margin, with every y at 1.
+fn prepare(mut design: Design, prior: Option<Prior>, classifies: bool) -> (Design, Prior) {
+    let prior = prior.unwrap_or_else(|| Prior::weak(&design, classifies));
+    if classifies {
+        for block in 0..design.blocks.len() {
+            let signs = &design.y[design.span(block)];
+            for column in design.blocks[block].col_iter_mut() {
+                column.iter_mut().zip(signs).for_each(|(x, sign)| *x *= sign);
+            }
+        }
+        design.y.fill(1.0);
+    }
+    (design, prior)
+}
+
+fn losses(design: &Design, points: &[f64], transform: impl Fn(&[f64], &mut [f64])) -> Vec<f64> {
+    let mut losses = design.predictors(MatRef::from_column_major_slice(
+        points,
+        design.size,
+        points.len() / design.size,
+    ));
+    losses.chunks_mut(design.rows()).for_each(|f| transform(&design.y, f));
+    losses
+}
+
+impl Linear {
+    pub fn new(
+        design: Design,
+        loss: Box<dyn Loss>,
+        prior: Option<Prior>,
+        classifies: bool,
+    ) -> Self {
+        let (design, prior) = prepare(design, prior, classifies);
+        Self { design, loss, prior, classifies }
+    }
+
+    pub fn problem<'a>(&'a self, job: &'a Job, rate: f64) -> Problem<'a> {
+        let (design, prior) = (&self.design, &self.prior.anchor);
+        Problem { job, design, weights: &design.weights, loss: &*self.loss, prior, rate }
+    }
+}
+
+impl Objective for Linear {
+    fn prior(&self) -> &Prior {
+        &self.prior
+    }
+
+    fn weights(&self) -> &[f64] {
+        &self.design.weights
+    }
+
+    fn shape(&self) -> Shape {
+        Shape::Convex
+    }
+
+    fn losses(&self, points: &[f64]) -> Result<Vec<f64>> {
+        Ok(losses(&self.design, points, |y, f| self.loss.values(y, f)))
+    }
+
+    fn totals(&self, job: &Job, points: &[f64]) -> Result<Vec<f64>> {
+        self.design.totals(job, points, self.weights(), |y, f| self.loss.values(y, f))
+    }
+
+    fn total(&self, job: &Job, point: &[f64], gradient: &mut [f64]) -> Result<f64> {
+        Ok(self.problem(job, 1.0).total(point, gradient))
+    }
+
+    fn approximate(&self, job: &Job, rounds: &mut Rounds, rate: f64) -> Result<()> {
+        self.problem(job, rate).approximate(rounds, TOLERANCE).map(drop)
+    }
+
+    fn linear(&self) -> Option<&Linear> {
+        Some(self)
+    }
+}
+
+impl ZeroOne {
+    pub fn new(design: Design, prior: Option<Prior>) -> Self {
+        let (design, prior) = prepare(design, prior, true);
+        Self { design, prior }
+    }
+}
+
+fn mistakes(_: &[f64], margins: &mut [f64]) {
+    margins.iter_mut().for_each(|margin| *margin = if *margin > 0.0 { 0.0 } else { 1.0 });
+}
+
+impl Objective for ZeroOne {
+    fn prior(&self) -> &Prior {
+        &self.prior
+    }
+
+    fn weights(&self) -> &[f64] {
+        &self.design.weights
+    }
+
+    fn shape(&self) -> Shape {
+        Shape::Rough
+    }
+
+    fn losses(&self, points: &[f64]) -> Result<Vec<f64>> {
+        Ok(losses(&self.design, points, mistakes))
+    }
+
+    fn totals(&self, job: &Job, points: &[f64]) -> Result<Vec<f64>> {
+        self.design.totals(job, points, self.weights(), mistakes)
+    }
+
+    fn natural_rate(&self) -> Option<f64> {
+        Some(1.0)
+    }
+
+    /// The loss says nothing about the length of θ, so only its direction can be calibrated.
+    fn focus(&self, point: &mut [f64]) {
+        let standard = &self.prior.anchor.root * faer::ColRef::from_slice(point);
+        point.iter_mut().zip(standard.iter()).for_each(|(out, z)| *out = z / standard.norm_l2());
+    }
+}

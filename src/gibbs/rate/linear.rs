@@ -1,0 +1,139 @@
+//! The rate for a convex loss of a linear predictor, where the rounds are cheap enough to repeat.
+
+use faer::{Mat, MatRef};
+
+use super::{
+    Choice, Pace, REACH, RESAMPLES, RUNAWAY, Rule, allowed_reach, degrees_of_freedom, needed_reach,
+    refuse, resample, settle,
+};
+use crate::gibbs::objective::Tempered;
+use crate::gibbs::{Linear, Objective};
+use crate::linear::Problem;
+use crate::posterior::rounds::Rounds;
+use crate::posterior::sampling::Gaussian;
+use crate::runtime::{Job, Result};
+
+/// At this multiple of the rate, the posterior mean stands for the minimiser.
+const SHARPENING: f64 = 1e3;
+/// With so many degrees of freedom, and 100 a coefficient, the bootstrap is at its normal limit.
+const MANY_ROWS: f64 = 2000.0;
+
+pub fn choose(job: &Job, model: &Linear, rule: Rule, seed: u64) -> Result<Choice> {
+    let mut search = Search { job, model, rounds: None };
+    let start = model.risk(job, &model.prior.gaussian.mean)?.recip();
+    if !start.is_finite() {
+        return Err(refuse(PERFECT));
+    }
+    let rate = settle(start, Pace::information(0.02), |rate| {
+        let gaussian = search.visit(rate)?;
+        search.refuse_perfect_fit(&gaussian.mean)?;
+        let held = (&model.prior.anchor.root * &gaussian.factor).squared_norm_l2();
+        let variance = search.scores(&gaussian).0;
+        let trace: f64 = variance.diagonal().column_vector().iter().sum();
+        Ok((gaussian.size() as f64 - held).max(1e-9) / (rate * rate * trace))
+    })?;
+    let (near, warm) = (search.visit(rate)?, search.rounds.clone());
+    let sharp = search.visit(SHARPENING * rate)?;
+    search.refuse_perfect_fit(&sharp.mean)?;
+    search.rounds = warm;
+    let rate = match rule {
+        Rule::Information => rate,
+        Rule::Calibrate => {
+            // A coordinate that stays wide has no unique minimiser.
+            let pinned =
+                sharp.sd().into_iter().zip(near.sd()).map(|(sharp, near)| sharp < 0.2 * near);
+            let centre: Vec<Option<f64>> =
+                pinned.zip(sharp.mean).map(|(pinned, at)| pinned.then_some(at)).collect();
+            search.calibrate(rate, &centre, seed)?
+        }
+    };
+    Ok(Choice { rate, rounds: search.rounds })
+}
+
+const PERFECT: &str = "the fit is perfect, so it would grow without limit";
+
+struct Search<'a> {
+    job: &'a Job<'a>,
+    model: &'a Linear,
+    rounds: Option<Rounds>,
+}
+
+impl Search<'_> {
+    fn visit(&mut self, rate: f64) -> Result<Gaussian> {
+        let target = Tempered { job: self.job, objective: self.model, rate };
+        self.rounds = target.rounds(self.rounds.take())?;
+        let rounds = self.rounds.as_ref().filter(|rounds| rounds.rate == rate);
+        rounds.map(|rounds| rounds.gaussian.clone()).ok_or_else(|| refuse(RUNAWAY))
+    }
+
+    fn predictors(&self, point: &[f64]) -> Vec<f64> {
+        self.model.design.predictors(MatRef::from_column_major_slice(point, point.len(), 1))
+    }
+
+    fn refuse_perfect_fit(&self, point: &[f64]) -> Result<()> {
+        let (f, y) = (self.predictors(point), &self.model.design.y);
+        let rounding = 1e-13 * y.iter().fold(0.0, |largest: f64, y| largest.max(y.abs()));
+        match self.model.classifies {
+            true if f.iter().all(|&margin| margin > 0.0) => {
+                Err(refuse("the classes are separable, so it would grow without limit"))
+            }
+            false if f.iter().zip(y).all(|(f, y)| (f - y).abs() <= rounding) => {
+                Err(refuse(PERFECT))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// The variance of the total's gradient at the mean, in standard coordinates, and its
+    /// degrees of freedom.
+    fn scores(&self, gaussian: &Gaussian) -> (Mat<f64>, f64) {
+        let (design, size) = (&self.model.design, gaussian.size());
+        let (mut f, mut slopes) = (self.predictors(&gaussian.mean), vec![0.0; design.rows()]);
+        self.model.loss.slopes(&design.y, &mut f, &mut slopes);
+        let (mut variance, mut shares) =
+            (Mat::zeros(size, size), Vec::with_capacity(design.rows()));
+        for (block, x) in design.blocks.iter().enumerate() {
+            let mut scores = x * &gaussian.factor;
+            for (mut score, i) in scores.row_iter_mut().zip(design.span(block)) {
+                shares.push(slopes[i].powi(2) * score.squared_norm_l2());
+                score *= slopes[i] * design.weights[i].sqrt();
+            }
+            variance += scores.transpose() * &scores;
+        }
+        (variance, degrees_of_freedom(&shares, &design.weights))
+    }
+
+    fn calibrate(&mut self, start: f64, centre: &[Option<f64>], seed: u64) -> Result<f64> {
+        let (job, model) = (self.job, self.model);
+        let near = self.visit(start)?;
+        let freedom = self.scores(&near).1;
+        let (normal, allowed) =
+            (freedom > MANY_ROWS.max(100.0 * centre.len() as f64), allowed_reach(freedom));
+        let mut resamples = vec![Rounds::new(near, start); if normal { 0 } else { RESAMPLES }];
+        settle(start, Pace::coverage(0.05), |rate| {
+            let whole = self.visit(rate)?;
+            let errors = |gaussian: &Gaussian| -> Vec<f64> {
+                let error = |(j, sd): (usize, f64)| {
+                    (gaussian.mean[j] - centre[j].unwrap_or(whole.mean[j])) / sd
+                };
+                gaussian.sd().into_iter().enumerate().map(error).collect()
+            };
+            if normal {
+                let sandwich = &whole.factor * self.scores(&whole).0 * whole.factor.transpose();
+                let reaches = errors(&whole).into_iter().zip(whole.sd()).enumerate().map(
+                    |(j, (bias, sd))| {
+                        let spread = rate * sandwich[(j, j)].sqrt() / sd;
+                        (REACH * spread.hypot(bias)).min(bias.abs() + REACH * spread)
+                    },
+                );
+                return Ok((allowed / reaches.fold(0.0, f64::max)).powi(2));
+            }
+            let refit = |(index, rounds): (usize, &mut Rounds)| {
+                let weights = &resample(model.weights(), seed, index);
+                Problem { weights, ..model.problem(job, rate) }.approximate(rounds, 0.05)?;
+                Ok(errors(&rounds.gaussian))
+            };
+            Ok((allowed / needed_reach(&job.map(resamples.iter_mut().enumerate(), refit)?)).powi(2))
+        })
+    }
+}

@@ -1,0 +1,142 @@
+//! The choice of the rate. Each rule says by what factor a trial rate is off.
+
+mod draws;
+mod linear;
+
+use rand_distr::{Distribution, Poisson};
+
+use super::Objective;
+use crate::distribution::{StudentT, Univariate};
+use crate::posterior::rounds::Rounds;
+use crate::posterior::sampling::quantile;
+use crate::runtime::{Error, Job, Result, stream};
+
+const RESAMPLES: usize = 200;
+/// The half-width of a 95% interval, in sds.
+const REACH: f64 = 1.959_963_984_540_054;
+const MAX_TRIALS: usize = 30;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Rule {
+    /// The 95% intervals cover the empirical risk minimiser in 95% of bootstrap resamples.
+    Calibrate,
+    /// The loss's curvature matches the variance of its gradient.
+    Information,
+}
+
+pub struct Choice {
+    pub rate: f64,
+    /// An approximation at a nearby rate.
+    pub rounds: Option<Rounds>,
+}
+
+pub fn choose(job: &Job, objective: &dyn Objective, rule: Rule, seed: u64) -> Result<Choice> {
+    let (count, size) = (objective.weights().iter().sum::<f64>(), objective.prior().size());
+    if count < size as f64 + 2.0 {
+        return Err(refuse(&format!(
+            "{size} parameters need at least {} rows, and n is {count} (weights are frequencies)",
+            size + 2
+        )));
+    }
+    match objective.linear() {
+        Some(model) => linear::choose(job, model, rule, seed),
+        None => draws::choose(job, objective, rule, seed),
+    }
+}
+
+fn refuse(cause: &str) -> Error {
+    Error::NoEstimate(format!(
+        "the rate cannot be chosen from these data: {cause}. Give rate= as a number"
+    ))
+}
+
+const RUNAWAY: &str = "it grows without limit, as it does for a perfect fit, separable classes, \
+     redundant columns or a response that is mostly ties";
+
+/// How a search proceeds.
+struct Pace {
+    /// The largest factor of one step.
+    stride: f64,
+    /// On the log of the factor.
+    tolerance: f64,
+    /// A lower rate widens intervals, but also skews them away from the minimiser. The search
+    /// stops where the factor rises by less than this power of the fall in the rate.
+    gain: f64,
+}
+
+impl Pace {
+    fn information(tolerance: f64) -> Self {
+        Self { stride: 100.0, tolerance, gain: f64::NEG_INFINITY }
+    }
+
+    fn coverage(tolerance: f64) -> Self {
+        Self { stride: 2.5, tolerance, gain: 0.3 }
+    }
+}
+
+/// Finds the rate at which `factor` is 1.
+fn settle(
+    start: f64,
+    Pace { stride, tolerance, gain }: Pace,
+    mut factor: impl FnMut(f64) -> Result<f64>,
+) -> Result<f64> {
+    // Each is a log rate with its log factor.
+    let (mut too_low, mut too_high) = (None::<(f64, f64)>, None::<(f64, f64)>);
+    let mut at = start.ln();
+    for _ in 0..MAX_TRIALS {
+        let off = factor(at.exp())?.ln().clamp(-50.0, 50.0);
+        if off.is_nan() {
+            break;
+        } else if off.abs() < tolerance {
+            return Ok((at + off).exp());
+        }
+        if let (None, Some((before, was_off))) = (too_low, too_high)
+            && off - was_off < gain * (before - at)
+        {
+            return Ok(before.exp());
+        }
+        *(if off > 0.0 { &mut too_low } else { &mut too_high }) = Some((at, off));
+        at = match (too_low, too_high) {
+            (Some(low), Some(high)) if high.0 - low.0 < 2.0 * tolerance => {
+                return Ok((0.5 * (low.0 + high.0)).exp());
+            }
+            (Some(low), Some(high)) => {
+                low.0 + (high.0 - low.0) * (low.1 / (low.1 - high.1)).clamp(0.15, 0.85)
+            }
+            _ => at + off.clamp(-stride.ln(), stride.ln()),
+        };
+    }
+    Err(refuse(RUNAWAY))
+}
+
+/// The frequencies of one bootstrap resample. Poisson counts treat a weight as so many copies.
+fn resample(weights: &[f64], seed: u64, index: usize) -> Vec<f64> {
+    let (rng, once) = (&mut stream(!seed, index), Poisson::new(1.0));
+    let draw = |&weight: &f64| {
+        let counts = if weight == 1.0 { once } else { Poisson::new(weight) };
+        counts.map_or(weight, |counts| counts.sample(rng))
+    };
+    weights.iter().map(draw).collect()
+}
+
+/// The largest over the coordinates of the 95% quantile of the resamples' errors, which are in
+/// units of their own sds.
+fn needed_reach(errors: &[Vec<f64>]) -> f64 {
+    let of_coordinate =
+        |j: usize| quantile(&mut errors.iter().map(|row| row[j].abs()).collect::<Vec<_>>(), 0.95);
+    (0..errors[0].len()).map(of_coordinate).fold(0.0, f64::max)
+}
+
+/// Satterthwaite's degrees of freedom of a variance to which each row adds its share.
+fn degrees_of_freedom(shares: &[f64], weights: &[f64]) -> f64 {
+    let sum = |power| {
+        shares.iter().zip(weights).map(|(share, weight)| weight * share.powi(power)).sum::<f64>()
+    };
+    (2.0 / (sum(2) / sum(1).powi(2) - 1.0 / sum(0)).max(0.0)).min(sum(0) - 1.0).max(3.0)
+}
+
+/// The reach at which to aim. The bootstrap's spread is itself an estimate, from few rows in the
+/// case of an extreme quantile, so it is given the margin that Student's t has over the normal.
+fn allowed_reach(degrees_of_freedom: f64) -> f64 {
+    REACH * REACH / StudentT::new(0.0, 1.0, degrees_of_freedom).quantile(0.975)
+}

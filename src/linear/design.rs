@@ -1,0 +1,160 @@
+//! The rows of a linear model, in blocks that stay in the cache.
+
+use std::cmp::Ordering;
+use std::ops::Range;
+
+use faer::linalg::matmul::matmul;
+use faer::{Accum, Mat, MatMut, MatRef, Par};
+
+use crate::runtime::{Error, Job, Result, chunks};
+
+pub const BLOCK: usize = 256;
+/// The most coefficients of one model. Each step factorises a matrix of that size.
+pub const MAX_SIZE: usize = 2000;
+/// The multiplications that make a task worth a thread.
+const TASK_COST: usize = 1 << 21;
+
+/// The caller's rows.
+#[derive(Clone, Copy)]
+pub struct Data<'a> {
+    /// Row after row.
+    pub x: &'a [f64],
+    pub columns: usize,
+    pub y: &'a [f64],
+    /// Frequencies.
+    pub weights: Option<&'a [f64]>,
+}
+
+impl Data<'_> {
+    pub fn row(&self, i: usize) -> &[f64] {
+        &self.x[i * self.columns..][..self.columns]
+    }
+
+    pub fn weight(&self, i: usize) -> f64 {
+        self.weights.map_or(1.0, |weights| weights[i])
+    }
+
+    /// The distinct rows in a fixed order, with their total weights, so that neither their order
+    /// nor a weight in place of copies changes a random result.
+    pub fn distinct(&self) -> (Vec<usize>, Vec<f64>) {
+        let lead = |i: usize| self.row(i).first().unwrap_or(&self.y[i]) + 0.0;
+        let mut order: Vec<(f64, usize)> =
+            (0..self.y.len()).filter(|&i| self.weight(i) > 0.0).map(|i| (lead(i), i)).collect();
+        let compare = |a: &(f64, usize), b: &(f64, usize)| {
+            let rest = |i: usize| self.row(i).iter().chain([&self.y[i]]);
+            a.0.total_cmp(&b.0)
+                .then_with(|| rest(a.1).partial_cmp(rest(b.1)).unwrap_or(Ordering::Equal))
+        };
+        order.sort_unstable_by(compare);
+        let copies = order.chunk_by(|a, b| compare(a, b).is_eq());
+        copies
+            .map(|same| (same[0].1, same.iter().map(|row| self.weight(row.1)).sum::<f64>()))
+            .unzip()
+    }
+}
+
+#[derive(Clone)]
+pub struct Design {
+    /// [`BLOCK`] rows each, but for the last.
+    pub blocks: Vec<Mat<f64>>,
+    pub y: Vec<f64>,
+    pub weights: Vec<f64>,
+    pub intercept: bool,
+    pub size: usize,
+}
+
+impl Design {
+    /// The distinct rows, led by a column of ones if there is an intercept.
+    pub fn new(job: &Job, data: Data, intercept: bool) -> Result<Self> {
+        let (rows, weights) = data.distinct();
+        let y = rows.iter().map(|&i| data.y[i]).collect();
+        Self::gather(job, data.columns, intercept, y, weights, |i| data.row(rows[i]))
+    }
+
+    pub fn gather<'a>(
+        job: &Job,
+        columns: usize,
+        intercept: bool,
+        y: Vec<f64>,
+        weights: Vec<f64>,
+        row: impl Fn(usize) -> &'a [f64] + Sync,
+    ) -> Result<Self> {
+        let size = columns + usize::from(intercept);
+        if !(1..=MAX_SIZE).contains(&size) {
+            return Err(Error::invalid(format!(
+                "the model has {size} coefficients, but needs from 1 to {MAX_SIZE}"
+            )));
+        }
+        let mut design = Self { blocks: Vec::new(), y, weights, intercept, size };
+        let block = |rows: Range<usize>| {
+            let mut block = Mat::ones(rows.len(), size);
+            for (place, i) in rows.enumerate() {
+                let cells = block.row_mut(place).iter_mut().skip(size - columns);
+                cells.zip(row(i)).for_each(|(cell, x)| *cell = *x);
+            }
+            block
+        };
+        let tasks = chunks(0..design.rows(), BLOCK * design.blocks_per_task(32 * size));
+        let parts =
+            job.map(tasks, |rows| Ok(chunks(rows, BLOCK).map(block).collect::<Vec<_>>()))?;
+        design.blocks = parts.into_iter().flatten().collect();
+        Ok(design)
+    }
+
+    pub fn rows(&self) -> usize {
+        self.y.len()
+    }
+
+    pub fn total_weight(&self) -> f64 {
+        self.weights.iter().sum()
+    }
+
+    /// The rows of a block.
+    pub fn span(&self, block: usize) -> Range<usize> {
+        block * BLOCK..self.rows().min((block + 1) * BLOCK)
+    }
+
+    /// For work that costs so many multiplications a row.
+    pub fn blocks_per_task(&self, cost: usize) -> usize {
+        TASK_COST.div_ceil(BLOCK * cost).max(self.rows() / BLOCK / 64)
+    }
+
+    pub fn tasks(&self, cost: usize) -> impl Iterator<Item = Range<usize>> + use<> {
+        chunks(0..self.blocks.len(), self.blocks_per_task(cost))
+    }
+
+    /// For each column of coefficients, the predictor of every row.
+    pub fn predictors(&self, coefficients: MatRef<f64>) -> Vec<f64> {
+        let mut all = vec![0.0; self.rows() * coefficients.ncols()];
+        let mut columns =
+            MatMut::from_column_major_slice_mut(&mut all, self.rows(), coefficients.ncols());
+        for (block, x) in self.blocks.iter().enumerate() {
+            matmul(
+                columns.as_mut().get_mut(self.span(block), ..),
+                Accum::Replace,
+                x,
+                coefficients,
+                1.0,
+                Par::Seq,
+            );
+        }
+        all
+    }
+
+    pub fn column(&self, j: usize) -> impl Iterator<Item = f64> + Clone {
+        self.blocks.iter().flat_map(move |block| block.col_as_slice(j)).copied()
+    }
+
+    /// The weighted mean and sd of one value for each row, or without an intercept 0 and the root
+    /// mean square. Equal values have the sd 0 exactly.
+    pub fn spread(&self, values: impl Iterator<Item = f64> + Clone) -> (f64, f64) {
+        let first = if self.intercept { values.clone().next().unwrap_or(0.0) } else { 0.0 };
+        let add = |(total, sum, squares): (f64, f64, f64), (i, x): (usize, f64)| {
+            let (weight, d) = (self.weights[i], x - first);
+            (total + weight, sum + weight * d, squares + weight * d * d)
+        };
+        let (total, sum, squares) = values.enumerate().fold((0.0, 0.0, 0.0), add);
+        let shift = if self.intercept { sum / total } else { 0.0 };
+        (first + shift, (squares / total - shift * shift).max(0.0).sqrt())
+    }
+}

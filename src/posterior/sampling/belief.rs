@@ -1,0 +1,89 @@
+use faer::{Mat, MatRef};
+use rand::seq::SliceRandom;
+
+use super::Gaussian;
+use crate::distribution::{Normal, Univariate};
+use crate::posterior::Posterior;
+use crate::runtime::Stream;
+
+/// A posterior as the rounds or a sampler leave it.
+#[derive(Clone, Debug)]
+pub enum Belief {
+    Gaussian(Gaussian),
+    /// Equally weighted rows of so many values.
+    Draws(Vec<f64>, usize),
+}
+
+impl Belief {
+    pub fn size(&self) -> usize {
+        match self {
+            Self::Gaussian(gaussian) => gaussian.size(),
+            Self::Draws(_, size) => *size,
+        }
+    }
+
+    pub fn mean(&self) -> Vec<f64> {
+        match self {
+            Self::Gaussian(gaussian) => gaussian.mean.clone(),
+            Self::Draws(rows, size) => {
+                let count = (rows.len() / size) as f64;
+                let excess =
+                    |j: usize| rows[j..].iter().step_by(*size).map(|x| x - rows[j]).sum::<f64>();
+                (0..*size).map(|j| rows[j] + excess(j) / count).collect()
+            }
+        }
+    }
+
+    pub fn covariance(&self) -> Mat<f64> {
+        match self {
+            Self::Gaussian(gaussian) => &gaussian.factor * gaussian.factor.transpose(),
+            Self::Draws(rows, size) => {
+                let (mean, count) = (self.mean(), rows.len() / size);
+                let columns = MatRef::from_column_major_slice(rows, *size, count);
+                let centred = Mat::from_fn(*size, count, |j, i| columns[(j, i)] - mean[j]);
+                &centred * centred.transpose() / count as f64
+            }
+        }
+    }
+}
+
+impl Posterior for Belief {
+    /// No stored draw is used twice until all are used.
+    fn draw(&self, rng: &mut Stream, out: &mut [f64]) {
+        match self {
+            Self::Gaussian(gaussian) => gaussian.draw(rng, out),
+            Self::Draws(rows, size) => {
+                let mut deck: Vec<&[f64]> = rows.chunks(*size).collect();
+                for hand in out.chunks_mut(rows.len()) {
+                    deck.shuffle(rng);
+                    hand.chunks_mut(*size)
+                        .zip(&deck)
+                        .for_each(|(out, row)| out.copy_from_slice(row));
+                }
+            }
+        }
+    }
+
+    fn intervals(&self, tail: f64, out: &mut [f64]) {
+        for (j, ends) in out.chunks_mut(2).enumerate() {
+            match self {
+                Self::Gaussian(Gaussian { mean, factor }) => {
+                    let reach = Normal::new(0.0, 1.0).quantile(tail) * factor.row(j).norm_l2();
+                    ends.copy_from_slice(&[mean[j] + reach, mean[j] - reach]);
+                }
+                Self::Draws(rows, size) => {
+                    let mut column: Vec<f64> = rows[j..].iter().step_by(*size).copied().collect();
+                    ends.copy_from_slice(&[tail, 1.0 - tail].map(|p| quantile(&mut column, p)));
+                }
+            }
+        }
+    }
+}
+
+/// The sample quantile, interpolated at the rank p·(n + 1). It reorders the values.
+pub fn quantile(values: &mut [f64], p: f64) -> f64 {
+    let place = (p * (values.len() + 1) as f64 - 1.0).clamp(0.0, (values.len() - 1) as f64);
+    let (_, &mut below, above) = values.select_nth_unstable_by(place as usize, f64::total_cmp);
+    let above = above.iter().copied().reduce(f64::min).unwrap_or(below);
+    if above == below { below } else { below + place.fract() * (above - below) }
+}

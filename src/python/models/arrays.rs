@@ -1,0 +1,49 @@
+//! Contiguous float arrays, on their way in and out.
+
+use faer::MatRef;
+use numpy::prelude::*;
+use numpy::{PyArray1, PyArray2, PyReadonlyArray1, PyReadonlyArray2};
+use pyo3::exceptions::PyValueError;
+use pyo3::prelude::*;
+
+use crate::linear::Data;
+
+pub type Vector<'py> = Bound<'py, PyArray1<f64>>;
+pub type Matrix<'py> = Bound<'py, PyArray2<f64>>;
+
+pub fn require(holds: bool, message: &str) -> PyResult<()> {
+    if holds { Ok(()) } else { Err(PyValueError::new_err(message.to_owned())) }
+}
+
+/// The values row after row, and the number of columns.
+pub fn rows<'a>(array: &'a PyReadonlyArray2<f64>) -> PyResult<(&'a [f64], usize)> {
+    require(array.is_c_contiguous(), "expected a C-contiguous matrix")?;
+    Ok((array.as_slice()?, array.shape()[1]))
+}
+
+pub fn table(py: Python<'_>, values: Vec<f64>, columns: usize) -> PyResult<Matrix<'_>> {
+    let count = values.len() / columns.max(1);
+    values.into_pyarray(py).reshape([count, columns])
+}
+
+pub fn matrix<'py>(py: Python<'py>, values: MatRef<f64>) -> PyResult<Matrix<'py>> {
+    table(py, values.row_iter().flat_map(|row| row.iter().copied()).collect(), values.ncols())
+}
+
+/// `x`, `y` and the weights.
+#[derive(FromPyObject)]
+pub struct DataArrays<'py>(
+    PyReadonlyArray2<'py, f64>,
+    PyReadonlyArray1<'py, f64>,
+    Option<PyReadonlyArray1<'py, f64>>,
+);
+
+impl DataArrays<'_> {
+    pub fn data(&self) -> PyResult<Data<'_>> {
+        let ((x, columns), y) = (rows(&self.0)?, self.1.as_slice()?);
+        let weights = self.2.as_ref().map(|weights| weights.as_slice()).transpose()?;
+        let equal = self.0.shape()[0] == y.len() && weights.is_none_or(|all| all.len() == y.len());
+        require(equal, "the arrays differ in length")?;
+        Ok(Data { x, columns, y, weights })
+    }
+}

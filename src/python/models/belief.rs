@@ -1,0 +1,86 @@
+use faer::MatRef;
+use numpy::{IntoPyArray, PyReadonlyArray2};
+use pyo3::prelude::*;
+use pyo3::types::PyType;
+
+use super::arrays::{Matrix, Vector, matrix, require, rows, table};
+use crate::posterior::Posterior;
+use crate::posterior::sampling::{Belief, Gaussian};
+use crate::runtime::{Output, stream};
+
+#[pyclass(name = "Belief", module = "mpdfit._core", frozen)]
+pub struct PyBelief(pub Belief);
+
+#[pymethods]
+impl PyBelief {
+    /// Draws, or with a mean, the factor of a Gaussian.
+    #[new]
+    fn new(values: PyReadonlyArray2<f64>, mean: Option<Vec<f64>>) -> PyResult<Self> {
+        let (values, size) = rows(&values)?;
+        require(!values.is_empty(), "a posterior cannot be empty")?;
+        let Some(mean) = mean else { return Ok(Self(Belief::Draws(values.to_vec(), size))) };
+        require(mean.len() == size && values.len() == size * size, "the factor must be square")?;
+        let factor = MatRef::from_row_major_slice(values, size, size).to_owned();
+        Ok(Self(Belief::Gaussian(Gaussian { mean, factor })))
+    }
+
+    #[allow(clippy::type_complexity)]
+    fn __reduce__<'py>(
+        &self,
+        py: Python<'py>,
+    ) -> PyResult<(Bound<'py, PyType>, (Matrix<'py>, Option<Vec<f64>>))> {
+        let state = match &self.0 {
+            Belief::Gaussian(gaussian) => {
+                (matrix(py, gaussian.factor.as_ref())?, Some(gaussian.mean.clone()))
+            }
+            Belief::Draws(rows, size) => (table(py, rows.clone(), *size)?, None),
+        };
+        Ok((py.get_type::<Self>(), state))
+    }
+
+    fn mean<'py>(&self, py: Python<'py>) -> Vector<'py> {
+        self.0.mean().into_pyarray(py)
+    }
+
+    fn covariance<'py>(&self, py: Python<'py>) -> PyResult<Matrix<'py>> {
+        matrix(py, self.0.covariance().as_ref())
+    }
+
+    fn draws<'py>(&self, py: Python<'py>) -> PyResult<Option<Matrix<'py>>> {
+        let Belief::Draws(rows, size) = &self.0 else { return Ok(None) };
+        table(py, rows.clone(), *size).map(Some)
+    }
+
+    fn sample<'py>(&self, py: Python<'py>, count: usize, seed: u64) -> PyResult<Matrix<'py>> {
+        sample(py, &self.0, self.0.size(), count, seed)
+    }
+
+    fn intervals<'py>(&self, py: Python<'py>, level: f64) -> PyResult<Matrix<'py>> {
+        intervals(py, &self.0, self.0.size(), level)
+    }
+}
+
+pub fn sample<'py>(
+    py: Python<'py>,
+    posterior: &dyn Posterior,
+    size: usize,
+    count: usize,
+    seed: u64,
+) -> PyResult<Matrix<'py>> {
+    let mut draws = Output::new(count, size)?;
+    let all = draws.cutter()(count * size).claim();
+    py.detach(|| posterior.draw(&mut stream(seed, 0), all));
+    table(py, draws.finish(), size)
+}
+
+pub fn intervals<'py>(
+    py: Python<'py>,
+    posterior: &dyn Posterior,
+    size: usize,
+    level: f64,
+) -> PyResult<Matrix<'py>> {
+    require(level > 0.0 && level < 1.0, &format!("level must lie between 0 and 1, not {level}"))?;
+    let mut ends = vec![0.0; 2 * size];
+    posterior.intervals(0.5 * (1.0 - level), &mut ends);
+    table(py, ends, 2)
+}

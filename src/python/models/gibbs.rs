@@ -1,0 +1,161 @@
+use numpy::PyReadonlyArray2;
+use pyo3::exceptions::PyValueError;
+use pyo3::prelude::*;
+use pyo3::types::PyDict;
+
+use super::arrays::{DataArrays, require, rows};
+use super::belief::PyBelief;
+use super::user_loss::UserLoss;
+use crate::gibbs::{
+    self, Linear, LogLoss, Method, Objective, Part, Prior, Report, Rule, Space, ZeroOne,
+};
+use crate::linear::Design;
+use crate::linear::loss::{Logistic, Loss, Piecewise};
+use crate::posterior::Domain;
+use crate::posterior::rounds::Rounds;
+use crate::posterior::sampling::Gaussian;
+use crate::python::control::Control;
+use crate::python::family::PyFamily;
+
+/// A loss with its data and prior.
+#[pyclass(name = "Gibbs", module = "mpdfit._core", frozen)]
+pub struct PyGibbs(Box<dyn Objective>);
+
+/// From where a fit at another rate can start.
+#[pyclass(name = "Warm", module = "mpdfit._core", frozen)]
+pub struct PyWarm(Option<Rounds>);
+
+/// The means and sds of independent normal priors.
+#[derive(FromPyObject)]
+struct Normals(Vec<f64>, Vec<f64>);
+
+impl Normals {
+    fn prior(self, size: usize) -> PyResult<Prior> {
+        require(
+            size > 0 && self.0.len() == size && self.1.len() == size,
+            "the prior has the wrong size",
+        )?;
+        Ok(Prior::new(Gaussian::independent(self.0, &self.1)))
+    }
+}
+
+fn unknown(what: &str, name: &str) -> PyErr {
+    PyValueError::new_err(format!("there is no {what} {name:?}"))
+}
+
+#[pymethods]
+impl PyGibbs {
+    #[staticmethod]
+    fn linear(
+        py: Python,
+        loss: (String, f64),
+        arrays: DataArrays,
+        intercept: bool,
+        prior: Option<Normals>,
+        control: Control,
+    ) -> PyResult<Self> {
+        let data = arrays.data()?;
+        let design = control.run(py, |job| Design::new(job, data, intercept))?;
+        require(design.rows() > 0, "there are no rows")?;
+        let prior = prior.map(|normals| normals.prior(design.size)).transpose()?;
+        let (loss, classifies): (Box<dyn Loss>, bool) = match loss.0.as_str() {
+            "squared" => (Box::new(Piecewise::squared()), false),
+            "pinball" => (Box::new(Piecewise::pinball(loss.1)), false),
+            "huber" => (Box::new(Piecewise::huber(loss.1)), false),
+            "hinge" => (Box::new(Piecewise::pinball(1.0)), true),
+            "logistic" => (Box::new(Logistic), true),
+            "zero_one" => return Ok(Self(Box::new(ZeroOne::new(design, prior)))),
+            other => return Err(unknown("loss", other)),
+        };
+        Ok(Self(Box::new(Linear::new(design, loss, prior, classifies))))
+    }
+
+    #[staticmethod]
+    fn user(
+        value: Py<PyAny>,
+        gradient: Option<Py<PyAny>>,
+        convex: bool,
+        weights: Vec<f64>,
+        prior: Normals,
+    ) -> PyResult<Self> {
+        require(!weights.is_empty(), "there are no rows")?;
+        let size = prior.0.len();
+        Ok(Self(Box::new(UserLoss { value, gradient, convex, weights, prior: prior.prior(size)? })))
+    }
+
+    /// `draws` are of the ordinary posterior, from which the default prior takes its units.
+    #[staticmethod]
+    fn log_loss(
+        family: &PyFamily,
+        parts: Vec<(String, usize)>,
+        arrays: DataArrays,
+        draws: PyReadonlyArray2<f64>,
+    ) -> PyResult<Self> {
+        let part = |(kind, size): &(String, usize)| match kind.as_str() {
+            "real" => Ok(vec![Part::Scalar(Domain::Real); *size]),
+            "positive" => Ok(vec![Part::Scalar(Domain::Positive); *size]),
+            "unit" => Ok(vec![Part::Scalar(Domain::UNIT); *size]),
+            "simplex" if *size > 1 => Ok(vec![Part::Simplex(*size)]),
+            "covariance" => Ok(vec![Part::Covariance(size.isqrt())]),
+            other => Err(unknown("free parameter of the kind", other)),
+        };
+        let space = Space(parts.iter().map(part).collect::<PyResult<Vec<_>>>()?.concat());
+        let (data, (draws, size), layout) = (arrays.data()?, rows(&draws)?, family.0.layout());
+        let fits =
+            size == layout.params && size == space.sizes().1 && data.columns == layout.components;
+        require(fits && !data.y.is_empty(), "the data or the draws do not fit the family")?;
+        let count = (0..data.y.len()).map(|i| data.weight(i)).sum();
+        let prior = LogLoss::weak_prior(&space, draws, count);
+        Ok(Self(Box::new(LogLoss::new(family.0.clone(), space, prior, data))))
+    }
+
+    fn choose(
+        &self,
+        py: Python,
+        rule: &str,
+        seed: u64,
+        control: Control,
+    ) -> PyResult<(f64, PyWarm)> {
+        let rule = match rule {
+            "calibrate" => Rule::Calibrate,
+            "information" => Rule::Information,
+            other => return Err(unknown("rule", other)),
+        };
+        let choice = control.run(py, |job| gibbs::choose(job, &*self.0, rule, seed))?;
+        Ok((choice.rate, PyWarm(choice.rounds)))
+    }
+
+    fn fit<'py>(
+        &self,
+        py: Python<'py>,
+        rate: f64,
+        method: &str,
+        warm: Option<&PyWarm>,
+        seed: u64,
+        control: Control,
+    ) -> PyResult<(PyBelief, f64, Bound<'py, PyDict>, PyWarm)> {
+        let method = match method {
+            "auto" => Method::Auto,
+            "rounds" => Method::Rounds,
+            "sample" => Method::Sample,
+            other => return Err(unknown("method", other)),
+        };
+        let warm = warm.and_then(|warm| warm.0.clone());
+        let warm = warm.filter(|rounds| rounds.gaussian.size() == self.0.prior().size());
+        let fit = control.run(py, |job| gibbs::fit(job, &*self.0, rate, method, warm, seed))?;
+        Ok((PyBelief(fit.belief), fit.risk, describe(py, fit.report)?, PyWarm(fit.rounds)))
+    }
+}
+
+pub fn describe(py: Python<'_>, report: Report) -> PyResult<Bound<'_, PyDict>> {
+    let entries = PyDict::new(py);
+    entries.set_item("method", report.method)?;
+    entries.set_item("reason", report.reason)?;
+    entries.set_item("passes", report.passes)?;
+    entries.set_item("efficiency", report.efficiency)?;
+    entries.set_item("ess", report.ess)?;
+    entries.set_item("r_hat", report.r_hat)?;
+    entries.set_item("divergences", report.divergences)?;
+    entries.set_item("stages", report.stages)?;
+    Ok(entries)
+}

@@ -1,0 +1,63 @@
+//! A loss that is written in Python.
+
+use numpy::PyReadonlyArray2;
+use pyo3::prelude::*;
+
+use super::arrays::{require, rows, table};
+use crate::gibbs::{Objective, Prior, Shape};
+use crate::runtime::{Job, Result};
+
+pub struct UserLoss {
+    /// Maps m × p points to m × n losses.
+    pub value: Py<PyAny>,
+    /// Maps m × p points to the m × p gradients of the weighted total.
+    pub gradient: Option<Py<PyAny>>,
+    pub convex: bool,
+    pub weights: Vec<f64>,
+    pub prior: Prior,
+}
+
+impl UserLoss {
+    fn call(&self, function: &Py<PyAny>, points: &[f64], width: usize) -> Result<Vec<f64>> {
+        let size = self.prior.size();
+        Python::attach(|py| {
+            let returned = function.bind(py).call1((table(py, points.to_vec(), size)?,))?;
+            let returned: PyReadonlyArray2<f64> = returned.extract()?;
+            let values = rows(&returned)?.0;
+            require(values.len() == points.len() / size * width, "the loss has the wrong shape")?;
+            Ok(values.to_vec())
+        })
+    }
+}
+
+impl Objective for UserLoss {
+    fn prior(&self) -> &Prior {
+        &self.prior
+    }
+
+    fn weights(&self) -> &[f64] {
+        &self.weights
+    }
+
+    fn shape(&self) -> Shape {
+        match self.gradient {
+            None => Shape::Rough,
+            Some(_) if self.convex => Shape::Convex,
+            Some(_) => Shape::Smooth,
+        }
+    }
+
+    fn losses(&self, points: &[f64]) -> Result<Vec<f64>> {
+        self.call(&self.value, points, self.weights.len())
+    }
+
+    fn gradients(&self, job: &Job, points: &[f64]) -> Result<Vec<f64>> {
+        job.check(0.0)?;
+        let gradient = self.gradient.as_ref().expect("a rough loss is not asked for gradients");
+        self.call(gradient, points, self.prior.size())
+    }
+
+    fn parallel(&self) -> bool {
+        false
+    }
+}
