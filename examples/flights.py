@@ -33,17 +33,20 @@ def evaluate(model, held_out):
 def main():
     training, held_out = split_flights()
     started = time.perf_counter()
-    fit = mpd.LogNormal().fit("air_time", by=ROUTE, data=training)
+    learned = mpd.LogNormal(prior="learn").fit("air_time", by=ROUTE, data=training)
     elapsed = time.perf_counter() - started
-    mle = mpd.LogNormal().fit("air_time", by=ROUTE, data=training, method="mle")
-
-    held_out = held_out[np.isfinite(fit.ppf(0.5, by=ROUTE, data=held_out))]
-    print(f"{len(fit):,} routes fitted on {TRAINING_ROWS} flights each in {elapsed * 1e3:.0f} ms")
+    models = {
+        "MLE": mpd.LogNormal().fit("air_time", by=ROUTE, data=training, method="mle"),
+        "MPD, default prior": mpd.LogNormal().fit("air_time", by=ROUTE, data=training),
+        "MPD, learned prior": learned,
+    }
+    print(f"{len(learned):,} routes fitted on {TRAINING_ROWS} flights each in {elapsed:.2f} s")
+    print(f"learned prior: {learned.prior}")
     print(f"{len(held_out):,} flights held out\n")
-    print(f"{'':16}{'log loss':>10}{'false alarms at 1%':>22}")
-    for name, model in {"MLE": mle, "MPD": fit, "full predictive": fit.predictive}.items():
+    print(f"{'':20}{'log loss':>10}{'false alarms at 1%':>22}")
+    for name, model in models.items():
         loss, alarms = evaluate(model, held_out)
-        print(f"{name:16}{loss:10.3f}{alarms:22.1%}")
+        print(f"{name:20}{loss:10.3f}{alarms:22.1%}")
 
 
 if __name__ == "__main__":

@@ -92,7 +92,8 @@ def test_censoring_against_brute_force(name, kind):
         x, upper = np.floor(2 * x) / 2, np.floor(2 * x) / 2 + 0.5
     fit = family.fit(x, upper=upper)
     edges = np.union1d(
-        far[(far > low) & (far < high)], [low, high, *np.clip(fit.ppf(np.linspace(0.4, 0.6, 41)), low, high)]
+        far[(far > low) & (far < high)],
+        [low, high, *np.clip(fit.ppf(np.linspace(0.4, 0.6, 41)), low, high)],
     )
     count = 400 if fit.trimmed else 75
     grid = (
@@ -165,7 +166,9 @@ def test_priors_by_parameter_against_brute_force(name):
     count = 400 if fit.trimmed else 90
     grid = np.linspace(-2.5, 4, count + 200 * (name == "Laplace")), np.linspace(-2.2, 2, count)
     edges = (
-        np.geomspace(1e-14, 1e5, 90) if positive else fit.ppf(0.5) + 0.01 * np.sinh(np.linspace(-11, 11, 111))
+        np.geomspace(1e-14, 1e5, 90)
+        if positive
+        else fit.ppf(0.5) + 0.01 * np.sinh(np.linspace(-11, 11, 111))
     )
     free = oracle.estimate(make, log_prior, grid, x, x, edges, [1, 0], fit.trimmed)
     assert_allclose(list(fit.params.values()), to_params(*free), rtol=1e-3)
@@ -225,7 +228,7 @@ def test_negative_binomial_against_brute_force(counts, uneven):
         0.5 * np.log(mean)
         - 1.5 * np.log1p(dispersion * mean)
         + 0.5 * np.log(dispersion)
-        - 0.5 * dispersion
+        - 0.25 * dispersion
     )
     weights = special.softmax(
         log_mass(np.array(counts), mean * exposure, dispersion).sum(1) + (prior + spacing).ravel()

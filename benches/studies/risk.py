@@ -47,7 +47,10 @@ TRUTHS = [
     *[(mpd.Bernoulli(), f"p {p}", stats.bernoulli(p)) for p in (0.4, 0.02)],
     *[(mpd.Binomial(), f"p {p}", stats.binom(10, p)) for p in (0.4, 0.01)],
     *[(mpd.Geometric(), f"p {p}", stats.geom(p, loc=-1)) for p in (0.3, 0.95)],
-    *[(mpd.Categorical([0, 1, 2]), str(p), stats.rv_discrete(values=([0, 1, 2], p))) for p in ([0.3, 0.3, 0.4], [0.01, 0.04, 0.95])],
+    *[
+        (mpd.Categorical([0, 1, 2]), str(p), stats.rv_discrete(values=([0, 1, 2], p)))
+        for p in ([0.3, 0.3, 0.4], [0.01, 0.04, 0.95])
+    ],
     *[(mpd.MultivariateNormal(), f"correlation {r}", bivariate(r)) for r in (0.3, 0.999)],
     *[(mpd.Dirichlet(), str(a), stats.dirichlet(a)) for a in ([2, 3, 4], [0.2, 0.3, 5])],
 ]

@@ -1,7 +1,7 @@
 """Minimum predictive discrepancy estimates, for one sample or millions of groups."""
 
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from mpdfit import priors
 from mpdfit._core import __version__
@@ -23,6 +23,10 @@ from mpdfit.families.located import Gumbel, Laplace, Logistic, StudentT
 from mpdfit.families.multivariate import Dirichlet, MultivariateNormal
 from mpdfit.families.user import CustomFamily, ExponentialFamily
 from mpdfit.results.fit import Fit
+from mpdfit.results.summary import Summary
+
+if TYPE_CHECKING:
+    from mpdfit.storage.file import load
 
 __all__ = [
     "Bernoulli",
@@ -51,18 +55,22 @@ __all__ = [
     "MultivariateNormal",
     "Normal",
     "Poisson",
+    "Summary",
+    "load",
     "__version__",
     "priors",
 ]
 
 # These load scikit-learn or other slow imports, so they wait until they are used.
-_SUBMODULES = ("gibbs", "regression")
+_SUBMODULES = ("dask", "gibbs", "regression")
 _DISTILLATION = ("Teacher", "decide", "distill", "select")
 
 
 def __getattr__(name: str) -> Any:
     if name in _SUBMODULES:
         return import_module(f"mpdfit.{name}")
+    if name == "load":
+        return import_module("mpdfit.storage.file").load
     if name in _DISTILLATION:
         return getattr(import_module("mpdfit.distillation"), name)
     raise AttributeError(f"module 'mpdfit' has no attribute {name!r}")

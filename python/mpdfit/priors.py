@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import os
 from dataclasses import dataclass, fields
 from typing import Any, ClassVar
 
@@ -17,6 +18,10 @@ __all__ = [
     "HalfNormal",
     "InverseGamma",
     "InverseWishart",
+    "JointNormal",
+    "Learned",
+    "LearnedDirichlet",
+    "LearnedNormalInverseWishart",
     "LogNormal",
     "Normal",
     "NormalGamma",
@@ -37,14 +42,25 @@ class Prior:
 
     def __post_init__(self) -> None:
         for field in fields(self):
+            if field.name in ("parameters", "categories"):
+                object.__setattr__(self, field.name, tuple(getattr(self, field.name)))
+                continue
             values = np.asarray(getattr(self, field.name), dtype=float)
             lowest = -math.inf if field.name in self._signed else 0
             if not np.all((values > lowest) & (values < math.inf)):
                 needs = "finite" if field.name in self._signed else "positive and finite"
-                raise ValueError(f"the {field.name} of {self!r} must be {needs}")
+                raise ValueError(
+                    f"the {field.name} of {type(self).__name__} must be {needs}, not {values}"
+                )
             if values.ndim and field.type == "float":
-                raise ValueError(f"the {field.name} of {self!r} must be one number")
+                raise ValueError(f"the {field.name} of {type(self).__name__} must be one number")
             object.__setattr__(self, field.name, _frozen(values.tolist()))
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the prior to a file that `mpdfit.load` reads."""
+        from mpdfit.storage.file import save
+
+        save(self, path)
 
     def _numbers(self) -> tuple[Any, ...]:
         return tuple(getattr(self, field.name) for field in fields(self))
@@ -216,3 +232,67 @@ class Conjugate(Prior):
     moments: Any
 
     _signed = ("moments",)
+
+
+@dataclass(frozen=True)
+class Learned(Prior):
+    """The base of the priors that `prior="learn"` gives.
+
+    Under one of them, a key that was not in a fit gets the estimate of a group with no data.
+    """
+
+
+@dataclass(frozen=True, repr=False)
+class JointNormal(Learned):
+    """A correlated normal distribution of the parameters, on the scales that `parameters` names.
+
+    A group whose data contradict it by six standard deviations gets it moved to its own level.
+    """
+
+    parameters: tuple[str, ...]
+    mean: Any
+    sd: Any
+    correlation: Any
+
+    _signed = ("mean", "correlation")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        size, correlation = len(self.parameters), np.asarray(self.correlation)
+        if (np.shape(self.mean), np.shape(self.sd), correlation.shape) != (
+            (size,),
+            (size,),
+            (size, size),
+        ):
+            raise ValueError(f"mean, sd and correlation must be those of {size} parameters")
+        if not np.allclose(np.diag(InverseWishart(size, correlation).scale), 1):
+            raise ValueError("correlation must have ones on its diagonal")
+
+    @property
+    def cov(self) -> Any:
+        """The covariance matrix."""
+        return np.outer(self.sd, self.sd) * self.correlation
+
+    def __repr__(self) -> str:
+        parts = [
+            f"{name} = {mean:.4g} ± {sd:.3g}"
+            for name, mean, sd in zip(self.parameters, self.mean, self.sd, strict=True)
+        ]
+        if len(parts) == 2:
+            parts.append(f"correlation {self.correlation[0][1]:.3g}")
+        return f"JointNormal({', '.join(parts)})"
+
+    def _joint(self) -> tuple[Any, Any, list[float]]:
+        return self.mean, self.sd, np.ravel(self.correlation).tolist()
+
+
+@dataclass(frozen=True)
+class LearnedDirichlet(Dirichlet, Learned):
+    """What `Categorical` learns: one `alpha` for each of `categories`."""
+
+    categories: tuple[Any, ...]
+
+
+@dataclass(frozen=True)
+class LearnedNormalInverseWishart(NormalInverseWishart, Learned):
+    """What `MultivariateNormal` learns."""

@@ -4,7 +4,7 @@ use std::ops::Range;
 use xxhash_rust::xxh3::xxh3_128_with_seed;
 
 use super::{Column, Text};
-use crate::runtime::{Error, Result};
+use crate::runtime::{Error, Job, Result, chunks};
 
 /// Row numbers are held in 32 bits.
 const MAX_ROWS: usize = i32::MAX as usize;
@@ -42,6 +42,12 @@ pub(super) fn count_rows(keys: &[Key]) -> Result<usize> {
 /// A 128-bit hash that stands for a row's keys. Among a billion keys, the chance that two share
 /// one is 1e-21; comparing the keys themselves would cost a cache miss on every row.
 pub(super) type Fingerprint = (u64, u64);
+
+/// A hash of each row's keys that is the same in every process.
+pub fn stable_hashes(job: &Job, keys: &[Key]) -> Result<Vec<u64>> {
+    let hash = |rows| Ok(Fingerprinter(0x9e37_79b9_7f4a_7c15).of(keys, rows).into_iter().map(|print| print.0).collect::<Vec<_>>());
+    Ok(job.map(chunks(0..count_rows(keys)?, 1 << 14), hash)?.concat())
+}
 
 /// Makes fingerprints, under a random seed.
 #[derive(Clone, Copy)]

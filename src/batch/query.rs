@@ -22,26 +22,22 @@ pub enum Target {
     Predictive,
 }
 
+/// Which fit each group of new rows belongs to.
+#[derive(Clone, Copy)]
+pub struct Owners<'a> {
+    pub fits: &'a [u32],
+    /// The fit of a group with no data, for the keys that were not fitted.
+    pub unseen: Option<&'a Fit>,
+}
+
 impl Fit {
-    /// Answers the query for each row. The rows of group `i` belong to the fit `owners[i]`, or
-    /// without owners to the fit `i`.
-    pub fn score(
-        &self,
-        job: &Job,
-        target: Target,
-        query: Query,
-        rows: &Rows,
-        groups: &Groups,
-        owners: Option<&[u32]>,
-    ) -> Result<Vec<f64>> {
+    /// Answers the query for each row. Without owners, the rows of group `i` belong to the fit `i`.
+    pub fn score(&self, job: &Job, target: Target, query: Query, rows: &Rows, groups: &Groups, owners: Option<Owners>) -> Result<Vec<f64>> {
         rows.check_length(groups.rows(), self.layout.components)?;
-        let known = |owners: &[u32]| {
-            owners.len() == groups.count()
-                && owners.iter().all(|&owner| (owner as usize) < self.count())
+        let owner = |group: usize| match owners.map_or(Some(group), |owners| owners.fits.get(group).map(|&fit| fit as usize)) {
+            Some(fit) if fit < self.count() => Some((self, fit)),
+            _ => owners?.unseen.filter(|unseen| unseen.count() == 1).map(|unseen| (unseen, 0)),
         };
-        if !owners.map_or(groups.count() == self.count(), known) {
-            return Err(Error::invalid("every group of rows needs a fit"));
-        }
         let score = |positions: Range<usize>, out: &mut [f64]| {
             let block =
                 rows.read(&groups.select(positions.clone()), Vec::new(), self.layout.components);
@@ -53,8 +49,8 @@ impl Fit {
                 )));
             }
             groups.segments(positions).try_for_each(|(group, places)| {
-                let owner = owners.map_or(group, |owners| owners[group] as usize);
-                self.score_group(job, (target, query), owner, &block, places, out)
+                let (fit, owner) = owner(group).ok_or_else(|| Error::invalid("every group of rows needs a fit"))?;
+                fit.score_group(job, (target, query), owner, &block, places, out)
             })
         };
         let tasks = chunks(0..groups.rows(), SCORE_ROWS);

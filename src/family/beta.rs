@@ -154,14 +154,7 @@ impl Model for Beta {
         let edge = |log_odds: f64| ln_1p(exp(log_odds)) + ln_1p(exp(-log_odds));
         let exact = |x: f64, log_odds: f64| {
             let sample = sample(n, log_odds, exp(x + LOWEST_LOG_GAP + 2.0 - edge(log_odds)));
-            let belief = Belief {
-                model: self,
-                sample: &sample,
-                prior: &Prior::DEFAULT,
-                method: Method::Mpd,
-                start: sample.start,
-                job: None,
-            };
+            let belief = Belief::new(self, &sample, Prior::DEFAULT, Method::Mpd, None);
             let (u, v) = self.project(&sample.frame, &belief.nodes(Precision::FINE)?)?;
             Some([u - sample.start.0, v])
         };

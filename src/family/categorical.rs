@@ -1,5 +1,5 @@
 use super::direct::Direct;
-use super::{Block, Layout, Method, Status, Summarizer};
+use super::{Block, Layout, Learning, Method, Status, Summarizer};
 use crate::distribution::{self, Dirichlet, Distribution, Range};
 use crate::numeric::elementary::{ln_gap, log_sum_exp};
 use crate::posterior::{Draws, Posterior};
@@ -75,6 +75,10 @@ impl Direct for Categorical {
     fn project(&self, draws: &Draws, params: &mut [f64]) -> Status {
         params.copy_from_slice(&draws.mean());
         Status::Ok
+    }
+
+    fn learning(&self) -> Option<Learning<'_>> {
+        Some(Learning::Categorical)
     }
 
     fn natural_form(&self) -> Option<&dyn NaturalForm> {

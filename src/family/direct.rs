@@ -1,6 +1,6 @@
 //! Families whose answers follow from a summary at once, so that nothing can fail or take long.
 
-use super::{Family, Method, Status, Summarizer};
+use super::{Family, Learning, Method, Status, Summarizer};
 use crate::distribution::Distribution;
 use crate::numeric::vector::widened;
 use crate::posterior::{Draws, Posterior};
@@ -21,6 +21,11 @@ pub trait Direct: Summarizer {
     fn discrepancy(&self, summary: &[f64], params: &[f64]) -> Option<f64>;
 
     fn natural_form(&self) -> Option<&dyn NaturalForm>;
+
+    /// Scalar families learn through their quadrature instead.
+    fn learning(&self) -> Option<Learning<'_>> {
+        None
+    }
 
     /// Scalar families project draws through their quadrature instead.
     fn project(&self, _draws: &Draws, _params: &mut [f64]) -> Status {
@@ -98,6 +103,10 @@ impl<D: Direct> Family for D {
 
     fn natural_form(&self) -> Option<&dyn NaturalForm> {
         Direct::natural_form(self)
+    }
+
+    fn learning(&self) -> Option<Learning<'_>> {
+        Direct::learning(self)
     }
 }
 

@@ -1,11 +1,15 @@
+use faer::Side;
+use faer::linalg::solvers::DenseSolveCore;
+
 use super::gamma::{self, SUMMARY};
-use super::sampled::{Outcome, Sampler, Source, find_guide};
-use super::{Block, Layout, Method, Status, Summarizer};
+use super::sampled::{Outcome, Sampler, Source, find_guide, settle};
+use super::{Block, Layout, Learner, Learning, Method, Status, Summarizer};
 use crate::distribution::{self, Distribution, Range};
 use crate::numeric::elementary::{exp, exp_gap, exp_m1, ln, ln_1p, ln_ratio};
+use crate::numeric::matrix::view;
 use crate::numeric::special::{digamma_gap, ln_gamma_peak, trigamma_gap};
 use crate::posterior::sampling::Density;
-use crate::posterior::{Domain, Draws, Explorer, ScalarPrior};
+use crate::posterior::{Domain, Draws, Explorer, JointNormal, ScalarPrior};
 use crate::project::{NaturalForm, Trust, match_moments};
 use crate::runtime::{Error, Job, Result};
 
@@ -19,6 +23,15 @@ pub enum ShapePrior {
     Each(Vec<ScalarPrior>),
     /// A normal distribution, by its mean and its precision matrix.
     Joint(Vec<f64>, Vec<f64>),
+}
+
+impl ShapePrior {
+    pub fn joint(prior: &JointNormal) -> Option<Self> {
+        let size = prior.mean.len();
+        let inverse = view(prior.correlation.get(..size * size)?, size).llt(Side::Lower).ok()?.inverse();
+        let entry = |at: usize| Some(inverse[(at / size, at % size)] / (prior.sd.get(at / size)? * prior.sd.get(at % size)?));
+        Some(Self::Joint(prior.mean.clone(), (0..size * size).map(entry).collect::<Option<_>>()?))
+    }
 }
 
 /// The summary is a Gamma's for each component.
@@ -83,7 +96,7 @@ pub(super) fn match_shares(shares: &Shares) -> Option<Vec<f64>> {
 }
 
 /// One group's posterior over the logarithms of the shapes.
-pub(super) struct Belief<'a> {
+struct Belief<'a> {
     n: f64,
     shares: Shares,
     prior: &'a ShapePrior,
@@ -138,7 +151,7 @@ impl Belief<'_> {
         self.prior_terms(point, &mut [], out);
     }
 
-    pub fn guide(&self, tolerance: f64) -> Outcome<crate::posterior::sampling::Gaussian> {
+    fn guide(&self, tolerance: f64) -> Outcome<crate::posterior::sampling::Gaussian> {
         let start = match (match_shares(&self.shares).filter(|_| self.shares.gap > 0.0), self.prior)
         {
             (Some(shapes), ShapePrior::Flat) => shapes.iter().map(|shape| shape.ln()).collect(),
@@ -187,7 +200,7 @@ impl Dirichlet {
         Ok(Self { form: ShareForm(size), prior })
     }
 
-    pub(super) fn belief(&self, summary: &[f64], method: Method) -> Outcome<Belief<'_>> {
+    fn belief(&self, summary: &[f64], method: Method) -> Outcome<Belief<'_>> {
         let (n, size) = (summary[0], self.form.0);
         let shares = if n > 0.0 {
             Shares::from_summary(summary)
@@ -300,6 +313,41 @@ impl Sampler for Dirichlet {
 
     fn natural_form(&self) -> Option<&dyn NaturalForm> {
         Some(&self.form)
+    }
+
+    fn learning(&self) -> Option<Learning<'_>> {
+        Some(Learning::Joint(self))
+    }
+}
+
+impl Learner for Dirichlet {
+    fn domains(&self) -> Vec<Domain> {
+        vec![Domain::Positive; self.form.0]
+    }
+
+    fn guess(&self, summary: &[f64]) -> Option<Vec<f64>> {
+        let shares = Shares::from_summary(summary);
+        match shares.gap > 0.0 {
+            true => Some(match_shares(&shares)?.iter().map(|shape| shape.ln()).collect()),
+            false => (summary[0] <= 1.0).then(|| vec![f64::NAN; self.form.0]),
+        }
+    }
+
+    fn standard_moments(&self, job: &Job, summary: &[f64], prior: &JointNormal) -> Result<Option<Vec<f64>>> {
+        let Some(joint) = ShapePrior::joint(prior) else { return Ok(None) };
+        let (size, belief) = (self.form.0, Belief { n: summary[0], shares: Shares::from_summary(summary), prior: &joint, method: Method::Mpd });
+        let Ok(guide) = settle(belief.guide(1e-3))? else { return Ok(None) };
+        // A seed of the group's own makes the groups' errors cancel.
+        let (mut draws, _) = Explorer::new(job, &belief, guide, (belief.shares.logs[0] as f32).to_bits().into())?.draw(job, 32)?;
+        draws.values.iter_mut().zip(prior.mean.iter().zip(&prior.sd).cycle()).for_each(|(value, (mean, sd))| *value = (*value - mean) / sd);
+        let mean = draws.mean();
+        let covariance = |at: usize| draws.rows().map(|(weight, row)| weight * (row[at / size] - mean[at / size]) * (row[at % size] - mean[at % size])).sum();
+        Ok(mean.iter().all(|z| z.abs() < 6.0).then(|| mean.iter().copied().chain((0..size * size).map(covariance)).collect()))
+    }
+
+    /// Each is sampled in every round.
+    fn most_teachers(&self) -> usize {
+        2000
     }
 }
 

@@ -114,25 +114,43 @@ impl<const WEIBULL: bool> Model for Extreme<WEIBULL> {
         widened!(for scale in scales.iter_mut() {
             *scale = exp(*scale);
         });
-        let [unit, centre] = weighted_sums(&scales, &shifts, &nodes.weights, #[inline(always)] |scale, v| [scale, v]);
+        let [unit, centre] = weighted_sums(
+            &scales,
+            &shifts,
+            &nodes.weights,
+            #[inline(always)]
+            |scale, v| [scale, v],
+        );
         scales.iter_mut().for_each(|scale| *scale *= unit.recip());
         shifts.iter_mut().for_each(|v| *v = (*v - centre) * (Self::SIGN / unit));
         let mut last = [0.0; 4];
         let profile = |c: &[f64], gradient: &mut [f64], curvature: &mut [f64]| {
             let c = c[0];
-            let [mass, first, second] = weighted_sums(&scales, &shifts, &nodes.weights, #[inline(always)] move |scale, shift| {
-                let [term, digamma, trigamma] = factorial_terms(c * scale, c * shift);
-                let slope = shift + scale * digamma;
-                [term, term * slope, term * (slope * slope + scale * scale * trigamma)]
-            });
+            let [mass, first, second] = weighted_sums(
+                &scales,
+                &shifts,
+                &nodes.weights,
+                #[inline(always)]
+                move |scale, shift| {
+                    let [term, digamma, trigamma] = factorial_terms(c * scale, c * shift);
+                    let slope = shift + scale * digamma;
+                    [term, term * slope, term * (slope * slope + scale * scale * trigamma)]
+                },
+            );
             last = [c, mass.ln(), first / mass, second / mass - (first / mass).powi(2)];
             (gradient[0], curvature[0]) = (1.0 / c - EULER - last[2], 1.0 / (c * c) + last[3]);
             c.ln() - c * EULER - last[1]
         };
         // The answer to second order in the posterior's spread.
-        let [widening] = weighted_sums(&scales, &shifts, &nodes.weights, #[inline(always)] |scale, shift| {
-            [0.608 * shift * shift + (scale - 1.0) * (0.906 * shift + 0.544 * (scale - 1.0))]
-        });
+        let [widening] = weighted_sums(
+            &scales,
+            &shifts,
+            &nodes.weights,
+            #[inline(always)]
+            |scale, shift| {
+                [0.608 * shift * shift + (scale - 1.0) * (0.906 * shift + 0.544 * (scale - 1.0))]
+            },
+        );
         let mut c = [1.0 / (1.0 + widening * (1.0 + widening.min(1.0)))];
         maximize(profile, &mut c, 4e-3).ok()?;
         let ([at, log_mass, slope, bend], c) = (last, c[0]);

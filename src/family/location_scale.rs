@@ -104,7 +104,12 @@ pub fn add_censored(
             let (low, length) = ((row.low - v) * precision, (row.high - row.low) * precision);
             // Far from the location, the two ends may round to one.
             let short = || standard.log_density(low + 0.5 * length) + length.ln();
-            row.weight * if length < 1e-6 { short() } else { standard.log_interval(low, (row.high - v) * precision) }
+            row.weight
+                * if length < 1e-6 {
+                    short()
+                } else {
+                    standard.log_interval(low, (row.high - v) * precision)
+                }
         };
         *out += sample.censored.iter().map(term).sum::<f64>();
     }

@@ -1,5 +1,6 @@
 //! One file per family: how rows become a summary, and a summary an estimate.
 
+mod bare;
 mod beta;
 mod binomial;
 mod block;
@@ -13,6 +14,7 @@ mod gamma;
 mod geometric;
 pub mod integrated;
 mod laplace;
+mod learning;
 mod location_scale;
 mod logistic;
 mod multivariate_normal;
@@ -25,6 +27,7 @@ mod student_t;
 pub mod user;
 mod von_mises;
 
+pub use bare::Bare;
 pub use beta::Beta;
 pub use binomial::Binomial;
 pub use block::Block;
@@ -37,6 +40,7 @@ pub use extreme::{Gumbel, Weibull};
 pub use gamma::Gamma;
 pub use geometric::Geometric;
 pub use laplace::Laplace;
+pub use learning::{Learner, Learning};
 pub use logistic::Logistic;
 pub use multivariate_normal::{FreeMean, MultivariateNormal, NormalInverseWishart};
 pub use negative_binomial::NegativeBinomial;
@@ -106,7 +110,7 @@ impl Layout {
         let Self { summary, per_row, .. } = *self;
         std::iter::from_fn(move || {
             let rows = if per_row == 0 { 0 } else { *table.get(1)? as usize };
-            table.split_off(..summary + per_row * rows)
+            table.split_off(..per_row.checked_mul(rows)?.checked_add(summary)?)
         })
     }
 }
@@ -177,6 +181,10 @@ pub trait Family: Summarizer {
     }
 
     fn natural_form(&self) -> Option<&dyn NaturalForm> {
+        None
+    }
+
+    fn learning(&self) -> Option<Learning<'_>> {
         None
     }
 }

@@ -11,7 +11,7 @@ use crate::numeric::vector::{add_each, weighted_sums, widened};
 use crate::posterior::{Domain, Nodes, Plane, find_peak};
 
 /// The default prior on the dispersion is Gamma with this shape and rate.
-const DISPERSION_PRIOR: (f64, f64) = (0.5, 0.5);
+const DISPERSION_PRIOR: (f64, f64) = (0.5, 0.25);
 /// A dispersion that adds less than this share to the variance is none.
 const NEGLIGIBLE: f64 = 1e-7;
 
@@ -43,7 +43,8 @@ impl Model for NegativeBinomial {
     fn default_prior(&self, frame: &Frame, u: f64, v: f64) -> [f64; 2] {
         let (shape, rate) = DISPERSION_PRIOR;
         [
-            0.5 * v - 1.5 * fused::ln(1.0 + fused::exp(2.0 * u + frame.origin + v)), 2.0 * shape * u - rate * fused::exp(2.0 * u),
+            0.5 * v - 1.5 * fused::ln(1.0 + fused::exp(2.0 * u + frame.origin + v)),
+            2.0 * shape * u - rate * fused::exp(2.0 * u),
         ]
     }
 
@@ -102,11 +103,21 @@ impl Model for NegativeBinomial {
             let value = rows.iter().map(|row| row.weight * row.value).sum::<f64>() / weight;
             classes.push(Exact { value, weight, ..rows[0] });
             for row in rows {
-                columns.iter_mut().zip([row.value, value, row.weight]).for_each(|(column, entry)| column.push(entry));
+                columns
+                    .iter_mut()
+                    .zip([row.value, value, row.weight])
+                    .for_each(|(column, entry)| column.push(entry));
             }
         }
         columns.iter_mut().for_each(|column| column.resize(column.len().next_multiple_of(8), 0.0));
-        Sample { frame, exact: classes, columns, count: n, start: (0.5 * dispersion.ln(), 0.0), ..Sample::default() }
+        Sample {
+            frame,
+            exact: classes,
+            columns,
+            count: n,
+            start: (0.5 * dispersion.ln(), 0.0),
+            ..Sample::default()
+        }
     }
 
     /// Rows of one exposure are evaluated at their own mean, once for each dispersion. Moving the
@@ -118,13 +129,27 @@ impl Model for NegativeBinomial {
         for (out, &u) in out.iter_mut().zip(u) {
             if known.iter().all(|&(other, _)| other != u) {
                 let shape = (-2.0 * u).exp();
-                let [sum] = weighted_sums(counts, means, weights, #[inline(always)] move |k, mean| [log_mass(k, shape, mean)]);
+                let [sum] = weighted_sums(
+                    counts,
+                    means,
+                    weights,
+                    #[inline(always)]
+                    move |k, mean| [log_mass(k, shape, mean)],
+                );
                 known = [(u, sum - sample.count * stirling_rest(shape)), known[0], known[1]];
             }
             *out += known.iter().find(|&&(other, _)| other == u).map_or(f64::NAN, |&(_, sum)| sum);
         }
         for &Exact { value: own, weight, size } in &sample.exact {
-            add_each(u, v, out, #[inline(always)] move |u, v| -weight * deviance(own, fused::exp(-2.0 * u), size * fused::exp(origin + v)));
+            add_each(
+                u,
+                v,
+                out,
+                #[inline(always)]
+                move |u, v| {
+                    -weight * deviance(own, fused::exp(-2.0 * u), size * fused::exp(origin + v))
+                },
+            );
         }
     }
 
@@ -233,9 +258,19 @@ fn ln_gap_1p(x: f64) -> f64 {
 fn deviance(own: f64, shape: f64, mean: f64) -> f64 {
     // Both ratios, less 1, have this factor. Away from 1, they are better taken whole.
     let change = (own - mean) / (shape + mean);
-    let gap = |excess: f64, ratio: f64| if excess.abs() < 1e-3 { excess * excess * (0.5 - excess * (1.0 / 3.0 - 0.25 * excess)) } else { excess - fused::ln(ratio) };
+    let gap = |excess: f64, ratio: f64| {
+        if excess.abs() < 1e-3 {
+            excess * excess * (0.5 - excess * (1.0 / 3.0 - 0.25 * excess))
+        } else {
+            excess - fused::ln(ratio)
+        }
+    };
     let ratio = (shape + own) / (shape + mean);
-    let events = if own > 0.0 { own * gap(-change * shape / own, ratio * mean / own) } else { -shape * change };
+    let events = if own > 0.0 {
+        own * gap(-change * shape / own, ratio * mean / own)
+    } else {
+        -shape * change
+    };
     events + shape * gap(change, ratio)
 }
 

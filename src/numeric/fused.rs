@@ -5,7 +5,9 @@
 
 use std::f64::consts::{FRAC_1_SQRT_2, LN_2, LOG2_E};
 
-use super::elementary::{ATANH_SERIES, LN_2_HIGH, LN_2_LOW, ROUNDER, inverse_factorials, split_normal};
+use super::elementary::{
+    ATANH_SERIES, LN_2_HIGH, LN_2_LOW, ROUNDER, inverse_factorials, split_normal,
+};
 
 #[inline(always)]
 pub fn polynomial<const N: usize>(coefficients: [f64; N], x: f64) -> f64 {
@@ -50,7 +52,9 @@ mod tests {
     fn agree_with_the_standard_library() {
         for x in (-30_000..30_000).map(|i| 10f64.powf(f64::from(i) / 100.0)) {
             let y = x.min(700.0);
-            for (got, expected) in [(ln(x), x.ln()), (ln_1p(x), x.ln_1p()), (exp(y), y.exp()), (exp(-y), (-y).exp())] {
+            for (got, expected) in
+                [(ln(x), x.ln()), (ln_1p(x), x.ln_1p()), (exp(y), y.exp()), (exp(-y), (-y).exp())]
+            {
                 assert!((got - expected).abs() <= 1e-14 * expected.abs(), "{x}");
             }
         }

@@ -275,10 +275,15 @@ fn weigh(logs: &[f64], slopes: &mut [f64]) -> f64 {
     let mut peaks = [f64::MIN; BATCH];
     for logs in logs.as_chunks::<BATCH>().0 {
         for lane in 0..BATCH {
-            peaks[lane] = if (logs[lane] > peaks[lane]) & (logs[lane] < f64::INFINITY) { logs[lane] } else { peaks[lane] };
+            peaks[lane] = if (logs[lane] > peaks[lane]) & (logs[lane] < f64::INFINITY) {
+                logs[lane]
+            } else {
+                peaks[lane]
+            };
         }
     }
-    let level = peaks.into_iter().fold(f64::MIN, |level, peak| if peak > level { peak } else { level });
+    let level =
+        peaks.into_iter().fold(f64::MIN, |level, peak| if peak > level { peak } else { level });
     for (slope, log) in slopes.iter_mut().zip(logs) {
         let drop = log - level;
         *slope = if (drop <= 0.0) & (drop > -600.0) { *slope * fused::exp(drop) } else { 0.0 };

@@ -19,7 +19,7 @@ pub use importance::{BATCHES, Explorer};
 pub use line::{Line, Precision};
 pub use mode::{find_peak, find_rough_peak};
 pub use plane::{Nodes, Plane, integrate};
-pub use prior::ScalarPrior;
+pub use prior::{JointNormal, ScalarPrior};
 pub use scores::ScoreTable;
 pub use trimmed::Region;
 

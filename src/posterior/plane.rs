@@ -18,6 +18,11 @@ pub trait Plane {
     /// About how many observations the density is worth.
     fn count(&self) -> f64;
 
+    /// Guesses at the sd of `u`, and at that of `v` in a slice.
+    fn deviations(&self, u: f64, v: f64) -> (f64, f64) {
+        (0.8 / (self.count() + 1.0).sqrt(), self.width(u, v) / self.count().max(0.3).sqrt())
+    }
+
     /// How far `v` must move to change the distribution of one observation.
     fn width(&self, u: f64, v: f64) -> f64;
 
@@ -121,7 +126,8 @@ impl<'a, P: Plane> Slicer<'a, P> {
 
     /// The marginal density of `u`. Its slices stay here.
     pub fn outer(&mut self) -> Option<Line> {
-        let (centre, unit) = (self.plane.start().0, 0.8 / (self.plane.count() + 1.0).sqrt());
+        let (centre, v) = self.plane.start();
+        let unit = self.plane.deviations(centre, v).0;
         let precision = Precision { reach: OUTER_REACH, bend: 2.5, ..self.precision };
         let line = Line::trace(|nodes, out| self.log_masses(nodes, out), centre, unit, precision);
         line.filter(|_| !self.failed)
@@ -158,7 +164,7 @@ impl<'a, P: Plane> Slicer<'a, P> {
             (Some(near), _) => (near.centre, near.unit * (u - near.u).clamp(-1.0, 1.0).exp()),
             _ => {
                 let v = self.plane.start().1;
-                (v, self.plane.width(u, v) / self.plane.count().max(0.3).sqrt())
+                (v, self.plane.deviations(u, v).1)
             }
         }
     }

@@ -102,3 +102,11 @@ impl ScalarPrior {
         one[0]
     }
 }
+
+/// A normal distribution of several parameters' free values.
+#[derive(Clone, Debug)]
+pub struct JointNormal {
+    pub mean: Vec<f64>,
+    pub sd: Vec<f64>,
+    pub correlation: Vec<f64>,
+}

@@ -72,7 +72,11 @@ impl<'a, P: Plane> Region<'a, P> {
             .collect();
         let mut radii: Vec<f64> = brackets
             .iter()
-            .map(|[_, far]| if far.is_finite() { far * (1.0 - (-target / far).exp()) } else { target })
+            .map(
+                |[_, far]| {
+                    if far.is_finite() { far * (1.0 - (-target / far).exp()) } else { target }
+                },
+            )
             .collect();
         let mut previous = vec![(0.0, 0.0); radii.len()];
         let height = self.peak.height;

@@ -10,7 +10,7 @@ use crate::family::integrated::{Censoring, Prior};
 use crate::family::sampled::{Foreign, Sampled, Sampler};
 use crate::family::user::{Custom, MaximumEntropy, Support, ThetaPrior};
 use crate::family::*;
-use crate::posterior::ScalarPrior;
+use crate::posterior::{JointNormal, ScalarPrior};
 use crate::project::{NaturalForm, match_moments};
 use crate::runtime::Output;
 
@@ -112,8 +112,12 @@ impl PyFamily {
     }
 
     #[staticmethod]
-    fn dirichlet(size: usize, priors: Vec<ScalarPrior>, sampling: Sampling) -> PyResult<Self> {
-        let prior = if priors.is_empty() { ShapePrior::Flat } else { ShapePrior::Each(priors) };
+    fn dirichlet(size: usize, priors: Vec<ScalarPrior>, joint: Option<JointNormal>, sampling: Sampling) -> PyResult<Self> {
+        let prior = match joint {
+            Some(joint) => ShapePrior::joint(&joint).filter(|_| joint.mean.len() == size),
+            None => Some(if priors.len() == size { ShapePrior::Each(priors) } else { ShapePrior::Flat }),
+        };
+        let prior = prior.ok_or_else(|| PyValueError::new_err(format!("the prior is not one of {size} shapes")))?;
         Ok(Self::sampled(Dirichlet::new(size, prior)?, sampling))
     }
 
@@ -145,6 +149,15 @@ impl PyFamily {
     #[staticmethod]
     fn custom(functions: Functions, priors: Vec<ScalarPrior>, sampling: Sampling) -> Self {
         Self::sampled(Custom::new(Box::new(functions), priors), sampling)
+    }
+
+    fn bare(&self) -> Self {
+        Self::new(Bare(self.0.clone()))
+    }
+
+    /// The length of a summary, unless it holds the rows.
+    fn summary_length(&self) -> Option<usize> {
+        Some(self.0.layout()).filter(|layout| layout.per_row == 0).map(|layout| layout.summary)
     }
 
     fn with_draws(&self, count: usize) -> Self {

@@ -1,13 +1,14 @@
 use numpy::prelude::*;
 use numpy::{IntoPyArray, PyArray1, PyReadonlyArray1};
-use pyo3::exceptions::{PyIndexError, PyValueError};
+use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
 use super::columns::RowArrays;
 use super::control::Control;
 use super::family::PyFamily;
 use super::groups::PyGroups;
-use crate::batch::{Fit, Target};
+use super::summaries::{PySummaries, status};
+use crate::batch::{Fit, Owners, Target};
 use crate::distribution::Query;
 use crate::family::{Method, Status};
 
@@ -62,17 +63,14 @@ impl PyFit {
     }
 
     #[staticmethod]
-    fn from_summaries(
-        py: Python,
-        family: &PyFamily,
-        summaries: PyReadonlyArray1<f64>,
-        method: Method,
-        control: Control,
-    ) -> PyResult<Self> {
-        let summaries = summaries.as_array().to_vec();
-        Ok(Self(
-            control.run(py, |job| Fit::from_summaries(job, family.0.clone(), summaries, method))?,
-        ))
+    fn from_summaries(py: Python, family: &PyFamily, summaries: &PySummaries, method: Method, control: Control) -> PyResult<Self> {
+        Ok(Self(control.run(py, |job| Fit::from_summaries(job, family.0.clone(), summaries.0.clone(), method))?))
+    }
+
+    #[staticmethod]
+    fn from_parts(family: &PyFamily, summaries: &PySummaries, estimates: PyReadonlyArray1<f64>, statuses: PyReadonlyArray1<u8>) -> PyResult<Self> {
+        let statuses = statuses.as_array().iter().map(|&code| status(code)).collect::<PyResult<_>>()?;
+        Ok(Self(Fit::from_parts(family.0.clone(), summaries.0.clone(), estimates.as_array().to_vec(), statuses)?))
     }
 
     fn __len__(&self) -> usize {
@@ -80,9 +78,11 @@ impl PyFit {
     }
 
     fn take(&self, group: usize) -> PyResult<Self> {
-        (group < self.0.count())
-            .then(|| Self(self.0.take(group)))
-            .ok_or_else(|| PyIndexError::new_err(group))
+        Ok(Self(self.0.take(group)?))
+    }
+
+    fn summaries(&self) -> PySummaries {
+        PySummaries(self.0.summaries().clone())
     }
 
     fn estimates<'py>(this: Bound<'py, Self>) -> Array<'py, f64> {
@@ -102,20 +102,8 @@ impl PyFit {
         self.per_group(py, |group| self.0.statuses()[group] as u8)
     }
 
-    fn counts<'py>(&self, py: Python<'py>) -> Array<'py, f64> {
-        self.per_group(py, |group| self.0.summary(group)[0])
-    }
-
     fn default_sizes<'py>(&self, py: Python<'py>) -> Array<'py, f64> {
         self.per_group(py, |group| self.0.default_size(group))
-    }
-
-    fn missing<'py>(&self, py: Python<'py>) -> Array<'py, i64> {
-        self.0.missing().into_pyarray(py)
-    }
-
-    fn fault(&self, group: usize) -> Option<(usize, f64)> {
-        self.0.fault(group).map(|fault| (fault.row, fault.value))
     }
 
     fn score<'py>(
@@ -124,12 +112,15 @@ impl PyFit {
         question: (Target, Query),
         arrays: RowArrays,
         groups: &PyGroups,
-        owners: Option<PyReadonlyArray1<u32>>,
+        owners: Option<(PyReadonlyArray1<u32>, Option<Bound<Self>>)>,
         control: Control,
     ) -> PyResult<Array<'py, f64>> {
         let (target, query) = question;
-        let (rows, owners) =
-            (arrays.rows(), owners.as_ref().map(|owners| owners.as_slice()).transpose()?);
+        let rows = arrays.rows();
+        let owners = match &owners {
+            Some((fits, unseen)) => Some(Owners { fits: fits.as_slice()?, unseen: unseen.as_ref().map(|unseen| &unseen.get().0) }),
+            None => None,
+        };
         Ok(control
             .run(py, |job| self.0.score(job, target, query, &rows, &groups.0, owners))?
             .into_pyarray(py))

@@ -65,3 +65,9 @@ impl PyLookup {
         Ok(control.run(py, |job| self.0.find(job, &new))?.into_pyarray(py))
     }
 }
+
+#[pyfunction]
+pub fn stable_hashes<'py>(py: Python<'py>, columns: Vec<KeyArrays>, control: Control) -> PyResult<Array<'py, u64>> {
+    let keys = keys(&columns);
+    Ok(control.run(py, |job| crate::batch::stable_hashes(job, &keys))?.into_pyarray(py))
+}

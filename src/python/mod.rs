@@ -8,6 +8,7 @@ mod fit;
 mod groups;
 mod models;
 mod priors;
+mod summaries;
 mod text;
 
 use pyo3::prelude::*;
@@ -25,6 +26,8 @@ fn _core(module: &Bound<PyModule>) -> PyResult<()> {
     module.add_class::<fit::PyFit>()?;
     module.add_class::<groups::PyGroups>()?;
     module.add_class::<groups::PyLookup>()?;
+    module.add_class::<summaries::PySummaries>()?;
+    module.add_function(wrap_pyfunction!(groups::stable_hashes, module)?)?;
     module.add_class::<text::PyText>()?;
     models::register(module)
 }

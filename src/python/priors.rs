@@ -5,7 +5,7 @@ use pyo3::prelude::*;
 
 use crate::family::NormalGamma;
 use crate::family::integrated::Prior;
-use crate::posterior::ScalarPrior;
+use crate::posterior::{JointNormal, ScalarPrior};
 
 fn unknown(name: &str) -> PyErr {
     PyValueError::new_err(format!("the prior {name} does not apply here"))
@@ -30,6 +30,15 @@ impl FromPyObject<'_, '_> for ScalarPrior {
     }
 }
 
+/// The means, the standard deviations and the flat correlation matrix.
+impl FromPyObject<'_, '_> for JointNormal {
+    type Error = PyErr;
+
+    fn extract(object: Borrowed<PyAny>) -> PyResult<Self> {
+        object.extract().map(|(mean, sd, correlation)| Self { mean, sd, correlation })
+    }
+}
+
 /// Either a prior on all parameters together, or a list with one or `None` for each.
 impl FromPyObject<'_, '_> for Prior {
     type Error = PyErr;
@@ -38,6 +47,9 @@ impl FromPyObject<'_, '_> for Prior {
         if object.is_instance_of::<pyo3::types::PyList>() {
             let each: Vec<Option<ScalarPrior>> = object.extract()?;
             return Ok(Self::Each([0, 1].map(|index| each.get(index).copied().flatten())));
+        }
+        if object.len()? == 3 {
+            return Ok(Self::Joint((&object.extract::<JointNormal>()?).into()));
         }
         let (name, numbers): (String, Vec<f64>) = object.extract()?;
         match (name.as_str(), &numbers[..]) {

@@ -21,26 +21,31 @@ class Groups:
 
     def __init__(self, keys: Any, *, data: Any = None, threads: int | None = None) -> None:
         source = Source(data)
-        self._index(read_key_columns(keys, source), source, (thread_count(threads), None))
+        columns = read_key_columns(keys, source)
+        self._index(columns, source.library, (thread_count(threads), None))
 
     @classmethod
     def _of(cls, by: Any, source: Source, control: Control) -> Groups:
         if isinstance(by, Groups):
             source.library = source.library or by._library
             return by
+        columns = read_key_columns(by, source)
+        return cls._of_columns(columns, source.library, control)
+
+    @classmethod
+    def _of_columns(cls, columns: list[KeyColumn], library: str | None, control: Control) -> Groups:
         groups = cls.__new__(cls)
-        groups._index(read_key_columns(by, source), source, control)
+        groups._index(columns, library, control)
         return groups
 
-    def _index(self, columns: list[KeyColumn], source: Source, control: Control) -> None:
-        self._library = source.library
+    def _index(self, columns: list[KeyColumn], library: str | None, control: Control) -> None:
+        self._library = library
         self._core, words = _core.Groups.by_keys([column.identity() for column in columns], control)
         first = columns[0].values
         if words is not None and isinstance(first, np.ndarray) and first.dtype.kind in "iu":
             self._keys = Keys([KeyColumn(words.astype(first.dtype, copy=False), columns[0].name)])
         else:
-            rows = self._core.first_rows()
-            self._keys = Keys([column.take(rows) for column in columns])
+            self._keys = Keys(columns).take(self._core.first_rows())
 
     @property
     def keys(self) -> NDArray[Any]:

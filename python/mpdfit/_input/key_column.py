@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from mpdfit import _core
 from mpdfit._input.numbers import CORE_TYPES, is_missing
-from mpdfit._input.source import is_series
+from mpdfit._input.source import Source, is_series
 
 if TYPE_CHECKING:
     from mpdfit._core import _Key
@@ -23,21 +23,57 @@ INTEGER, MISSING, LARGE_INTEGER, FLOAT, TIME = range(5)
 class KeyColumn:
     """Holds a NumPy array, which may be masked, or a narwhals series."""
 
-    def __init__(self, values: Any, name: str | None = None) -> None:
+    def __init__(self, values: Any, name: str | None = None, zone: str | None = None) -> None:
         if is_series(values):
+            zone = getattr(values.dtype, "time_zone", None)
             name = name or (str(values.name) if values.name not in (None, "") else None)
             values = _simplify_series(values)
         elif isinstance(values, list | tuple):
             values = _from_list(values)
         if not is_series(values):
             values = _simplify_array(np.asanyarray(values))
-        self.values, self.name = values, name
+        # As NumPy holds them, times with a zone are in UTC.
+        self.values, self.name, self.zone = values, name, zone
 
     def __len__(self) -> int:
         return len(self.values)
 
     def take(self, rows: NDArray[np.int64]) -> KeyColumn:
-        return KeyColumn(self.values[rows], self.name)
+        return KeyColumn(self.values[rows], self.name, self.zone)
+
+    @classmethod
+    def join(cls, columns: list[KeyColumn]) -> KeyColumn:
+        """The columns' keys, one column after another."""
+        first, parts = columns[0], [column.values for column in columns if len(column)]
+        if len(parts) <= 1:
+            return next((column for column in columns if len(column)), first)
+        if all(
+            type(part) is np.ndarray and part.dtype.kind == parts[0].dtype.kind for part in parts
+        ):
+            return cls(np.concatenate(parts), first.name, first.zone)
+        if (
+            all(is_series(part) and not _is_categorical(part) for part in parts)
+            and len({(part.implementation, part.dtype) for part in parts}) == 1
+        ):
+            import narwhals as nw
+
+            return cls(
+                nw.concat([part.alias("key").to_frame() for part in parts])["key"], first.name
+            )
+        labels = _objects([key for column in columns for key in column.labels()])
+        typed = _from_objects(labels)
+        return cls(
+            labels if typed is None else typed,
+            first.name,
+            first.zone if typed is not None else None,
+        )
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _unpickle, (
+            self.values.to_native() if is_series(self.values) else self.values,
+            self.name,
+            self.zone,
+        )
 
     def identity(self) -> _Key:
         """The cheapest form in which two rows of this column are equal if their keys are."""
@@ -86,6 +122,10 @@ class KeyColumn:
         if dtype.is_float() or dtype in (nw.Date, nw.Datetime, nw.Duration):
             return np.asarray(series.to_numpy())
         return _objects(series.to_list())
+
+
+def _unpickle(values: Any, name: str | None, zone: str | None) -> KeyColumn:
+    return KeyColumn(Source(None).column(values, "by"), name, zone)
 
 
 def _objects(values: Any) -> NDArray[Any]:
@@ -172,7 +212,7 @@ def _number_objects(keys: NDArray[Any]) -> NDArray[np.int64]:
 def _from_objects(keys: NDArray[Any]) -> NDArray[Any] | None:
     """The keys as a masked array of one NumPy type, if one holds them all exactly."""
     missing = np.fromiter(map(is_missing, keys), bool, len(keys))
-    known = _from_list([_to_numpy_time(key) for key in keys[~missing]])
+    known = _from_list([_normalize(key) for key in keys[~missing]])
     if known.dtype == object:
         return None
     typed = np.ma.array(np.zeros(len(keys), known.dtype), mask=missing)
@@ -180,7 +220,9 @@ def _from_objects(keys: NDArray[Any]) -> NDArray[Any] | None:
     return typed
 
 
-def _to_numpy_time(key: Any) -> Any:
+def _normalize(key: Any) -> Any:
+    if isinstance(key, np.generic) and key.dtype.kind in "biuf":
+        return key.item()
     if isinstance(key, dt.date | dt.timedelta) and hasattr(key, "to_numpy"):
         return key.to_numpy()  # pandas keeps nanoseconds.
     if isinstance(key, dt.datetime) and key.tzinfo is not None:
@@ -203,6 +245,8 @@ def _tagged(array: NDArray[Any]) -> _Key | None:
         whole = (array == np.floor(array)) & (np.abs(array) < 2.0**63)
         words = np.where(whole, np.where(whole, array, 0).astype(np.int64), array.view(np.int64))
         tags, missing = np.where(whole, INTEGER, FLOAT), missing | np.isnan(array)
+    elif kind == "i" and not missing.any():
+        return array, None
     elif kind in "biu":
         words = array.astype(np.int64)
         tags = np.where((kind == "u") & (words < 0), LARGE_INTEGER, INTEGER)

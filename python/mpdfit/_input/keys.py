@@ -41,8 +41,31 @@ class Keys:
         values.flags.writeable = False
         return values
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Keys, (self.columns,)
+
+    def take(self, groups: NDArray[np.int64]) -> Keys:
+        return Keys([column.take(groups) for column in self.columns])
+
+    @classmethod
+    def join(cls, parts: list[Keys]) -> Keys:
+        """The parts' keys, one part after another, so that a key may stand more than once."""
+        if len(counts := {len(part.columns) for part in parts}) > 1:
+            raise ValueError(f"the keys differ in their number of columns: {counts}")
+        return cls(
+            [
+                KeyColumn.join(list(columns))
+                for columns in zip(*(part.columns for part in parts), strict=True)
+            ]
+        )
+
+    def hashes(self, control: Control) -> NDArray[np.uint64]:
+        """A hash of each key's value that is the same in every process."""
+        forms = self._by_value or [KeyColumn([repr(row) for row in self._rows()]).identity()]
+        return _core.stable_hashes(forms, control)
+
     def describe(self, group: int) -> str:
-        key = Keys([column.take(np.array([group])) for column in self.columns]).values[0]
+        key = self.take(np.array([group])).values[0]
         return str(key) if isinstance(key, np.generic) else repr(key)
 
     def find(self, new: Keys, control: Control) -> NDArray[np.uint32]:

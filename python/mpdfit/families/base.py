@@ -1,42 +1,32 @@
 from __future__ import annotations
 
-import math
+import copy
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from typing import Any, ClassVar, Literal, NamedTuple, Self
+from typing import Any, ClassVar, Literal, Self
 
+import numpy as np
 from numpy.typing import NDArray
 
 from mpdfit import _core, priors
-from mpdfit._control import Progress, draw_seed, thread_count
+from mpdfit._control import Progress, thread_count
 from mpdfit._input.draws import read_draws, summarize_draws
-from mpdfit._input.groups import Groups
-from mpdfit._input.rows import flat_rows, matrix_rows, read_column, read_extras
+from mpdfit._input.rows import read_column
 from mpdfit._input.source import Source
+from mpdfit.families.call import read_call
+from mpdfit.families.learning import LEARN, fit_summary, with_prior
 from mpdfit.results.failures import report_failures
-from mpdfit.results.fit import Fit, Origin
-
-ONE_SAMPLE = "give axis= to fit each line of a matrix, or flatten it to fit one sample"
-
-
-class Settings(NamedTuple):
-    """What a call's arguments decide about the family in the core."""
-
-    censored: bool = False
-    intervals: bool = False
-    horizons: tuple[float | None, float | None] = (None, None)
-    tol: float = 1e-4
-    seed: int = 0
-
-
-PLAIN = Settings()
+from mpdfit.results.fit import Fit
+from mpdfit.results.origin import PLAIN, Origin, Settings
+from mpdfit.results.summary import Summary
 
 
 class Family(ABC):
     """A family of distributions with its prior.
 
-    `prior` is `None` for the family's default, an object from `mpdfit.priors`, or a dict of those
-    by parameter name, in which a parameter that is left out keeps its default.
+    `prior` is `None` for the family's default, `"learn"` for one that is estimated from all groups
+    together, an object from `mpdfit.priors`, or a dict of those by parameter name, in which a
+    parameter that is left out keeps its default.
     """
 
     _parameters: tuple[str, ...]
@@ -49,14 +39,23 @@ class Family(ABC):
     _extras: ClassVar[tuple[str, ...]] = ()
     # Whether the last axis of x is the component.
     _vector: ClassVar[bool] = False
+    # Whether its summaries hold right-censored rows too.
+    _summarizes_censored: ClassVar[bool] = False
     _trimmed: ClassVar[bool] = False
+    _can_learn: ClassVar[bool] = True
     # In a fit's family, the one number of trials that was given for all rows.
     _trials: float | None = None
 
     def __init__(self, prior: Any = None) -> None:
-        self.prior: Any = (
-            None if prior is None or isinstance(prior, priors.Default) else self._check_prior(prior)
-        )
+        self.prior: Any = None
+        if isinstance(prior, str):
+            if prior != LEARN or not self._can_learn:
+                raise ValueError(
+                    f'{type(self).__name__} has no prior {prior!r}; the built-in families have "learn"'
+                )
+            self.prior = prior
+        elif prior is not None and not isinstance(prior, priors.Default):
+            self.prior = self._check_prior(prior)
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({'' if self.prior is None else f'prior={self.prior!r}'})"
@@ -87,7 +86,7 @@ class Family(ABC):
         position, never by a pandas index. A row with a missing value is skipped and counted.
 
         Args:
-            x: The observations.
+            x: The observations, or a `Summary` of them.
             by: Each row's key, several columns of keys, or a `Groups`.
             data: The frame or dict in which names are looked up.
             axis: For a matrix, the axis along which each sample lies.
@@ -111,39 +110,107 @@ class Family(ABC):
             EstimateError: If one sample has no estimate. In a batch, such a group gets NaN and
                 its status instead, and one `FitWarning` counts them.
         """
-        source, workers = Source(data), thread_count(threads)
+        workers = thread_count(threads)
         given = self._accept(
             weights=weights, censored=censored, upper=upper, exposure=exposure, trials=trials
         )
-        if "trials" in self._extras and "trials" not in given:
-            raise TypeError(f"{type(self).__name__} needs trials=")
-        settings = _settings(censored is not None, upper is not None, horizon, tol, rng)
-        extras = read_extras(source, given)
-        family, values = self._bind(source, x, extras)
-        with Progress(workers, progress, "fitting") as control:
-            keys, line, axes = None, None, values.ndim - self._vector
-            if axes == 2 and axis is not None and by is None:
-                rows, count, line = matrix_rows(values, extras, axis)
-                groups = _core.Groups(count, line)
-            elif axes != 1 or (
-                axis is not None and (by is not None or axis not in (0, -values.ndim))
+        if isinstance(x, Summary):
+            if given.keys() - {"trials"} or any(
+                value is not None for value in (by, data, axis, trials)
             ):
-                raise ValueError(_shape_problem(values.shape, axes, axis, by))
-            elif by is None:
-                rows, groups = flat_rows(values, extras), _core.Groups(1, len(values))
+                raise TypeError("a summary already holds what came with each row")
+            family, settings = (
+                self._adopt(x.family),
+                Settings.of(x._origin.settings.censored, False, horizon, tol, rng),
+            )
+            origin = x._origin._replace(
+                family=family, settings=settings, threads=workers, progress=progress, method=method
+            )
+            fit = fit_summary(Summary(x._recast(family), origin, x._keys))
+        else:
+            settings = Settings.of(censored is not None, upper is not None, horizon, tol, rng)
+            if self.prior == LEARN:
+                origin = Origin(
+                    self, settings, True, threads=workers, progress=progress, method=method
+                )
+                fit = fit_summary(self._summarize(origin, x, by, data, axis, given))
             else:
-                rows, index = flat_rows(values, extras), Groups._of(by, source, control)
-                groups, keys = index._core, index._keys
-                if groups.rows != len(values):
-                    raise ValueError(f"x has {len(values)} rows, but by has {groups.rows}")
-            core = _core.Fit(family._build(settings), rows, groups, method, control)
-        origin = Origin(
-            family, method, weights is not None, line, source.library, workers, progress
-        )
-        fit = Fit(core, origin, keys, batch=by is not None or line is not None)
-        if not core.all_ok():
+                with Progress(workers, progress, "fitting") as control:
+                    family, rows, groups, keys, line, library = read_call(
+                        self, x, by, data, axis, given, control
+                    )
+                    core = _core.Fit(family._build(settings), rows, groups, method, control)
+                batch = by is not None or line is not None
+                fit = Fit(
+                    core,
+                    Origin(
+                        family,
+                        settings,
+                        batch,
+                        weights is not None,
+                        line,
+                        library,
+                        workers,
+                        progress,
+                        method,
+                    ),
+                    keys,
+                )
+        if not fit._core.all_ok():
             report_failures(fit)
         return fit
+
+    def summarize(
+        self,
+        x: Any,
+        *,
+        by: Any = None,
+        data: Any = None,
+        axis: int | None = None,
+        weights: Any = None,
+        censored: Any = None,
+        exposure: Any = None,
+        trials: Any = None,
+        threads: int | None = None,
+    ) -> Summary:
+        """Each group's sufficient statistics, for data that come in parts.
+
+        The arguments are those of `fit`. The summaries of the parts add up with `+`, and `fit`
+        takes the sum, under any prior.
+
+        Raises:
+            TypeError: If the family has no sufficient statistics, or none for censored rows.
+        """
+        given = self._accept(weights=weights, censored=censored, exposure=exposure, trials=trials)
+        origin = Origin(
+            self, PLAIN._replace(censored=censored is not None), True, threads=thread_count(threads)
+        )
+        self._check_summaries(origin.settings)
+        if "censored" in self._extras and censored is None and self._summarizes_censored:
+            # Another part may have censored rows, and then this one's longest time counts.
+            given["censored"] = False
+        return self._summarize(origin, x, by, data, axis, given)
+
+    def _check_summaries(self, settings: Settings) -> None:
+        """Refuses if the family needs the rows themselves."""
+        return
+
+    def _summarize(
+        self, origin: Origin, x: Any, by: Any, data: Any, axis: int | None, given: dict[str, Any]
+    ) -> Summary:
+        with origin.work("summarising") as control:
+            family, rows, groups, keys, line, library = read_call(
+                self, x, by, data, axis, given, control
+            )
+            batch = by is not None or line is not None
+            origin = origin._replace(
+                family=family, batch=batch, weighted="weights" in given, line=line, library=library
+            )
+            return Summary(
+                _core.Summaries(with_prior(origin, None).build(), rows, groups, control),
+                origin,
+                keys,
+            )
 
     def project(
         self,
@@ -169,16 +236,13 @@ class Family(ABC):
         values, keys = read_draws(draws, self._ranks(), axis)
         family, workers = self._bind_draws(values), thread_count(threads)
         table, count = summarize_draws(values, family._domains)
-        with Progress(workers, None, "projecting") as control:
-            built = family._build(_settings(False, False, None, 1e-4, rng)).with_draws(count)
-            core = _core.Fit.from_summaries(built, table, "mpd", control)
-        fit = Fit(
-            core,
-            Origin(family, "mpd", False, None, None, workers, None, foreign=True),
-            keys,
-            batch=keys is not None,
-        )
-        if not core.all_ok():
+        settings = Settings.of(False, False, None, PLAIN.tol, rng)
+        origin = Origin(family, settings, keys is not None, threads=workers, draws=count)
+        if family.prior == LEARN:
+            origin = with_prior(origin, None)
+        core = _core.Summaries.from_parts(origin.build(), table, np.zeros(0, np.int64), [])
+        fit = fit_summary(Summary(core, origin, keys))
+        if not fit._core.all_ok():
             report_failures(fit)
         return fit
 
@@ -214,6 +278,50 @@ class Family(ABC):
             if own is not None and not isinstance(own, priors.Default)
         }
 
+    def _learned(self, numbers: list[list[float]]) -> priors.Prior:
+        """The prior from the core's numbers."""
+        mean, sd, correlation = numbers
+        return priors.JointNormal(
+            self._free_names(), mean, sd, np.reshape(correlation, (len(mean), -1))
+        )
+
+    def _free_names(self) -> tuple[str, ...]:
+        """The parameters on the scales on which a learned prior is normal."""
+        scales = {"positive": "log ", "unit": "logit "}
+        return tuple(
+            scales.get(domain, "") + name
+            for name, domain in zip(self._parameters, self._domains, strict=True)
+        )
+
+    def _state(self) -> dict[str, Any]:
+        """What a file must hold of the family, besides its name and its prior."""
+        return {} if self._trials is None else {"trials": self._trials}
+
+    def _restore(self, state: dict[str, Any]) -> None:
+        self._trials = state.get("trials")
+
+    def _adopt(self, other: Family) -> Self:
+        """This family, with what the family of a summary took from its data."""
+        if type(other) is not type(self):
+            raise TypeError(
+                f"this is a summary for {type(other).__name__}, not for {type(self).__name__}"
+            )
+        family = copy.copy(self)
+        family._restore(other._state())
+        return family
+
+    def _joined(self, other: Family) -> Self:
+        """The family of the sum of two summaries."""
+        family = self._adopt(other)
+        family._trials = self._trials if self._trials == other._trials else None
+        return family
+
+    def _summary_columns(self, other: Family) -> list[int] | None:
+        """Where the numbers of this family's summary stand in that of `other`, if they are not
+        in the same order. A number that it lacks is at -1.
+        """
+        return None
+
     def _ranks(self) -> dict[str, int]:
         """The number of axes of each parameter."""
         return dict.fromkeys(self._parameters, 0)
@@ -248,32 +356,3 @@ class Family(ABC):
     @abstractmethod
     def _freeze(self, stats: Any, fit: Fit) -> Any:
         """The estimate as a distribution of `stats`, which is `scipy.stats`."""
-
-
-def _settings(censored: bool, intervals: bool, horizon: Any, tol: float, rng: Any) -> Settings:
-    if not tol > 0:
-        raise ValueError(f"tol must be positive, not {tol}")
-    if horizon is None and rng is None and tol == 1e-4 and not (censored or intervals):
-        return PLAIN
-    if horizon is not None and not (censored or intervals):
-        raise ValueError("a horizon only applies to censored data: give censored= or upper=")
-    low, high = (
-        horizon
-        if isinstance(horizon, tuple)
-        else (-math.inf if horizon == math.inf else None, horizon)
-    )
-    if not (-math.inf if low is None else low) < (math.inf if high is None else high):
-        raise ValueError(f"the horizon must be a number, or a rising pair of them, not {horizon}")
-    return Settings(censored, intervals, (low, high), tol, 0 if rng is None else draw_seed(rng))
-
-
-def _shape_problem(shape: tuple[int, ...], axes: int, axis: int | None, by: Any) -> str:
-    if axis is not None and by is not None:
-        return "give by or axis, not both"
-    if axes == 1:
-        return f"axis={axis} is not the axis of the rows in x, which has the shape {shape}"
-    if axes == 2:
-        return f"x has the shape {shape}: " + (
-            ONE_SAMPLE if by is None else "by= needs one row for each key"
-        )
-    return f"x has the shape {shape}: too {'many' if axes > 2 else 'few'} axes for a sample"

@@ -13,9 +13,10 @@ from mpdfit._input.key_column import KeyColumn
 from mpdfit._input.keys import Keys
 from mpdfit._input.numbers import is_missing
 from mpdfit._input.source import Source, is_frame, is_series
-from mpdfit.families.base import Settings
+from mpdfit.families.base import Family
 from mpdfit.families.natural import NaturalFamily
 from mpdfit.results.fit import Fit
+from mpdfit.results.origin import Settings
 
 
 class Categorical(NaturalFamily):
@@ -34,14 +35,23 @@ class Categorical(NaturalFamily):
         self._known: Keys | None = None
         # Labels in the data that are no category. The core sees the i-th of them as -1 - i.
         self._strays: NDArray[Any] = np.empty(0)
+        if categories is None and isinstance(self.prior, priors.LearnedDirichlet):
+            categories = self.prior.categories
         if categories is not None:
-            source = Source(None)
-            column = KeyColumn(source.column(categories, "categories"))
-            self._known = Groups._of(column, source, (1, None))._keys
-            if not 0 < len(self._known) == len(column) or any(map(is_missing, self._known.values)):
-                raise ValueError(
-                    "categories must be one or more distinct labels, none of them missing"
-                )
+            self._with_categories(categories)
+
+    def _with_categories(self, categories: Any) -> Self:
+        source = Source(None)
+        column = KeyColumn(source.column(categories, "categories"))
+        self._known = Groups._of(column, source, (1, None))._keys
+        if not 0 < len(self._known) == len(column) or any(map(is_missing, self._known.values)):
+            raise ValueError("categories must be one or more distinct labels, none of them missing")
+        if (
+            isinstance(self.prior, priors.LearnedDirichlet)
+            and tuple(self._known.values) != self.prior.categories
+        ):
+            raise ValueError(f"the prior was learned for the categories {self.prior.categories}")
+        return self
 
     @property
     def categories(self) -> NDArray[Any] | None:
@@ -53,6 +63,44 @@ class Categorical(NaturalFamily):
         if prior is not None and not isinstance(prior, priors.Dirichlet):
             raise TypeError(f"the prior of Categorical must be a priors.Dirichlet, not {prior!r}")
         return prior
+
+    def _learned(self, numbers: list[list[float]]) -> priors.Prior:
+        return priors.LearnedDirichlet(numbers[0], tuple(self._state()["categories"]))
+
+    def _state(self) -> dict[str, Any]:
+        assert self._known is not None
+        labels = self._known.values
+        return {
+            "categories": list(labels) if labels.dtype.kind in "Mm" else labels.tolist(),
+            "strays": self._strays.tolist(),
+        }
+
+    def _restore(self, state: dict[str, Any]) -> None:
+        if self._known is None:
+            self._with_categories(state["categories"])
+        self._strays = np.fromiter(state["strays"], object)
+
+    def _joined(self, other: Family) -> Self:
+        family, own, theirs = self._adopt(other), self._state(), other._state()
+        if own["categories"] != theirs["categories"]:
+            labels = list(dict.fromkeys(own["categories"] + theirs["categories"]))
+            with contextlib.suppress(TypeError):
+                labels = sorted(labels)
+            family._with_categories(labels)
+        # A part numbers the labels that are no category on its own, so their names are lost.
+        family._strays = np.empty(0)
+        return family
+
+    def _summary_columns(self, other: Family) -> list[int] | None:
+        own, theirs = self._state()["categories"], other._state()["categories"]
+        if own == theirs:
+            return None
+        for label in set(theirs) - set(own):
+            raise ValueError(
+                f"the summary has the label {label!r}, which is not among the categories"
+            )
+        places = {label: place for place, label in enumerate(theirs, start=1)}
+        return [0, *(places.get(label, -1) for label in own)]
 
     def _ranks(self) -> dict[str, int]:
         return {"p": 1}
@@ -119,7 +167,12 @@ class Categorical(NaturalFamily):
         return labels[np.where(missing, -1, values).astype(np.intp).ravel()].reshape(values.shape)
 
     def _describe(self, value: float) -> str:
-        return Keys([KeyColumn(self._strays)]).describe(-1 - int(value))
+        stray = -1 - int(value)
+        return (
+            Keys([KeyColumn(self._strays)]).describe(stray)
+            if stray < len(self._strays)
+            else "of another label"
+        )
 
     def _labels(self) -> dict[str, tuple[list[Any], ...]]:
         assert self._known is not None
@@ -127,7 +180,7 @@ class Categorical(NaturalFamily):
 
     def _build(self, settings: Settings | None = None) -> _core.Family:
         assert self._known is not None
-        alpha, count = 0.5 if self.prior is None else self.prior.alpha, len(self._known)
+        alpha, count = getattr(self.prior, "alpha", 0.5), len(self._known)
         if np.shape(alpha) not in ((), (count,)):
             raise ValueError(f"there are {count} categories, but the prior has {np.size(alpha)}")
         return _core.Family.categorical(np.broadcast_to(alpha, count).tolist())

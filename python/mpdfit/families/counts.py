@@ -92,7 +92,7 @@ class NegativeBinomial(ScalarFamily):
     """Counts with `mean` per unit of `exposure`, and the variance mean + `dispersion`·mean².
 
     The default prior is mean^(-1/2)·(1 + dispersion·mean)^(-3/2) at the group's mean exposure,
-    times Gamma(1/2, 1/2) on the dispersion.
+    times Gamma(1/2, 1/4) on the dispersion.
     """
 
     _parameters = ("mean", "dispersion")

@@ -60,5 +60,11 @@ class StudentT(LocatedFamily):
     def __repr__(self) -> str:
         return f"StudentT(df={self.df:g}{'' if self.prior is None else f', prior={self.prior!r}'})"
 
+    def _state(self) -> dict[str, Any]:
+        return {"df": self.df}
+
+    def _restore(self, state: dict[str, Any]) -> None:
+        self.df = float(state["df"])
+
     def _freeze(self, stats: Any, fit: Fit) -> Any:
         return stats.t(self.df, **fit.params)

@@ -10,10 +10,12 @@ from numpy.typing import NDArray
 from mpdfit import _core, priors
 from mpdfit._input.rows import read_column
 from mpdfit._input.source import Source, is_frame
-from mpdfit.families.base import PLAIN, Settings
+from mpdfit.families.base import Family
+from mpdfit.families.learning import LEARN
 from mpdfit.families.natural import NaturalFamily
 from mpdfit.families.scalar import check_scalar_prior, each_entry
 from mpdfit.results.fit import Fit
+from mpdfit.results.origin import PLAIN, Settings
 
 
 class VectorFamily(NaturalFamily):
@@ -41,6 +43,20 @@ class VectorFamily(NaturalFamily):
         if len(sizes) > 1:
             raise ValueError(f"the draws differ in their number of components: {sizes}")
         family._components = list(range(sizes.pop()))
+        return family
+
+    def _state(self) -> dict[str, Any]:
+        return {"components": self._components}
+
+    def _restore(self, state: dict[str, Any]) -> None:
+        self._components = list(state["components"])
+
+    def _joined(self, other: Family) -> Self:
+        family = self._adopt(other)
+        if family._components != self._components:
+            raise ValueError(
+                f"the summaries have the components {self._components} and {family._components}"
+            )
         return family
 
     def _read(self, source: Source, x: Any) -> NDArray[Any]:
@@ -82,6 +98,12 @@ class MultivariateNormal(VectorFamily):
     def _ranks(self) -> dict[str, int]:
         return {"mean": 1, "cov": 2}
 
+    def _learned(self, numbers: list[list[float]]) -> priors.Prior:
+        mean, (count, df), scale = numbers
+        return priors.LearnedNormalInverseWishart(
+            mean, count, df, np.reshape(scale, (len(mean), -1))
+        )
+
     def _check_prior(self, prior: Any) -> Any:
         if isinstance(prior, priors.NormalInverseWishart):
             return prior
@@ -96,7 +118,12 @@ class MultivariateNormal(VectorFamily):
     def _build(self, settings: Settings | None = None) -> _core.Family:
         size, prior, settings = len(self._components), self.prior, settings or PLAIN
         if not isinstance(prior, dict):
-            numbers = prior and (prior.mean, prior.count, prior.df, np.ravel(prior.scale).tolist())
+            is_given = isinstance(prior, priors.Prior)
+            numbers = (
+                (prior.mean, prior.count, prior.df, np.ravel(prior.scale).tolist())
+                if is_given
+                else None
+            )
             return _core.Family.multivariate_normal(size, numbers)
         # A flat mean takes one degree of freedom from the covariance.
         cov = prior.get("cov")
@@ -135,6 +162,9 @@ class Dirichlet(VectorFamily):
     def _ranks(self) -> dict[str, int]:
         return {"alpha": 1}
 
+    def _free_names(self) -> tuple[str, ...]:
+        return tuple(f"log alpha[{name}]" for name in self._components)
+
     def _bind_draws(self, values: dict[str, NDArray[Any]]) -> Self:
         if np.any(values["alpha"] <= 0):
             raise ValueError("the draws of 'alpha' must be positive")
@@ -145,15 +175,16 @@ class Dirichlet(VectorFamily):
 
     def _build(self, settings: Settings | None = None) -> _core.Family:
         size, settings = len(self._components), settings or PLAIN
-        each = [] if self.prior is None else each_entry(self.prior, size, "alpha")
+        joint = self.prior._joint() if isinstance(self.prior, priors.JointNormal) else None
+        each = [] if joint or self.prior in (None, LEARN) else each_entry(self.prior, size, "alpha")
         for prior in each:
             check_scalar_prior(prior, "positive", "alpha")
         return _core.Family.dirichlet(
-            size, [prior._for_core() for prior in each], (settings.tol, settings.seed)
+            size, [prior._for_core() for prior in each], joint, (settings.tol, settings.seed)
         )
 
     def _with_statistics(self, count: int) -> _core.Family:
-        return _core.Family.dirichlet(count, [], (PLAIN.tol, PLAIN.seed))
+        return _core.Family.dirichlet(count, [], None, (PLAIN.tol, PLAIN.seed))
 
     def _describe(self, value: float) -> str:
         return f"{super()._describe(value)} as a share or their sum"

@@ -6,7 +6,9 @@ from typing import Any, ClassVar
 import numpy as np
 
 from mpdfit import _core, priors
-from mpdfit.families.base import PLAIN, Family, Settings
+from mpdfit.families.base import Family
+from mpdfit.families.learning import LEARN
+from mpdfit.results.origin import PLAIN, Settings
 
 CENSORING = ("censored", "upper")
 KINDS = {
@@ -23,15 +25,17 @@ class ScalarFamily(Family):
     _name: ClassVar[str]
     # A prior on both parameters together.
     _conjugate: ClassVar[tuple[type[priors.Prior], ...]] = ()
-    # Whether its summaries hold right-censored rows too.
-    _summarizes_censored: ClassVar[bool] = False
 
     def __init_subclass__(cls) -> None:
         if cls.__module__.startswith("mpdfit."):
             cls._name = cls.__name__
 
     def _check_prior(self, prior: Any) -> Any:
-        if isinstance(prior, self._conjugate):
+        if isinstance(prior, priors.JointNormal) and prior.parameters != self._free_names():
+            raise ValueError(
+                f"this prior is on {prior.parameters}, and {self._name} has {self._free_names()}"
+            )
+        if isinstance(prior, (priors.JointNormal, *self._conjugate)):
             return prior
         each = self._by_parameter(prior)
         for name, own in each.items():
@@ -40,12 +44,23 @@ class ScalarFamily(Family):
             )
         return (each if isinstance(prior, Mapping) else prior) if each else None
 
+    def _check_summaries(self, settings: Settings) -> None:
+        if self._build(settings).summary_length() is None:
+            cause = "has no sufficient statistics" + (
+                " for censored data" if settings.censored else ""
+            )
+            raise TypeError(
+                f"{self._name} {cause}, so it needs the rows: fit them in one call, or with mpdfit.dask"
+            )
+
     def _build(self, settings: Settings | None = None) -> _core.Family:
         settings = settings or PLAIN
         prior: Any = []
         if isinstance(self.prior, self._conjugate):
             prior = self.prior._for_core()
-        elif self.prior is not None:
+        elif isinstance(self.prior, priors.JointNormal):
+            prior = self.prior._joint()
+        elif self.prior is not None and self.prior != LEARN:
             each = self._by_parameter(self.prior)
             prior = [each[name]._for_core() if name in each else None for name in self._parameters]
         keeps_rows = settings.intervals or (settings.censored and not self._summarizes_censored)

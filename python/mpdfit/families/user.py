@@ -9,10 +9,11 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from mpdfit import _core, priors
-from mpdfit.families.base import PLAIN, Family, Settings
+from mpdfit.families.base import Family
 from mpdfit.families.natural import NaturalFamily
 from mpdfit.families.scalar import each_entry
 from mpdfit.results.fit import Fit
+from mpdfit.results.origin import PLAIN, Settings
 
 MAX_VALUES = 10**6
 MAX_PARAMETERS = 20
@@ -32,6 +33,7 @@ class ExponentialFamily(NaturalFamily):
     """
 
     _parameters = ("theta",)
+    _can_learn = False
 
     def __init__(
         self,
@@ -57,7 +59,7 @@ class ExponentialFamily(NaturalFamily):
             self._values[:2], min(-1, self._values[1] - 1), max(1, self._values[0] + 1)
         )
         probe = np.linspace(low, high, 5)[1:-1] if self._is_interval else np.resize(self._values, 3)
-        self._size = self._statistics_at(probe).shape[1]
+        self._probe, self._size = probe, self._statistics_at(probe).shape[1]
         super().__init__(prior)
         self._build()  # Redundant statistics are refused at once.
 
@@ -100,6 +102,16 @@ class ExponentialFamily(NaturalFamily):
 
     def _labels(self) -> dict[str, tuple[list[Any], ...]]:
         return {"theta": (list(range(self._size)),)}
+
+    def _adopt(self, other: Family) -> Self:
+        family = super()._adopt(other)
+        assert isinstance(other, ExponentialFamily)
+        probe = np.array(self._probe)
+        if self._values != other._values or not np.array_equal(
+            self._tabulate(probe), other._tabulate(probe), equal_nan=True
+        ):
+            raise ValueError("this summary is of other statistics, or of another support")
+        return family
 
     def _ranks(self) -> dict[str, int]:
         return {"theta": 1}
@@ -156,6 +168,11 @@ class CustomFamily(Family):
         for name, own in prior.items():
             _check_proper(own, name)
         return dict(prior)
+
+    def _check_summaries(self, settings: Settings) -> None:
+        raise TypeError(
+            "CustomFamily has no sufficient statistics, so it needs the rows: fit them in one call"
+        )
 
     def _log_densities(
         self, params: NDArray[np.float64], x: NDArray[np.float64]

@@ -11,13 +11,14 @@ from mpdfit import _core
 from mpdfit._errors import EstimateError, FitWarning
 
 if TYPE_CHECKING:
+    from mpdfit.families.base import Family
     from mpdfit.results.fit import Fit
 
 CAUSES = {
     "too_few": "too few data: {family} needs {needs}, and n is {n:g}{weights}. "
-    "Use more data, or a {stronger} prior",
+    "Use more data, or {prior}",
     "no_spread": "no spread: the values from which {family} takes its scale are all equal. "
-    "Use more data, or a proper prior",
+    "Use more data, or {prior}",
     "singular": "the components are linearly dependent. "
     "Drop the redundant one, or use a proper prior",
     "outside_support": "row {row} has the value {value}, outside the support of {family} "
@@ -50,7 +51,7 @@ CAUSES = {
 def explain(fit: Fit) -> str:
     """Why the fit of one sample has no estimate."""
     family, origin = fit.family, fit._origin
-    row, value = fit._core.fault(0) or (0, 0.0)
+    _, row, _, value = next(iter(fit._summaries.faults()), (0, 0, 0, 0.0))
     default = family.prior is None and origin.method == "mpd"
     return CAUSES[fit.status].format(
         family=type(family).__name__,
@@ -59,11 +60,19 @@ def explain(fit: Fit) -> str:
         else f"more of them for this {origin.method.upper()} estimate",
         n=fit.n,
         weights=" (weights are frequencies, so n is their sum)" if origin.weighted else "",
-        stronger="proper" if family.prior is None else "stronger",
+        prior=_way_out(family),
         support=family._support,
         row=row % origin.line if origin.line else row,
         value=family._describe(value) if fit.status == "outside_support" else "",
         number=f"{value:g}",
+    )
+
+
+def _way_out(family: Family) -> str:
+    if family.prior is not None:
+        return "a stronger prior"
+    return "a proper prior" + (
+        '; with many groups, prior="learn" finds one' if family._can_learn else ""
     )
 
 

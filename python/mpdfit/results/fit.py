@@ -1,45 +1,26 @@
 from __future__ import annotations
 
 import math
+import os
 from collections.abc import Iterator
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from mpdfit import _core, priors
-from mpdfit._control import Progress, thread_count
-from mpdfit._input.key_column import KeyColumn
 from mpdfit._input.keys import Keys
+from mpdfit._input.rows import Rows
 from mpdfit.results.failures import explain
 from mpdfit.results.frame import to_frame
+from mpdfit.results.grouped import Grouped
+from mpdfit.results.origin import Origin
 from mpdfit.results.posterior import Posterior, Predictive
 from mpdfit.results.scoring import Scorer
 
-if TYPE_CHECKING:
-    from mpdfit.families.base import Family
 
-
-class Origin(NamedTuple):
-    """How a fit was asked for."""
-
-    family: Family
-    method: str
-    weighted: bool
-    # The length of each sample, if they were the lines of a matrix.
-    line: int | None
-    library: str | None
-    threads: int
-    progress: bool | None
-    # Whether the posterior was given as draws.
-    foreign: bool = False
-
-    def work(self, label: str, threads: int | None = None) -> Progress:
-        return Progress(thread_count(threads) or self.threads, self.progress, label)
-
-
-class Fit(Scorer):
+class Fit(Grouped, Scorer):
     """The estimate for one sample, or one for each group of a batch.
 
     Members are single values for one sample, and arrays with one entry for each group for a
@@ -48,14 +29,8 @@ class Fit(Scorer):
 
     _target = "estimate"
 
-    def __init__(self, core: _core.Fit, origin: Origin, keys: Keys | None, batch: bool) -> None:
-        self._core, self._origin, self._keys, self._batch = core, origin, keys, batch
-        self._shape = (len(core),) if batch else ()
-
-    @property
-    def family(self) -> Family:
-        """The family that was fitted."""
-        return self._origin.family
+    def __init__(self, core: _core.Fit, origin: Origin, keys: Keys | None) -> None:
+        self._core, self._origin, self._keys = core, origin, keys
 
     @property
     def method(self) -> str:
@@ -65,12 +40,12 @@ class Fit(Scorer):
     @property
     def prior(self) -> Any:
         """The prior that was used, which a family takes as its `prior`. Draws bring none."""
-        return None if self._origin.foreign else self.family.prior or priors.Default()
+        return None if self._origin.draws else self.family.prior or priors.Default()
 
     @property
     def trimmed(self) -> Any:
         """Whether the posterior was trimmed to make the estimate exist. All groups are alike."""
-        trimmed = self.family._trimmed and self.method == "mpd" and not self._origin.foreign
+        trimmed = self.family._trimmed and self.method == "mpd" and not self._origin.draws
         return np.bool(trimmed) if self._batch else trimmed
 
     @property
@@ -98,22 +73,6 @@ class Fit(Scorer):
             name: self._shaped(notes)
             for name, notes in zip(_core.NOTES, self._table()[1].T, strict=False)
         }
-
-    @property
-    def keys(self) -> Any:
-        """Each group's key, in order of first appearance. A matrix's are its line numbers."""
-        return self._index.values if self._batch else None
-
-    @cached_property
-    def n(self) -> Any:
-        """The number of rows that were used, or with weights their total weight."""
-        counts = self._core.counts()
-        return self._shaped(counts if self._origin.weighted else counts.astype(np.int64))
-
-    @cached_property
-    def n_missing(self) -> Any:
-        """The number of rows that were skipped for a missing value."""
-        return self._shaped(self._core.missing())
 
     @cached_property
     def ok(self) -> Any:
@@ -163,20 +122,32 @@ class Fit(Scorer):
         """
         return to_frame(self, library or self._origin.library or "pandas")
 
+    def save(self, path: str | os.PathLike[str], posterior: bool = True) -> None:
+        """Write the fit to a file that `mpdfit.load` reads.
+
+        Without the `posterior`, the file holds the estimates alone, and nothing of the rows.
+        """
+        self._save(path, posterior)
+
     def __getitem__(self, key: Any) -> Fit:
-        """One group's result. With several columns of keys, the key is a tuple."""
-        if (group := self._index.find_one(key)) is None:
+        """One group's result. With several columns of keys, the key is a tuple.
+
+        Under a learned prior, a key that was not fitted gets that of a group with no data.
+        """
+        if (group := self._index.find_one(key)) is not None:
+            return self._take(group)
+        if self._unseen is None or (
+            len(self._index.columns) > 1
+            and np.shape(np.array(key, object)) != (len(self._index.columns),)
+        ):
             raise KeyError(f"the key {key!r} was not in the fit")
-        return self._take(group)
+        return self._unseen
 
     def __contains__(self, key: Any) -> bool:
         return self._index.find_one(key) is not None
 
     def __iter__(self) -> Iterator[Any]:
         return iter(self._index.values)
-
-    def __len__(self) -> int:
-        return len(self._core)
 
     def __repr__(self) -> str:
         title = f"{type(self.family).__name__} {self.method.upper()}"
@@ -199,11 +170,24 @@ class Fit(Scorer):
     def _fit(self) -> Fit:
         return self
 
+    @property
+    def _summaries(self) -> _core.Summaries:
+        return self._core.summaries()
+
+    @property
+    def _shape(self) -> tuple[int, ...]:
+        return (len(self),) if self._batch else ()
+
     @cached_property
-    def _index(self) -> Keys:
-        if not self._batch:
-            raise ValueError("this is the fit of one sample, which has no keys")
-        return Keys([KeyColumn(np.arange(len(self)))]) if self._keys is None else self._keys
+    def _unseen(self) -> Fit | None:
+        """Under a learned prior, the fit of a group with no data."""
+        if not isinstance(self.prior, priors.Learned) or self.method == "mle":
+            return None
+        origin = self._origin._replace(batch=False, bare=False)
+        core = _core.Fit(
+            origin.build(), Rows(np.empty(0)), _core.Groups(1, 0), origin.method, (1, None)
+        )
+        return Fit(core, origin, None)
 
     def _table(self) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
         """Each group's parameters, and its notes."""
@@ -212,11 +196,7 @@ class Fit(Scorer):
         return table[:, :size], table[:, size:]
 
     def _take(self, group: int) -> Fit:
-        return Fit(self._core.take(group), self._origin, None, batch=False)
-
-    def _shaped(self, per_group: NDArray[Any]) -> Any:
-        per_group.flags.writeable = False
-        return per_group if self._batch else per_group.tolist()[0]
+        return Fit(self._core.take(group), self._origin._replace(batch=False), None)
 
     def _by_name(
         self, table: NDArray[np.float64], before: tuple[int, ...] = (), after: tuple[int, ...] = ()

@@ -35,6 +35,9 @@ def to_frame(fit: Fit, library: Any) -> Any:
         else:
             column = key.labels()
             column = column.tolist() if column.dtype == object else column.copy()
+            if key.zone is not None:
+                times = nw.new_series("", column, backend=library).dt.replace_time_zone("UTC")
+                column = times.dt.convert_time_zone(key.zone)
         keys[_unused(key.name or unnamed, keys | columns)] = column
     return nw.from_dict(keys | columns, backend=library).to_native()
 

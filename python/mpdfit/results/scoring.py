@@ -22,7 +22,8 @@ class Scorer:
     """One distribution for each group. A group without an estimate answers NaN.
 
     With `by=`, each row is scored under its own group, and a key that was not fitted raises
-    `KeyError`. Without it, the argument broadcasts against the groups, which are the last axis.
+    `KeyError`, unless the prior was learned. Without it,
+    the argument broadcasts against the groups, which are the last axis.
     The other arguments are those of `Family.fit`. `exposure` is 1 by default, and `trials` is
     what all the group's fitted rows had.
     """
@@ -122,12 +123,20 @@ class Scorer:
                     values if axes else np.broadcast_to(values, (count, *values.shape)), extras
                 )
                 owners = fit._index.find(groups._keys, control)
-                if (unknown := np.flatnonzero(owners == _core.UNKNOWN)).size:
+                unknown = np.flatnonzero(owners == _core.UNKNOWN)
+                unseen = fit._unseen if unknown.size else None
+                if unknown.size and unseen is None:
                     others = f", nor were {unknown.size - 1:,} others" if unknown.size > 1 else ""
                     raise KeyError(
                         f"the key {groups._keys.describe(unknown[0])} was not in the fit{others}"
                     )
-                scores = fit._core.score((self._target, query), rows, groups._core, owners, control)
+                scores = fit._core.score(
+                    (self._target, query),
+                    rows,
+                    groups._core,
+                    (owners, None if unseen is None else unseen._core),
+                    control,
+                )
         return (family._decode(scores) if query == "ppf" else scores)[()]
 
 

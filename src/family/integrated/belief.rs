@@ -1,7 +1,6 @@
 //! A sample and a prior, as a density over the plane of a model's points.
 
-use super::{Frame, Model, Point, Sample};
-use crate::distribution::VonMises;
+use super::{Frame, Joint, Model, Point, Sample};
 use crate::family::{Method, NormalGamma};
 use crate::numeric::elementary::exp;
 use crate::numeric::vector::add_each;
@@ -16,11 +15,7 @@ pub enum Prior {
     /// Independent priors, where `None` is the family's default.
     Each([Option<ScalarPrior>; 2]),
     NormalGamma(NormalGamma),
-    /// A normal distribution of the free values, by the three entries of its precision.
-    Joint {
-        mean: [f64; 2],
-        precision: [f64; 3],
-    },
+    Joint(Joint),
 }
 
 impl Prior {
@@ -37,25 +32,44 @@ impl Prior {
                 [0, 1].map(|i| priors[i].map_or(0.0, |prior| prior.centre(domains[i])))
             }
             Self::NormalGamma(prior) => [prior.mean, 0.5 * (prior.rate / prior.shape).ln()],
-            Self::Joint { mean, .. } => mean,
+            Self::Joint(joint) => joint.mean,
         }
     }
 }
 
 pub struct Belief<'a, M> {
-    pub model: &'a M,
-    pub sample: &'a Sample,
-    pub prior: &'a Prior,
+    model: &'a M,
+    sample: &'a Sample,
+    prior: Prior,
     /// `Mle` leaves the prior out, and `Map` takes the density of the parameters themselves.
-    pub method: Method,
-    pub start: Point,
-    pub job: Option<&'a Job<'a>>,
+    method: Method,
+    start: Point,
+    /// The prior's precision of `u`, and of `v` given `u`, where they are known.
+    firmness: (f64, f64),
+    job: Option<&'a Job<'a>>,
 }
 
-impl<M: Model> Belief<'_, M> {
+impl<'a, M: Model> Belief<'a, M> {
+    pub fn new(model: &'a M, sample: &'a Sample, prior: Prior, method: Method, job: Option<&'a Job<'a>>) -> Self {
+        let likely = || model.point(&sample.frame, prior.centre(M::DOMAINS));
+        let mut u = if M::DOMAINS.len() == 1 { 0.0 } else if sample.start.0.is_nan() { likely().0 } else { sample.start.0 };
+        let mut v = if sample.count > 0.0 || sample.rows() > 0 { sample.start.1 } else { likely().1 };
+        let mut firmness = (0.0, 0.0);
+        // A learned prior often says more than the data, so the start weighs the two.
+        if let (Prior::Joint(joint), false) = (prior, method == Method::Mle) {
+            let ([uu, vv, uv], likely) = (joint.covariance(model, &sample.frame), likely());
+            let slope = if M::DOMAINS.len() == 2 { uv / uu } else { 0.0 };
+            firmness = (if M::DOMAINS.len() == 2 { 1.0 / uu } else { 0.0 }, 1.0 / (vv - slope * uv));
+            u += (likely.0 - u) * firmness.0 / (firmness.0 + 1.5 * (sample.count - 1.0).max(1e-9));
+            let known = sample.count / model.width(&sample.frame, u, v).powi(2);
+            v += (likely.1 + slope * (u - likely.0) - v) / (1.0 + known / firmness.1);
+        }
+        Self { model, sample, prior, method, start: (u, v), firmness, job }
+    }
+
     fn add_prior(&self, u: &[f64], v: &[f64], out: &mut [f64]) {
         let (model, frame): (_, Frame) = (self.model, self.sample.frame);
-        match *self.prior {
+        match self.prior {
             Prior::Each(priors) => {
                 for (index, &domain) in M::DOMAINS.iter().enumerate() {
                     match priors[index] {
@@ -92,18 +106,7 @@ impl<M: Model> Belief<'_, M> {
                     -(2.0 * prior.shape + 1.0) * log_sd - squares * exp(-2.0 * log_sd)
                 },
             ),
-            Prior::Joint { mean, precision } => add_each(
-                u,
-                v,
-                out,
-                #[inline(always)]
-                move |u, v| {
-                    let free = model.free(&frame, u, v);
-                    let [a, b] = [free[0] - mean[0], free[1] - mean[1]];
-                    let a = if M::DOMAINS[0] == Domain::Angle { VonMises::wrap(a) } else { a };
-                    -0.5 * (precision[0] * a * a + precision[2] * b * b) - precision[1] * a * b
-                },
-            ),
+            Prior::Joint(joint) => add_each(u, v, out, #[inline(always)] move |u, v| joint.log_density::<M>(model.free(&frame, u, v))),
         }
         match self.method {
             Method::Map => add_each(
@@ -132,8 +135,14 @@ impl<M: Model> Belief<'_, M> {
         if !M::TRIMMED {
             // Many nodes mean long tails or sharp flanks, where the usual care falls short.
             let nodes = integrate(self, precision, true)?;
-            let is_hard = nodes.u.len() as f64 * self.inner_precision(precision).step > 700.0 * precision.step && precision.depth < Precision::FINE.depth;
-            return Some(if is_hard { integrate(self, Precision::FINE, true).unwrap_or(nodes) } else { nodes });
+            let is_hard = nodes.u.len() as f64 * self.inner_precision(precision).step
+                > 700.0 * precision.step
+                && precision.depth < Precision::FINE.depth;
+            return Some(if is_hard {
+                integrate(self, Precision::FINE, true).unwrap_or(nodes)
+            } else {
+                nodes
+            });
         }
         // In a small sample, D's terms rise steeply towards the widest members.
         let (mut rays, mut depth) = match self.sample.count {
@@ -181,6 +190,12 @@ impl<M: Model> Plane for Belief<'_, M> {
 
     fn width(&self, u: f64, v: f64) -> f64 {
         self.model.width(&self.sample.frame, u, v)
+    }
+
+    fn deviations(&self, u: f64, v: f64) -> (f64, f64) {
+        let (count, width) = (self.sample.count, self.width(u, v));
+        let (outer, inner) = if self.firmness.1 > 0.0 { (count - 1.0, count) } else { (count + 1.0, count.max(0.3)) };
+        ((1.56 * outer.max(0.0) + self.firmness.0).sqrt().recip(), width / (inner + self.firmness.1 * width * width).sqrt())
     }
 
     fn has_spread(&self) -> bool {

@@ -1,15 +1,19 @@
 //! Any family of one or two parameters, under any prior and any censoring, by quadrature.
 
 mod belief;
+mod joint;
 mod model;
 mod pseudo;
 mod sample;
 
 pub use belief::{Belief, Prior};
+pub use joint::{Joint, Shortcut};
 pub use model::{Model, Point};
 pub use sample::{Censored, Exact, Frame, Sample, Window};
 
-use super::{Block, Family, Layout, Method, Status, Summarizer};
+use std::borrow::Cow;
+
+use super::{Block, Family, Layout, Learning, Method, Status, Summarizer};
 use crate::distribution::{Distribution, Mapped, Mixture, VonMises};
 use crate::posterior::sampling::pareto_shape;
 use crate::posterior::{Domain, Draws, Nodes, Posterior, Precision, ScoreTable, integrate};
@@ -39,9 +43,10 @@ pub struct Integrated<M> {
 }
 
 /// What a group's answers come from.
+#[expect(clippy::large_enum_variant, reason = "it lives on the stack, once for each group")]
 enum Source<'a> {
-    Direct(&'a dyn Family, Vec<f64>),
-    Sample(Box<Sample>),
+    Direct(&'a dyn Family, Cow<'a, [f64]>),
+    Sample(Sample),
 }
 
 impl<M: Model> Integrated<M> {
@@ -63,69 +68,54 @@ impl<M: Model> Integrated<M> {
         self.model.summarizer().filter(|_| !self.censoring.present)
     }
 
-    fn source(&self, record: &[f64], method: Method) -> Source<'_> {
-        let rows = record.get(2..).unwrap_or_default().as_chunks().0;
-        let fits_summary = |&[x, _, upper]: &[f64; 3]| {
-            x == upper || (M::SUMMARIZES_CENSORED && upper == f64::INFINITY)
-        };
-        let own;
-        let summary = match self.model.summarizer() {
-            Some(_) if !self.censoring.present => record,
-            Some(summarizer) if rows.iter().all(fits_summary) => {
-                own = summarize_rows(summarizer, rows);
-                &own
-            }
-            _ => return Source::Sample(Box::new(self.model.read_rows(rows, self.fallback))),
-        };
-        match self.model.direct().filter(|_| self.is_direct || method == Method::Mle) {
-            Some(direct) => Source::Direct(direct, summary.to_vec()),
-            None if summary[0] > 0.0 => {
-                Source::Sample(Box::new(self.model.read_summary(summary, self.fallback)))
-            }
-            None => Source::Sample(Box::new(Sample {
-                frame: self.fallback,
-                start: (f64::NAN, 0.0),
-                ..Sample::default()
-            })),
+    /// The group's sufficient statistics, unless the model has none or its censored rows need more.
+    fn statistics<'a>(&self, record: &'a [f64]) -> Option<Cow<'a, [f64]>> {
+        let summarizer = self.model.summarizer()?;
+        if !self.censoring.present {
+            return Some(record.into());
+        }
+        let rows = record[2..].as_chunks().0;
+        let fits = |&[x, _, upper]: &[f64; 3]| x == upper || (M::SUMMARIZES_CENSORED && upper == f64::INFINITY);
+        rows.iter().all(fits).then(|| summarize_rows(summarizer, rows).into())
+    }
+
+    fn sample(&self, record: &[f64]) -> Sample {
+        match self.statistics(record) {
+            None => self.model.read_rows(record[2..].as_chunks().0, self.fallback),
+            Some(summary) if summary[0] > 0.0 => self.model.read_summary(&summary, self.fallback),
+            Some(_) => Sample { frame: self.fallback, start: (f64::NAN, 0.0), ..Sample::default() },
         }
     }
 
-    /// The same, ready for quadrature.
-    fn posterior_source(&self, record: &[f64], method: Method) -> Source<'_> {
-        let mut source = self.source(record, method);
-        if let Source::Sample(sample) = &mut source {
-            if method == Method::Mpd && !M::SUPPORT.whole {
-                sample.pool();
-            }
-            for (end, horizon) in [&mut sample.window.low, &mut sample.window.high]
-                .into_iter()
-                .zip(self.censoring.horizons)
-            {
-                if let Some(horizon) = horizon.filter(|_| end.is_finite()) {
-                    let inside = M::SUPPORT.contains(horizon) && horizon != M::SUPPORT.low;
-                    *end = if inside {
-                        sample.frame.link.forward(horizon)
-                    } else {
-                        f64::INFINITY.copysign(horizon - M::SUPPORT.low.max(0.0) - 1e-300)
-                    };
-                }
-            }
+    fn source<'a>(&'a self, record: &'a [f64], method: Method) -> Source<'a> {
+        let direct = self.model.direct().filter(|_| self.is_direct || method == Method::Mle);
+        if let Some((direct, summary)) = direct.and_then(|direct| Some((direct, self.statistics(record)?))) {
+            return Source::Direct(direct, summary);
         }
-        source
+        let mut sample = self.sample(record);
+        if method == Method::Mpd {
+            sample.pool::<M>();
+        }
+        for (end, horizon) in [&mut sample.window.low, &mut sample.window.high].into_iter().zip(self.censoring.horizons) {
+            *end = match horizon.filter(|_| end.is_finite()) {
+                Some(horizon) if horizon <= M::SUPPORT.low => f64::NEG_INFINITY,
+                Some(horizon) if horizon >= M::SUPPORT.high => f64::INFINITY,
+                Some(horizon) => sample.frame.link.forward(horizon),
+                None => *end,
+            };
+        }
+        Source::Sample(sample)
     }
 
-    fn belief<'a>(&'a self, job: &'a Job, sample: &'a Sample, method: Method) -> Belief<'a, M> {
-        let likely = self.model.point(&sample.frame, self.prior.centre(M::DOMAINS));
-        let u = if M::DOMAINS.len() == 1 {
-            0.0
-        } else if sample.start.0.is_nan() {
-            likely.0
-        } else {
-            sample.start.0
-        };
-        let start =
-            (u, if sample.count > 0.0 || sample.rows() > 0 { sample.start.1 } else { likely.1 });
-        Belief { model: &self.model, sample, prior: &self.prior, method, start, job: Some(job) }
+    fn prior_for(&self, job: &Job, sample: &Sample) -> Prior {
+        match self.prior {
+            Prior::Joint(joint) => Prior::Joint(self.moved_prior(job, sample, joint).unwrap_or(joint)),
+            prior => prior,
+        }
+    }
+
+    fn belief<'a>(&'a self, job: &'a Job, sample: &'a Sample) -> Belief<'a, M> {
+        Belief::new(&self.model, sample, self.prior_for(job, sample), Method::Mpd, Some(job))
     }
 
     /// What the data must offer where the prior says nothing.
@@ -150,11 +140,16 @@ impl<M: Model> Integrated<M> {
             + frame.log_unit
             + sample.count;
         status.unless(!sums.is_finite(), Status::OutOfRange).into_result()?;
-        let is_plain = method == Method::Mpd && matches!(self.prior, Prior::Each([None, None]));
-        if let Some(point) = is_plain.then(|| self.model.quick_estimate(sample)).flatten() {
+        let prior = if method == Method::Mle { Prior::DEFAULT } else { self.prior_for(job, sample) };
+        let quick = match (method, prior) {
+            (Method::Mpd, Prior::Each([None, None])) => self.model.quick_estimate(sample),
+            (Method::Mpd, Prior::Joint(joint)) => self.model.shortcut(sample, &joint).map(|shortcut| shortcut.estimate),
+            _ => None,
+        };
+        if let Some(point) = quick {
             return Ok(point);
         }
-        let belief = self.belief(job, sample, method);
+        let belief = Belief::new(&self.model, sample, prior, method, Some(job));
         if method != Method::Mpd {
             return self.model.peak(sample, &belief).ok_or(Status::NoConvergence);
         }
@@ -284,7 +279,7 @@ impl<M: Model> Family for Integrated<M> {
         for ((record, params), status) in
             self.layout().records(summaries).zip(params.chunks_mut(M::DOMAINS.len())).zip(statuses)
         {
-            match self.posterior_source(record, method) {
+            match self.source(record, method) {
                 Source::Direct(direct, summary) => direct.estimate_all(
                     job,
                     &summary,
@@ -308,11 +303,11 @@ impl<M: Model> Family for Integrated<M> {
     }
 
     fn posterior(&self, job: &Job, record: &[f64]) -> Result<Option<Box<dyn Posterior>>> {
-        let sample = match self.posterior_source(record, Method::Mpd) {
+        let sample = match self.source(record, Method::Mpd) {
             Source::Direct(direct, summary) => return direct.posterior(job, &summary),
             Source::Sample(sample) => sample,
         };
-        let table = ScoreTable::new(&self.belief(job, &sample, Method::Mpd), M::DOMAINS, |u, v| {
+        let table = ScoreTable::new(&self.belief(job, &sample), M::DOMAINS, |u, v| {
             self.model.free(&sample.frame, u, v)
         });
         job.check(0.0).map(|()| table.map(|table| Box::new(table) as _))
@@ -324,12 +319,12 @@ impl<M: Model> Family for Integrated<M> {
         record: &[f64],
         size: f64,
     ) -> Result<Option<Box<dyn Distribution>>> {
-        let sample = match self.posterior_source(record, Method::Mpd) {
+        let sample = match self.source(record, Method::Mpd) {
             Source::Direct(direct, summary) => return direct.predictive(job, &summary, size),
             Source::Sample(sample) => sample,
         };
         let (frame, nodes) =
-            (sample.frame, integrate(&self.belief(job, &sample, Method::Mpd), PREDICTIVE, false));
+            (sample.frame, integrate(&self.belief(job, &sample), PREDICTIVE, false));
         let mixture = nodes.map(|nodes| self.mixture(&frame, &self.blur(&frame, nodes), size));
         job.check(0.0)?;
         Ok(mixture.map(|inner| {
@@ -342,11 +337,11 @@ impl<M: Model> Family for Integrated<M> {
     }
 
     fn discrepancy(&self, job: &Job, record: &[f64], params: &[f64]) -> Result<Option<f64>> {
-        let sample = match self.posterior_source(record, Method::Mpd) {
+        let sample = match self.source(record, Method::Mpd) {
             Source::Direct(direct, summary) => return direct.discrepancy(job, &summary, params),
             Source::Sample(sample) => sample,
         };
-        let (frame, belief) = (&sample.frame, self.belief(job, &sample, Method::Mpd));
+        let (frame, belief) = (&sample.frame, self.belief(job, &sample));
         let found = match belief.nodes(PREDICTIVE).map(|nodes| self.blur(frame, nodes)) {
             None => integrate(&belief, Precision::FAST, false).map(|_| f64::INFINITY),
             Some(nodes) if M::SUPPORT.whole || M::DOMAINS[0] == Domain::Angle => {
@@ -406,5 +401,9 @@ impl<M: Model> Family for Integrated<M> {
 
     fn natural_form(&self) -> Option<&dyn NaturalForm> {
         self.model.natural_form()
+    }
+
+    fn learning(&self) -> Option<Learning<'_>> {
+        Some(Learning::Joint(self))
     }
 }

@@ -1,4 +1,4 @@
-use super::{Frame, Sample, Window, pseudo};
+use super::{Frame, Joint, Sample, Shortcut, Window, pseudo};
 use crate::distribution::{Distribution, Range, Univariate};
 use crate::family::{Family, Size, Status, Summarizer};
 use crate::posterior::{Domain, Nodes, Plane, Precision, find_peak};
@@ -134,6 +134,11 @@ pub trait Model: Send + Sync + Sized + 'static {
 
     /// An MPD estimate under the default prior that is quicker than quadrature.
     fn quick_estimate(&self, _sample: &Sample) -> Option<Point> {
+        None
+    }
+
+    /// The posterior under a learned prior, where that is quicker than quadrature over the plane.
+    fn shortcut(&self, _sample: &Sample, _prior: &Joint) -> Option<Shortcut> {
         None
     }
 

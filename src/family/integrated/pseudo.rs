@@ -98,15 +98,8 @@ pub fn project<M: Model>(model: &M, frame: &Frame, nodes: &Nodes, window: Window
     let total: f64 = sample.exact.iter().map(|row| row.weight).sum();
     sample.exact.iter_mut().for_each(|row| row.weight /= total);
     sample.censored.iter_mut().for_each(|row| row.weight /= total);
-    let start = if M::DOMAINS.len() == 2 { sample.start } else { (0.0, sample.start.1) };
-    let likelihood = Belief {
-        model,
-        sample: &sample,
-        prior: &Prior::DEFAULT,
-        method: Method::Mle,
-        start,
-        job: None,
-    };
+    sample.count = 1.0;
+    let likelihood = Belief::new(model, &sample, Prior::DEFAULT, Method::Mle, None);
     find_peak(&likelihood, 1e-4).map(|peak| (peak.u, peak.v))
 }
 

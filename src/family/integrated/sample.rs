@@ -141,7 +141,8 @@ impl Sample {
         let is_bounded = |&[x, _, upper]: &[f64; 3]| x == upper || (x > bottom && upper < top);
         let any_exact = rows.iter().any(|row| row[0] == row[2]);
         // Rows that are all open to one side locate nothing.
-        let is_closed = rows.iter().any(|row| row[0] > bottom) && rows.iter().any(|row| row[2] < top);
+        let is_closed =
+            rows.iter().any(|row| row[0] > bottom) && rows.iter().any(|row| row[2] < top);
         let counted = || rows.iter().filter(|row| (!any_exact && is_closed) || is_bounded(row));
         let mut sample = Self { count: counted().map(|row| row[1]).sum(), ..Self::default() };
         (sample.has_spread, sample.any_spread) = (are_apart(counted()), are_apart(rows.iter()));
@@ -199,9 +200,12 @@ impl Sample {
 
     /// Replaces close rows of a long sample by pairs with their weight, mean and variance, which
     /// changes the likelihood by the fourth power of their distance.
-    pub fn pool(&mut self) {
+    pub fn pool<M: Model>(&mut self) {
+        if M::SUPPORT.whole || self.rows() < 4 * BINS as usize {
+            return;
+        }
         let spread = self.start.0.exp();
-        if self.exact.len() + self.censored.len() < 4 * BINS as usize || spread.is_nan() {
+        if spread.is_nan() {
             return;
         }
         let exact = pool(self.exact.iter().map(|row| (row.value, row.weight)).collect(), spread);

@@ -10,7 +10,7 @@ use faer::{Accum, Mat, Par};
 use self::posterior::Factored;
 use super::direct::Direct;
 use super::normal::student_discrepancy;
-use super::{Block, Layout, Method, Status, Summarizer};
+use super::{Block, Layout, Learning, Method, Status, Summarizer};
 use crate::distribution::{Distribution, Elliptical, Range};
 use crate::numeric::matrix::{cholesky, view_mut};
 use crate::posterior::{Draws, Posterior};
@@ -43,7 +43,7 @@ impl NormalInverseWishart {
         Self { mean: vec![0.0; size], count: 0.0, df: -1.0, scale: vec![0.0; size * size] }
     }
 
-    fn update(&self, summary: &[f64]) -> Self {
+    pub fn update(&self, summary: &[f64]) -> Self {
         let (size, n) = (self.mean.len(), summary[0]);
         let (count, mean) = (self.count + n, |i: usize| summary[1 + i] + summary[1 + size + i]);
         let gap = |i: usize| (self.count * n / count).sqrt() * (mean(i) - self.mean[i]);
@@ -214,6 +214,10 @@ impl Direct for MultivariateNormal {
             Some(trust) => Status::Ok.unless(trust.tail > HEAVY_TAIL, Status::Diverges),
             None => Status::Singular,
         }
+    }
+
+    fn learning(&self) -> Option<Learning<'_>> {
+        Some(Learning::Multivariate(self.size))
     }
 
     fn natural_form(&self) -> Option<&dyn NaturalForm> {

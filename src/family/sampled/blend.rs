@@ -35,15 +35,21 @@ pub fn blend(
 
 pub fn discrepancy(family: &(impl Family + ?Sized), draws: &Draws, params: &[f64]) -> Option<f64> {
     let members = DISCREPANCY_MEMBERS * if family.layout().components > 1 { 1 } else { 8 };
-    let (predictive, estimate) = (family.mixture(&draws.thinned(members), 1.0)?, family.distribution(params, 1.0)?);
-    if let Some((predictive, estimate)) = predictive.univariate().zip(estimate.univariate()).filter(|(one, _)| one.range().whole) {
+    let (predictive, estimate) =
+        (family.mixture(&draws.thinned(members), 1.0)?, family.distribution(params, 1.0)?);
+    if let Some((predictive, estimate)) =
+        predictive.univariate().zip(estimate.univariate()).filter(|(one, _)| one.range().whole)
+    {
         return Some(divergence(predictive, estimate, f64::NEG_INFINITY, f64::INFINITY));
     }
     let (rows, weights) = match family.layout().components {
         // The trapezoid rule over normal scores, which needs no care for the support's ends.
         1 => {
-            let scores = (-240..=240).map(|i| f64::from(i) / 40.0).step_by(if predictive.univariate().is_some() { 20 } else { 1 });
-            let (levels, weights): (Vec<f64>, Vec<f64>) = scores.map(|z| (normal_tails(z).0, (-0.5 * z * z).exp())).unzip();
+            let scores = (-240..=240)
+                .map(|i| f64::from(i) / 40.0)
+                .step_by(if predictive.univariate().is_some() { 20 } else { 1 });
+            let (levels, weights): (Vec<f64>, Vec<f64>) =
+                scores.map(|z| (normal_tails(z).0, (-0.5 * z * z).exp())).unzip();
             let mut rows = vec![0.0; levels.len()];
             predictive.score(Query::Quantile, &levels, &mut rows);
             (rows, weights)
@@ -59,7 +65,10 @@ pub fn discrepancy(family: &(impl Family + ?Sized), draws: &Draws, params: &[f64
     estimate.score(Query::LogDensity, &rows, &mut other);
     // A row may round onto the support's edge, where neither has a density.
     let terms = own.iter().zip(other).zip(&weights).filter(|((own, _), _)| own.is_finite());
-    Some(terms.map(|((own, other), weight)| weight * exp_gap(other - own)).sum::<f64>() / weights.iter().sum::<f64>())
+    Some(
+        terms.map(|((own, other), weight)| weight * exp_gap(other - own)).sum::<f64>()
+            / weights.iter().sum::<f64>(),
+    )
 }
 
 /// A member that is known to be univariate.

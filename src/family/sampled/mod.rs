@@ -9,7 +9,7 @@ pub use foreign::Foreign;
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex};
 
-use super::{Block, Family, Layout, Method, Status, Summarizer};
+use super::{Block, Family, Layout, Learning, Method, Status, Summarizer};
 use crate::distribution::Distribution;
 use crate::numeric::newton::maximize;
 use crate::posterior::sampling::{Density, Gaussian};
@@ -47,7 +47,7 @@ impl From<Error> for Failure {
 pub type Outcome<T> = Result<T, Failure>;
 
 /// Keeps a group's failure apart from the call's.
-fn settle<T>(outcome: Outcome<T>) -> Result<Result<T, Status>> {
+pub fn settle<T>(outcome: Outcome<T>) -> Result<Result<T, Status>> {
     match outcome {
         Ok(value) => Ok(Ok(value)),
         Err(Failure::Group(status)) => Ok(Err(status)),
@@ -93,6 +93,10 @@ pub trait Sampler: Summarizer {
     }
 
     fn natural_form(&self) -> Option<&dyn NaturalForm> {
+        None
+    }
+
+    fn learning(&self) -> Option<Learning<'_>> {
         None
     }
 }
@@ -143,7 +147,8 @@ impl<S: Sampler> Sampled<S> {
         params: &mut [f64],
         notes: &mut [f64],
     ) -> Outcome<()> {
-        let (mut length, most) = (S::FIRST_LENGTH, S::MOST_LENGTH.min(MAX_VALUES / (BATCHES * params.len())));
+        let (mut length, most) =
+            (S::FIRST_LENGTH, S::MOST_LENGTH.min(MAX_VALUES / (BATCHES * params.len())));
         loop {
             let (draws, divergences) = source(length)?;
             let Trust { error, tail } = self.sampler.project(job, &draws, self.seed, params)?;
@@ -275,5 +280,9 @@ impl<S: Sampler> Family for Sampled<S> {
 
     fn natural_form(&self) -> Option<&dyn NaturalForm> {
         self.sampler.natural_form()
+    }
+
+    fn learning(&self) -> Option<Learning<'_>> {
+        self.sampler.learning()
     }
 }

@@ -1,0 +1,67 @@
+"""From the arguments of `fit` or `summarize` to rows and groups for the core."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from mpdfit import _core
+from mpdfit._control import Control
+from mpdfit._input.groups import Groups
+from mpdfit._input.keys import Keys
+from mpdfit._input.rows import Rows, flat_rows, matrix_rows, read_extras
+from mpdfit._input.source import Source
+
+if TYPE_CHECKING:
+    from mpdfit.families.base import Family
+
+
+class Call(NamedTuple):
+    # With whatever it takes from the data filled in.
+    family: Family
+    rows: Rows
+    groups: _core.Groups
+    keys: Keys | None
+    line: int | None
+    library: str | None
+
+
+def read_call(
+    family: Family,
+    x: Any,
+    by: Any,
+    data: Any,
+    axis: int | None,
+    given: dict[str, Any],
+    control: Control,
+) -> Call:
+    if "trials" in family._extras and "trials" not in given:
+        raise TypeError(f"{type(family).__name__} needs trials=")
+    source = Source(data)
+    extras = read_extras(source, given)
+    family, values = family._bind(source, x, extras)
+    keys, line, axes = None, None, values.ndim - family._vector
+    if axes == 2 and axis is not None and by is None:
+        rows, count, line = matrix_rows(values, extras, axis)
+        groups = _core.Groups(count, line)
+    elif axes != 1 or (axis is not None and (by is not None or axis not in (0, -values.ndim))):
+        raise ValueError(_shape_problem(values.shape, axes, axis, by))
+    elif by is None:
+        rows, groups = flat_rows(values, extras), _core.Groups(1, len(values))
+    else:
+        rows, index = flat_rows(values, extras), Groups._of(by, source, control)
+        groups, keys = index._core, index._keys
+        if groups.rows != len(values):
+            raise ValueError(f"x has {len(values)} rows, but by has {groups.rows}")
+    return Call(family, rows, groups, keys, line, source.library)
+
+
+def _shape_problem(shape: tuple[int, ...], axes: int, axis: int | None, by: Any) -> str:
+    if axis is not None and by is not None:
+        return "give by or axis, not both"
+    if axes == 1:
+        return f"axis={axis} is not the axis of the rows in x, which has the shape {shape}"
+    if axes != 2:
+        return f"x has the shape {shape}: too {'many' if axes > 2 else 'few'} axes for a sample"
+    if by is not None:
+        return f"x has the shape {shape}: by= needs one row for each key"
+    return f"x has the shape {shape}: give axis= to fit each line, or flatten it to fit one sample"

@@ -1,0 +1,72 @@
+from __future__ import annotations
+
+import os
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mpdfit import _core
+from mpdfit._input.key_column import KeyColumn
+from mpdfit._input.keys import Keys
+from mpdfit.results.origin import Origin
+
+
+class Grouped:
+    """What fits and summaries have in common. Members have one entry for each group of a batch."""
+
+    _origin: Origin
+    _keys: Keys | None
+
+    @property
+    def _summaries(self) -> _core.Summaries:
+        raise NotImplementedError
+
+    @property
+    def family(self) -> Any:
+        """The family, with what it took from the data, such as the categories or a learned prior."""
+        return self._origin.family
+
+    @property
+    def keys(self) -> Any:
+        """Each group's key, in order of first appearance. A matrix's are its line numbers."""
+        return self._index.values if self._batch else None
+
+    @cached_property
+    def n(self) -> Any:
+        """The number of rows that were used, or with weights their total weight."""
+        counts = self._summaries.counts()
+        return self._shaped(counts if self._origin.weighted else counts.astype(np.int64))
+
+    @cached_property
+    def n_missing(self) -> Any:
+        """The number of rows that were skipped for a missing value."""
+        return self._shaped(self._summaries.missing())
+
+    def __len__(self) -> int:
+        return len(self._summaries)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        from mpdfit.storage.state import restore, take_apart
+
+        return restore, (self._origin, self._keys, take_apart(self))
+
+    def _save(self, path: str | os.PathLike[str], posterior: bool = True) -> None:
+        from mpdfit.storage.file import save
+
+        save(self, path, posterior)
+
+    @property
+    def _batch(self) -> bool:
+        return self._origin.batch
+
+    @cached_property
+    def _index(self) -> Keys:
+        if not self._batch:
+            raise ValueError("this is the result for one sample, which has no keys")
+        return Keys([KeyColumn(np.arange(len(self)))]) if self._keys is None else self._keys
+
+    def _shaped(self, per_group: NDArray[Any]) -> Any:
+        per_group.flags.writeable = False
+        return per_group if self._batch else per_group.tolist()[0]

@@ -1,0 +1,1 @@
+"""Files and pickles of fits, summaries and priors. `docs/storage.md` gives the format."""

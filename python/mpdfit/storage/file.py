@@ -1,0 +1,193 @@
+"""One zip archive: a JSON manifest, and arrays in NumPy's format. Loading runs no code."""
+
+from __future__ import annotations
+
+import copy
+import json
+import os
+import uuid
+import zipfile
+import zlib
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+import mpdfit
+from mpdfit import priors
+from mpdfit._input.key_column import KeyColumn
+from mpdfit._input.keys import Keys
+from mpdfit.families.base import Family
+from mpdfit.results.grouped import Grouped
+from mpdfit.results.origin import Origin, Settings
+from mpdfit.storage.state import restore, take_apart
+from mpdfit.storage.values import decode, encode
+
+VERSION = 1
+MANIFEST = "manifest.json"
+USER_FAMILIES = ("CustomFamily", "ExponentialFamily")
+# What is stored of an origin as it is. The threads belong to the machine.
+FIELDS = ("batch", "weighted", "line", "library", "method", "draws", "bare")
+
+
+def save(
+    result: Grouped | priors.Prior, path: str | os.PathLike[str], posterior: bool = True
+) -> None:
+    manifest: dict[str, Any] = {"format": "mpdfit", "version": VERSION}
+    arrays: dict[str, NDArray[Any]] = {}
+    if isinstance(result, priors.Prior):
+        manifest |= {"kind": "prior", "prior": encode(result)}
+    else:
+        origin, arrays = (
+            result._origin._replace(bare=result._origin.bare or not posterior),
+            take_apart(result, posterior),
+        )
+        manifest |= {
+            "kind": "fit" if "estimates" in arrays else "summary",
+            "family": _describe(origin.family),
+        }
+        manifest |= {field: getattr(origin, field) for field in FIELDS}
+        manifest["settings"] = {
+            name: encode(value) for name, value in origin.settings._asdict().items()
+        }
+        manifest["keys"] = (
+            None
+            if result._keys is None
+            else [
+                _store_key(column, f"key{place}", arrays)
+                for place, column in enumerate(result._keys.columns)
+            ]
+        )
+    _write(Path(path), json.dumps(manifest, allow_nan=False), arrays)
+
+
+def _write(path: Path, manifest: str, arrays: dict[str, NDArray[Any]]) -> None:
+    """The file appears whole or not at all."""
+    path = path.resolve()
+    temporary = path.with_name(f".{uuid.uuid4().hex}.tmp")
+    try:
+        with temporary.open("xb") as file:
+            with zipfile.ZipFile(file, "w") as archive:
+                archive.writestr(MANIFEST, manifest)
+                for name, array in arrays.items():
+                    with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                        np.lib.format.write_array(member, array, allow_pickle=False)
+            file.flush()
+            os.fsync(file.fileno())
+        temporary.replace(path)
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+def load(path: str | os.PathLike[str], *, family: Family | None = None) -> Any:
+    """Read a fit, a summary or a prior that its `save` wrote.
+
+    A file holds no code. So for a `CustomFamily` or an `ExponentialFamily`, pass the same
+    `family` again.
+    """
+    try:
+        with zipfile.ZipFile(path) as archive:
+            manifest = json.loads(archive.read(MANIFEST))
+            _check(manifest, path, family)
+            arrays = {
+                name.removesuffix(".npy"): _read_array(archive, name)
+                for name in archive.namelist()
+                if name != MANIFEST
+            }
+        if manifest["kind"] == "prior":
+            return decode(manifest["prior"])
+        settings = Settings(**{name: decode(value) for name, value in manifest["settings"].items()})
+        origin = Origin(
+            _revive(manifest["family"], family),
+            settings,
+            **{field: manifest[field] for field in FIELDS},
+        )
+        keys = manifest["keys"] and Keys(
+            [
+                _load_key(entry, f"key{place}", arrays)
+                for place, entry in enumerate(manifest["keys"])
+            ]
+        )
+        return restore(origin, keys, arrays)
+    except _Refusal as refusal:
+        raise ValueError(*refusal.args) from None
+    except (
+        zipfile.BadZipFile,
+        zlib.error,
+        EOFError,
+        NotImplementedError,
+        LookupError,
+        TypeError,
+        ValueError,
+    ) as error:
+        raise ValueError(
+            f"{path} is not a whole mpdfit file: it is truncated, damaged or something else"
+        ) from error
+
+
+class _Refusal(Exception):
+    """A sound file that cannot be loaded as it was asked for."""
+
+
+def _check(manifest: dict[str, Any], path: object, family: Family | None) -> None:
+    if manifest["format"] != "mpdfit":
+        raise ValueError(manifest["format"])
+    if manifest["version"] > VERSION:
+        raise _Refusal(
+            f"{path} has format version {manifest['version']}, and this mpdfit reads up to {VERSION}: upgrade it"
+        )
+    name = manifest.get("family", {}).get("name")
+    if name in USER_FAMILIES and (family is None or _name(family) != name):
+        raise _Refusal(
+            f"{path} holds no functions: pass the {name} that it was made with as family="
+        )
+
+
+def _read_array(archive: zipfile.ZipFile, name: str) -> NDArray[Any]:
+    with archive.open(name) as member:
+        array = np.lib.format.read_array(member, allow_pickle=False)
+        member.read()  # The checksum is compared at the end.
+    return array.astype(array.dtype.newbyteorder("="), copy=False)
+
+
+def _name(family: Family) -> str:
+    return next(
+        kind.__name__
+        for kind in type(family).__mro__
+        if getattr(mpdfit, kind.__name__, None) is kind
+    )
+
+
+def _describe(family: Family) -> dict[str, Any]:
+    return {
+        "name": _name(family),
+        "prior": encode(family.prior),
+        "state": {name: encode(value) for name, value in family._state().items()},
+    }
+
+
+def _revive(entry: dict[str, Any], given: Family | None) -> Family:
+    kinds = {name: getattr(mpdfit, name) for name in mpdfit.__all__}
+    if not issubclass(kinds[entry["name"]], Family):
+        raise TypeError(entry["name"])
+    family: Family = (
+        copy.copy(given) if entry["name"] in USER_FAMILIES and given else kinds[entry["name"]]()
+    )
+    family._restore({name: decode(value) for name, value in entry["state"].items()})
+    family.prior = decode(entry["prior"])
+    return family
+
+
+def _store_key(column: KeyColumn, name: str, arrays: dict[str, NDArray[Any]]) -> dict[str, Any]:
+    labels, entry = column.labels(), {"name": column.name, "zone": column.zone}
+    if labels.dtype == object:
+        return entry | {"labels": encode(labels.tolist())}
+    arrays[name] = labels
+    return entry
+
+
+def _load_key(entry: dict[str, Any], name: str, arrays: dict[str, NDArray[Any]]) -> KeyColumn:
+    return KeyColumn(
+        decode(entry["labels"]) if "labels" in entry else arrays[name], entry["name"], entry["zone"]
+    )

@@ -1,0 +1,85 @@
+"""Labels and priors as JSON. What JSON lacks is an object whose one key names the type."""
+
+from __future__ import annotations
+
+import dataclasses
+import datetime as dt
+import decimal
+import math
+import uuid
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from mpdfit import priors
+
+# By name: the type, and the ways to JSON and back. A subclass stands before its base.
+TYPES: dict[str, tuple[type, Callable[[Any], Any], Callable[[Any], Any]]] = {
+    "float": (float, repr, float),
+    "bytes": (bytes, bytes.hex, bytes.fromhex),
+    "datetime": (dt.datetime, lambda value: value.isoformat(), dt.datetime.fromisoformat),
+    "date": (dt.date, dt.date.isoformat, dt.date.fromisoformat),
+    "time": (dt.time, dt.time.isoformat, dt.time.fromisoformat),
+    "timedelta": (
+        dt.timedelta,
+        lambda d: [d.days, d.seconds, d.microseconds],
+        lambda d: dt.timedelta(*d),
+    ),
+    "datetime64": (np.datetime64, str, np.datetime64),
+    "timedelta64": (
+        np.timedelta64,
+        lambda d: [int(d.view("i8")), np.datetime_data(d)[0]],
+        lambda d: np.timedelta64(*d),
+    ),
+    "decimal": (decimal.Decimal, str, decimal.Decimal),
+    "uuid": (uuid.UUID, str, uuid.UUID),
+    "tuple": (tuple, lambda items: encode(list(items)), lambda items: tuple(decode(items))),
+    "dict": (
+        dict,
+        lambda entries: encode(list(map(list, entries.items()))),
+        lambda pairs: dict(decode(pairs)),
+    ),
+    "prior": (
+        priors.Prior,
+        lambda prior: _encode_prior(prior),
+        lambda entry: _decode_prior(*entry),
+    ),
+}
+PLAIN = (str, int, bool, type(None))
+
+
+def encode(value: Any) -> Any:
+    if type(value) in PLAIN or (type(value) is float and math.isfinite(value)):
+        return value
+    if isinstance(value, list):
+        return [item if type(item) in PLAIN else encode(item) for item in value]
+    if isinstance(value, np.generic) and value.dtype.kind in "biufSU":
+        return encode(value.item())
+    if getattr(value, "nanosecond", 0) or getattr(value, "nanoseconds", 0):
+        return encode(value.to_numpy())
+    for name, (kind, to_json, _) in TYPES.items():
+        if isinstance(value, kind):
+            return {name: to_json(value)}
+    raise TypeError(f"{value!r} cannot be stored: labels must be numbers, text, times or UUIDs")
+
+
+def decode(value: Any) -> Any:
+    if isinstance(value, list):
+        return [item if type(item) in PLAIN else decode(item) for item in value]
+    if isinstance(value, dict):
+        ((name, content),) = value.items()
+        return TYPES[name][2](content)
+    return value
+
+
+def _encode_prior(prior: priors.Prior) -> list[Any]:
+    return [
+        type(prior).__name__,
+        {field.name: encode(getattr(prior, field.name)) for field in dataclasses.fields(prior)},
+    ]
+
+
+def _decode_prior(name: str, fields: dict[str, Any]) -> Any:
+    classes = {own: getattr(priors, own) for own in priors.__all__}
+    return classes[name](**{field: decode(value) for field, value in fields.items()})

@@ -1,0 +1,56 @@
+use std::sync::Arc;
+
+use super::{Block, Family, Layout, Method, Status, Summarizer};
+use crate::distribution::Distribution;
+use crate::posterior::{Draws, Posterior};
+use crate::runtime::{Error, Job, Result};
+
+/// A family whose estimates were stored without their posteriors. A summary is `[n, default size]`.
+pub struct Bare(pub Arc<dyn Family>);
+
+fn gone<T>() -> Result<T> {
+    Err(Error::invalid("this fit was saved with posterior=False, and holds the estimates alone"))
+}
+
+impl Summarizer for Bare {
+    fn layout(&self) -> Layout {
+        Layout { summary: 2, per_row: 0, ..self.0.layout() }
+    }
+
+    /// It is never given rows.
+    fn summarize(&self, _block: &Block, _summaries: &mut [f64]) {}
+
+    fn default_size(&self, summary: &[f64]) -> f64 {
+        summary[1]
+    }
+
+    fn raised(&self) -> Result<()> {
+        self.0.raised()
+    }
+}
+
+impl Family for Bare {
+    fn estimate_all(&self, _: &Job, _: &[f64], _: Method, _: &mut [f64], _: &mut [Status]) -> Result<()> {
+        gone()
+    }
+
+    fn distribution(&self, params: &[f64], size: f64) -> Option<Box<dyn Distribution>> {
+        self.0.distribution(params, size)
+    }
+
+    fn posterior(&self, _: &Job, _: &[f64]) -> Result<Option<Box<dyn Posterior>>> {
+        gone()
+    }
+
+    fn predictive(&self, _: &Job, _: &[f64], _: f64) -> Result<Option<Box<dyn Distribution>>> {
+        gone()
+    }
+
+    fn discrepancy(&self, _: &Job, _: &[f64], _: &[f64]) -> Result<Option<f64>> {
+        gone()
+    }
+
+    fn project(&self, _: &Job, _: &Draws, _: &mut [f64]) -> Result<Status> {
+        gone()
+    }
+}

@@ -1,0 +1,50 @@
+//! What a family offers for learning its prior across groups.
+
+use crate::posterior::{Domain, JointNormal};
+use crate::runtime::{Job, Result};
+
+/// The form of a family's learned prior.
+pub enum Learning<'a> {
+    /// A correlated normal on the free parameters. A conjugate prior, learned from varied groups,
+    /// would have so heavy a tail that a group without data had no estimate.
+    Joint(&'a dyn Learner),
+    Categorical,
+    Multivariate(usize),
+}
+
+pub trait Learner: Sync {
+    fn domains(&self) -> Vec<Domain>;
+
+    /// Rough free values, NaN where the data do not tell. A group of ties has none, and stays out
+    /// of the learning, because it would make the marginal likelihood unbounded.
+    fn guess(&self, summary: &[f64]) -> Option<Vec<f64>>;
+
+    /// The posterior mean, and then the covariance, of the free values less the prior's mean, over
+    /// its sd. A group that contradicts the prior has none.
+    fn standard_moments(&self, job: &Job, summary: &[f64], prior: &JointNormal) -> Result<Option<Vec<f64>>>;
+
+    fn most_teachers(&self) -> usize {
+        MOST_TEACHERS
+    }
+}
+
+const MOST_TEACHERS: usize = 50_000;
+
+impl Learning<'_> {
+    pub fn can_teach(&self, summary: &[f64]) -> bool {
+        match *self {
+            Self::Joint(learner) => learner.guess(summary).is_some(),
+            Self::Categorical => true,
+            Self::Multivariate(size) => summary[0] <= 1.0 || summary[1 + 2 * size..].iter().step_by(size + 1).all(|&scatter| scatter > 0.0),
+        }
+    }
+
+    pub fn most_teachers(&self) -> usize {
+        match *self {
+            Self::Joint(learner) => learner.most_teachers(),
+            Self::Categorical => MOST_TEACHERS,
+            // Each of many passes factors a matrix for each group.
+            Self::Multivariate(size) => (MOST_TEACHERS / (4 * size)).max(500),
+        }
+    }
+}

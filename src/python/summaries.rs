@@ -1,0 +1,90 @@
+use std::sync::Arc;
+
+use numpy::{IntoPyArray, PyArray1, PyReadonlyArray1};
+use pyo3::exceptions::PyValueError;
+use pyo3::prelude::*;
+
+use super::columns::RowArrays;
+use super::control::Control;
+use super::family::PyFamily;
+use super::groups::PyGroups;
+use crate::batch::learn::{self, Learned};
+use crate::batch::{Fault, Summaries};
+use crate::family::Status;
+
+type Array<'py, T> = Bound<'py, PyArray1<T>>;
+/// The group, the row, the status and the value.
+type FaultRow = (usize, usize, u8, f64);
+
+pub fn status(code: u8) -> PyResult<Status> {
+    Status::ALL.get(code as usize).copied().ok_or_else(|| PyValueError::new_err(format!("there is no status {code}")))
+}
+
+#[pyclass(name = "Summaries", module = "mpdfit._core", frozen)]
+pub struct PySummaries(pub Arc<Summaries>);
+
+impl From<Summaries> for PySummaries {
+    fn from(summaries: Summaries) -> Self {
+        Self(Arc::new(summaries))
+    }
+}
+
+#[pymethods]
+impl PySummaries {
+    #[new]
+    fn new(py: Python, family: &PyFamily, arrays: RowArrays, groups: &PyGroups, control: Control) -> PyResult<Self> {
+        let rows = arrays.rows();
+        Ok(control.run(py, |job| Summaries::new(job, &*family.0, &rows, &groups.0))?.into())
+    }
+
+    #[staticmethod]
+    fn from_parts(family: &PyFamily, values: PyReadonlyArray1<f64>, missing: PyReadonlyArray1<i64>, faults: Vec<FaultRow>) -> PyResult<Self> {
+        let fault = |(group, row, code, value): FaultRow| Ok(Fault { group, row, status: status(code)?, value });
+        let faults = faults.into_iter().map(fault).collect::<PyResult<_>>()?;
+        Ok(Summaries::from_parts(family.0.layout(), values.as_array().to_vec(), missing.as_slice()?, faults)?.into())
+    }
+
+    #[staticmethod]
+    fn merge(py: Python, family: &PyFamily, parts: Vec<Bound<Self>>, groups: &PyGroups, control: Control) -> PyResult<Self> {
+        let parts: Vec<&Summaries> = parts.iter().map(|part| &*part.get().0).collect();
+        Ok(control.run(py, |job| Summaries::merge(job, &*family.0, &parts, &groups.0))?.into())
+    }
+
+    fn __len__(&self) -> usize {
+        self.0.count()
+    }
+
+    fn take(&self, groups: PyReadonlyArray1<i64>) -> PyResult<Self> {
+        Ok(self.0.take(&groups.as_array().iter().map(|&group| group as usize).collect::<Vec<_>>())?.into())
+    }
+
+    fn values<'py>(&self, py: Python<'py>) -> Array<'py, f64> {
+        self.0.table(0..self.0.count()).into_owned().into_pyarray(py)
+    }
+
+    fn counts<'py>(&self, py: Python<'py>) -> Array<'py, f64> {
+        PyArray1::from_iter(py, (0..self.0.count()).map(|group| self.0.get(group)[0]))
+    }
+
+    fn missing<'py>(&self, py: Python<'py>) -> Array<'py, i64> {
+        self.0.missing().into_pyarray(py)
+    }
+
+    fn faults(&self) -> Vec<FaultRow> {
+        self.0.faults(0..self.0.count()).iter().map(|fault| (fault.group, fault.row, fault.status as u8, fault.value)).collect()
+    }
+
+    fn teachers<'py>(&self, py: Python<'py>, family: &PyFamily, hashes: PyReadonlyArray1<u64>) -> PyResult<Array<'py, i64>> {
+        let hashes = hashes.as_slice()?;
+        let chosen = py.detach(|| learn::teachers(&*family.0, &self.0, hashes))?;
+        Ok(PyArray1::from_iter(py, chosen.into_iter().map(|group| group as i64)))
+    }
+
+    fn learn(&self, py: Python, family: &PyFamily, control: Control) -> PyResult<Vec<Vec<f64>>> {
+        Ok(match control.run(py, |job| learn::learn(job, &*family.0, &self.0))? {
+            Learned::Joint(prior) => vec![prior.mean, prior.sd, prior.correlation],
+            Learned::Dirichlet(shapes) => vec![shapes],
+            Learned::NormalInverseWishart(prior) => vec![prior.mean, vec![prior.count, prior.df], prior.scale],
+        })
+    }
+}
