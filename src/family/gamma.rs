@@ -208,7 +208,9 @@ impl Belief {
                 move |t, _| belief.log_density(unit, t) + tilt * softplus(-t),
             );
         };
-        let line = Line::trace(density, 0.0, (2.0 / self.n).sqrt(), Precision::FINE)?;
+        // At n near 3, tight data give a long plateau that ends in a cliff, so steps must not grow.
+        let bend = if self.n < 4.0 { 60.0 } else { Precision::FINE.bend };
+        let line = Line::trace(density, 0.0, (2.0 / self.n).sqrt(), Precision { bend, ..Precision::FINE })?;
         let untilted = line
             .weighted_nodes()
             .map(|(t, weight)| (weight * exp(-tilt * softplus(-t)), unit * t.exp()))

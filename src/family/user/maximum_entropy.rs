@@ -212,7 +212,7 @@ impl MaximumEntropy {
             false => self.grid.clone(),
         };
         let prior = (method != Method::Mle).then_some(&self.prior);
-        Ok(Belief { grid, count, totals, prior, method })
+        Ok(Belief { grid, count, totals, prior, method, has_spread: scale > 1e-5 * centre.abs() })
     }
 
     /// Finds the peak, refining the grid around it until that no longer moves it.
@@ -237,7 +237,11 @@ impl MaximumEntropy {
             belief.grid.refine(&self.model.describe, &belief.theta(&point))?;
             let guide =
                 find_guide(belief, |point, out| belief.curvature(point, out), point, tolerance)
-                    .map_err(|_| Status::Unreachable)?;
+                    .map_err(|_| {
+                // Where the likelihood has a peak and the posterior none, the prior outweighs the data.
+                let likelihood = OnGrid { grid: &belief.grid, model: None, start: None };
+                if belief.method != Method::Mle && belief.has_spread && match_moments(&likelihood, &moments).is_ok() { Status::Diverges } else { Status::Unreachable }
+            })?;
             let (panels, size) = (belief.grid.panels.len(), guide.size());
             // The members a few standard deviations out must be resolved too.
             let sides = (0..2 * size.min(8)).map(|k| {
@@ -293,6 +297,7 @@ struct Belief<'a> {
     totals: Vec<f64>,
     prior: Option<&'a ThetaPrior>,
     method: Method,
+    has_spread: bool,
 }
 
 impl Belief<'_> {

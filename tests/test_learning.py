@@ -1,0 +1,166 @@
+"""Priors that are learned across groups."""
+
+import numpy as np
+import pytest
+from battery import CASES, assert_same
+from numpy.testing import assert_allclose
+from scipy import optimize, special, stats
+
+import mpdfit as mpd
+from mpdfit import priors
+
+BUILT_IN = [case for case in CASES if "," not in case.name and case.name != "ExponentialFamily"]
+every_family = pytest.mark.parametrize("case", BUILT_IN, ids=lambda case: case.name)
+
+
+def learning(case, prior="learn"):
+    return type(case.family)(prior=prior)
+
+
+def awkward_batch(case):
+    """Groups of one to eight rows, one of them constant, and one of missing values."""
+    sizes = np.r_[4, 2, np.arange(38) % 8 + 1]
+    x, keys = case.sample(sizes.sum()).astype(float), np.repeat(np.arange(len(sizes)), sizes)
+    x[keys == 0], x[keys == 1] = x[0], np.nan
+    return x, keys
+
+
+@every_family
+def test_every_group_and_every_new_key_gets_an_estimate(case):
+    x, keys = awkward_batch(case)
+    fit = learning(case).fit(x, by=keys, **case.extras)
+    assert fit.ok.all()
+    assert isinstance(fit.prior, priors.Learned)
+    assert_same(fit[999].params, fit[1].params)
+    new = case.sample(3, seed=1)
+    for model in fit, fit.predictive:
+        assert_allclose(model.logpdf(new, by=[999] * 3), model.logpdf(new, by=[1] * 3))
+    assert_same(learning(case, fit.prior).fit(x, by=keys, **case.extras).params, fit.params)
+
+
+@every_family
+def test_identical_groups_come_close_to_their_common_law(case):
+    x, new = case.sample((400, 4)), case.sample(4000, seed=1)
+    pooled = case.fit(x.reshape(1600, *x.shape[2:]), method="mle")
+    fit = learning(case).fit(x, axis=1, **case.extras)
+    assert pooled.logpdf(new).mean() - fit.logpdf(new, by=np.arange(4000) % 400).mean() < 0.02
+
+
+@every_family
+def test_the_order_of_the_rows_does_not_matter(case):
+    x, keys = awkward_batch(case)
+    order = np.random.default_rng(0).permutation(len(x))
+    first, second = (learning(case).fit(x[rows], by=keys[rows], **case.extras) for rows in (np.sort(order), order))
+    assert_same(first[5].params, second[5].params, 1e-5)
+
+
+@pytest.mark.parametrize(
+    ("family", "mean", "sd", "draw"),
+    [
+        (mpd.Normal, [50, 1], [8, 0.4], lambda rng, a, b, n: rng.normal(a, np.exp(b), n)),
+        (mpd.Gamma, [1, -2], [0.5, 1.5], lambda rng, a, b, n: rng.gamma(np.exp(a), np.exp(-b), n)),
+        (mpd.Weibull, [0.5, 3], [0.3, 1], lambda rng, a, b, n: np.exp(b) * rng.weibull(np.exp(a), n)),
+        (mpd.NegativeBinomial, [3, -1], [1, 0.6], lambda rng, a, b, n: rng.poisson(rng.gamma(np.exp(-b), np.exp(a + b), n))),
+        (mpd.Beta, [1, 2], [0.5, 0.6], lambda rng, a, b, n: rng.beta(np.exp(a), np.exp(b), n)),
+    ],
+)
+def test_the_true_prior_is_recovered(family, mean, sd, draw):
+    rng, groups = np.random.default_rng(0), 8000
+    a, b = rng.multivariate_normal(mean, np.outer(sd, sd) * [[1, 0.5], [0.5, 1]], groups).T[:, :, None]
+    prior = family("learn").fit(draw(rng, a, b, (groups, 6)), axis=1).prior
+    # A group's own noise at most doubles the errors that known parameters would leave.
+    error = 5 * 2 / np.sqrt(groups)
+    assert_allclose((np.array(prior.mean) - mean) / sd, 0, atol=error)
+    assert_allclose(prior.sd, sd, rtol=error)
+    assert_allclose(prior.correlation[0][1], 0.5, atol=error)
+
+
+def test_the_poisson_prior_maximises_the_marginal_likelihood():
+    rng = np.random.default_rng(0)
+    exposure = rng.uniform(0.2, 3, 4000)
+    counts = rng.poisson(exposure * rng.gamma(0.7, 2, 4000))
+    fit = mpd.Poisson("learn").fit(counts, exposure=exposure, by=np.arange(4000))
+    z = np.linspace(-7, 7, 281)[:, None]
+
+    def joint(mean, sd):
+        return stats.poisson.logpmf(counts, exposure * np.exp(mean + sd * z)) - z**2 / 2
+
+    best = optimize.fmin(lambda p: -special.logsumexp(joint(*p), axis=0).sum(), [0, 1], xtol=1e-3, disp=False)
+    assert_allclose([*fit.prior.mean, *fit.prior.sd], best, atol=5e-3)
+    (mean,), (sd,) = fit.prior.mean, fit.prior.sd
+    assert_allclose(fit.params["rate"], (special.softmax(joint(mean, sd), axis=0) * np.exp(mean + sd * z)).sum(0), rtol=1e-3)
+    assert_allclose(fit["new"].params["rate"], np.exp(mean + sd**2 / 2), rtol=1e-3)
+
+
+@pytest.mark.parametrize("x", [[2.0], [1, 1, 1], [0.5, 4, 2, 7, 3]])
+@pytest.mark.parametrize("sd", [0.1, 1.5])
+def test_the_normals_shortcut_is_the_general_quadrature(x, sd):
+    family = mpd.Normal(priors.JointNormal(("mean", "log sd"), [1, 0.3], [2, sd], [[1, -0.6], [-0.6, 1]]))
+    assert_same(family.fit(x).params, family.fit(x, upper=np.add(x, 1e-9)).params, 1e-3)
+
+
+def test_conjugate_priors_are_recovered():
+    rng, alpha = np.random.default_rng(0), [0.5, 2, 4]
+    labels = [rng.choice(list("abc"), 8, p=p) for p in rng.dirichlet(alpha, 3000)]
+    prior = mpd.Categorical(prior="learn").fit(labels, axis=1).prior
+    assert prior.categories == ("a", "b", "c")
+    assert_allclose(prior.alpha, alpha, rtol=0.15)
+    roots = np.linalg.cholesky(stats.invwishart(9, [[6, 2], [2, 3]]).rvs(3000, rng))
+    z = rng.normal(size=(3000, 6, 2)) + rng.normal(size=(3000, 1, 2)) / 0.5**0.5
+    prior = mpd.MultivariateNormal("learn").fit([5, -1] + z @ roots.swapaxes(1, 2), axis=1).prior
+    assert_allclose([*prior.mean, prior.count, prior.df, *np.ravel(prior.scale)], [5, -1, 0.5, 9, 6, 2, 2, 3], rtol=0.15)
+
+
+@pytest.mark.parametrize("family", [mpd.Normal, mpd.LogNormal, mpd.Gamma, mpd.Weibull, mpd.Logistic, mpd.Exponential, mpd.Poisson])
+def test_wild_groups_neither_spoil_the_prior_nor_are_spoilt_by_it(family):
+    rng = np.random.default_rng(0)
+    x = np.ceil(rng.gamma(8, 10 * rng.lognormal(0, 0.2, (300, 1)), (300, 4)))
+    calm, wild = family("learn").fit(x, axis=1), family("learn").fit(np.r_[x, 1e7 * x[:3]], axis=1)
+    assert_allclose(wild.ppf([[0.1], [0.9]])[:, :300], calm.ppf([[0.1], [0.9]]), rtol=0.02)
+    assert_allclose(wild.ppf(0.5)[300:], 1e7 * np.median(x[:3], axis=1), rtol=0.45)
+
+
+@pytest.mark.parametrize("family", [mpd.Gamma, mpd.Weibull, mpd.LogNormal])
+def test_alike_shapes_are_shared_across_orders_of_magnitude(family):
+    rng = np.random.default_rng(0)
+    x = rng.gamma(5, 1, (1000, 3)) * 10 ** rng.uniform(-6, 6, (1000, 1))
+    quartiles = family("learn").fit(x, axis=1).ppf([[0.25], [0.75]])
+    ratios = quartiles[1] / quartiles[0]
+    assert np.all((ratios > 1.6) & (ratios < 2.8))  # It is 1.86 with the level known.
+
+
+@pytest.mark.parametrize("family", [mpd.Exponential, mpd.Weibull, mpd.LogNormal, mpd.Gamma])
+def test_groups_with_one_failure_or_none(family):
+    rng = np.random.default_rng(0)
+    x = np.minimum(rng.lognormal(4.3, 0.4, (60, 1)) * rng.weibull(1.5, (60, 5)), 80)
+    times, censored = np.r_[x, [[20, 35, 50, 70, 90]] * 2], np.r_[x == 80, [[1, 1, 1, 1, 0], [1] * 5]]
+    fit = family("learn").fit(times, censored=censored, axis=1)
+    assert fit.ok.all()
+    assert 0 < fit[61].cdf(50) < fit[60].cdf(50) < np.median(fit.cdf(50))
+
+
+@pytest.mark.parametrize(("family", "x"), [(mpd.Poisson, np.zeros((50, 3))), (mpd.Bernoulli, np.ones((50, 3))), (mpd.NegativeBinomial, np.zeros((50, 3))), (mpd.Normal, [[1, 2], [1, 2], [1, 2]]), (mpd.Gamma, [[1, 2], [30, 70], [4e3, 1e3]])])
+def test_few_groups_and_groups_on_the_edge(family, x):
+    fit = family("learn").fit(x, axis=1)
+    assert np.isfinite(fit.logpdf(np.asarray(x).T)).all()
+    assert fit[-1].ok
+
+
+@pytest.mark.parametrize("factor", [1e-100, 1e100])
+def test_a_change_of_units_changes_nothing(factor):
+    x = np.random.default_rng(0).normal(np.arange(30)[:, None], 2, (30, 3))
+    plain, scaled = (mpd.Normal("learn").fit(x * unit, axis=1).params for unit in (1, factor))
+    assert_same(scaled, {name: factor * value for name, value in plain.items()}, 1e-6)
+
+
+def test_what_cannot_be_learned_is_refused():
+    with pytest.raises(mpd.EstimateError, match='prior="learn" finds one'):
+        mpd.Normal().fit([1, 2])
+    with pytest.raises(mpd.EstimateError, match="needs several groups"):
+        mpd.Normal("learn").fit([1, 2, 3, 4])
+    with pytest.raises(mpd.EstimateError, match=r"at least 3 groups.*there are 2"):
+        mpd.Normal("learn").fit([[1, 2], [3, 5], [4, 4]], axis=1)
+    with pytest.raises(mpd.EstimateError, match="no group has two different values"):
+        mpd.Normal("learn").fit([1, 2, 3, 4], by=[1, 2, 3, 4])
+    with pytest.raises(ValueError, match="this prior is on"):
+        mpd.Gamma(mpd.Normal("learn").fit([[1, 2], [3, 5], [4, 7]], axis=1).prior)

@@ -1,0 +1,170 @@
+import datetime as dt
+import decimal
+import json
+import os
+import pickle
+import uuid
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from battery import CASES, assert_same
+from numpy.testing import assert_allclose, assert_array_equal
+
+import mpdfit as mpd
+from mpdfit import priors
+
+SAMPLES = Path(__file__).parent / "stored"
+X = np.array([1.3, 4.1, 2.2, 7.9, 3.0, 5.5])
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "result.mpd"
+
+
+def assert_equal_fits(copy, fit, x, **options):
+    assert_same(copy.params, fit.params, 0)
+    for member in "keys", "n", "n_missing", "status", "method", "prior", "trimmed":
+        assert np.all(getattr(copy, member) == getattr(fit, member))
+    assert_array_equal(copy.logpdf(x, **options), fit.logpdf(x, **options))
+
+
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
+def test_a_fit_comes_back_whole(case, path):
+    x, keys = case.sample(25).astype(float), ["a", "b"] * 12 + ["a"]
+    x[-1] = np.nan
+    fit, is_own = case.fit(x, by=keys), case.name == "ExponentialFamily"
+    fit.save(path)
+    for copy in [mpd.load(path, family=case.family if is_own else None)] + ([] if is_own else [pickle.loads(pickle.dumps(fit))]):
+        assert_equal_fits(copy, fit, x, by=keys)
+        assert_array_equal(copy.predictive.sample(3, rng=0), fit.predictive.sample(3, rng=0))
+    fit.save(path, posterior=False)
+    bare = mpd.load(path, family=case.family)
+    assert_equal_fits(bare, fit, x, by=keys)
+    with pytest.raises(ValueError, match="posterior=False"):
+        bare.posterior.sample(1)
+
+
+def test_statuses_horizons_and_foreign_draws_come_back(path):
+    with pytest.warns(mpd.FitWarning):
+        fit = mpd.Weibull().fit([X, -X], axis=1, censored=X > 7, horizon=np.inf)
+    fit.save(path)
+    assert mpd.load(path)[1].reason == fit[1].reason
+    assert_array_equal(mpd.load(path).discrepancy, fit.discrepancy)
+    projected = mpd.Normal().project(mpd.Normal().fit([*X, *X]).posterior.sample(500, rng=0))
+    projected.save(path)
+    assert mpd.load(path).predictive.cdf(1) == projected.predictive.cdf(1)
+
+
+@pytest.mark.parametrize("family", [mpd.Gamma("learn"), mpd.Categorical(prior="learn")], ids=repr)
+def test_learned_priors_and_summaries_come_back(family, path):
+    summary = family.summarize(np.ceil([X, 2 * X, X + 1]), axis=1)
+    summary.save(path)
+    fit = family.fit(summary + summary)
+    assert_same(family.fit(mpd.load(path) + pickle.loads(pickle.dumps(summary))).params, fit.params, 0)
+    fit.prior.save(path)
+    assert mpd.load(path) == fit.prior == pickle.loads(pickle.dumps(fit.prior))
+    fit.save(path, posterior=False)
+    assert_same(mpd.load(path)["new"].params, fit["new"].params, 0)
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        ["é\0", None, "\ud800"],
+        [2**70, None, 1],
+        np.array([2**64 - 1, 0, 5], "u8"),
+        [0.5, np.inf, np.nan],
+        np.array(["2020-01-01", "NaT", "1900-01-01"], "M8[ns]"),
+        [dt.date(2020, 1, 1), dt.timedelta(1, 2, 3), dt.time(4, 5)],
+        [b"\xff", uuid.UUID(int=7), decimal.Decimal("1.10")],
+        [("a", 1), ("a", None), ("b", 1)],
+        pl.Series("when", [dt.datetime(2020, 1, day) for day in (1, 2, 3)]).dt.replace_time_zone("Asia/Tokyo"),
+        pd.Series(["x", None, "y"], name="site"),
+    ],
+)
+def test_any_keys_come_back(keys, path):
+    fit = mpd.Poisson().fit([0, 1, 2], by=keys)
+    fit.save(path)
+    for copy in mpd.load(path), pickle.loads(pickle.dumps(fit)):
+        assert_allclose(copy.logpdf(0, by=keys), [-0.5, -1.5, -2.5])
+        assert list(map(repr, copy.keys)) == list(map(repr, fit.keys))
+        if isinstance(keys, pl.Series | pd.Series):
+            assert copy.to_frame().equals(fit.to_frame())
+
+
+def test_a_failed_save_leaves_the_old_file(path, monkeypatch):
+    mpd.Normal().fit(X).save(path)
+    before = path.read_bytes()
+
+    def full_disk(_):
+        raise OSError("no space")
+
+    monkeypatch.setattr(os, "fsync", full_disk)
+    with pytest.raises(OSError, match="no space"):
+        mpd.Gamma().fit(X).save(path)
+    assert (path.read_bytes(), list(path.parent.iterdir())) == (before, [path])
+
+
+def test_a_truncated_or_damaged_file_is_refused(path):
+    fit = mpd.Normal().fit([X, X], axis=1)
+    fit.save(path)
+    whole = path.read_bytes()
+    at = whole.index(fit.params["mean"][0].tobytes())
+    for content in [whole[:length] for length in range(0, len(whole), 97)] + [whole[:at] + b"\1\2" + whole[at + 2 :]]:
+        path.write_bytes(content)
+        with pytest.raises(ValueError, match="truncated, damaged"):
+            mpd.load(path)
+
+
+def test_a_newer_version_and_missing_functions_are_refused(path):
+    with zipfile.ZipFile(path, "w") as archive:
+        archive.writestr("manifest.json", json.dumps({"format": "mpdfit", "version": 2}))
+    with pytest.raises(ValueError, match=r"format version 2.*upgrade"):
+        mpd.load(path)
+    mpd.ExponentialFamily(np.abs, (-1, 9)).fit(X).save(path)
+    with pytest.raises(ValueError, match="pass the ExponentialFamily"):
+        mpd.load(path)
+
+
+def test_loading_runs_no_pickle(path, tmp_path):
+    class Trap:
+        def __reduce__(self):
+            return Path.touch, (tmp_path / "ran",)
+
+    mpd.Normal().fit(X).save(path)
+    with zipfile.ZipFile(path, "a") as archive, archive.open("key0.npy", "w") as member:
+        np.save(member, np.array([Trap()]), allow_pickle=True)
+    with pytest.raises(ValueError, match="not a whole mpdfit file"):
+        mpd.load(path)
+    assert not (tmp_path / "ran").exists()
+
+
+def version_one_results():
+    """What `tests/stored/*-v1.mpd` hold. Those files are never written again."""
+    keys = [["north"] * 6 + [None] * 6, np.full(12, "2024-02-29", "M8[D]")]
+    prior = priors.JointNormal(("log shape", "log scale"), [0.5, 1.5], [0.3, 1], [[1, 0.2], [0.2, 1]])
+    x = np.r_[X, 2 * X[:5], np.nan]
+    yield "prior", prior
+    yield "weibull", mpd.Weibull(prior).fit(x, by=keys, censored=x > 8)
+    for case in CASES:
+        if case.theta and "," not in case.name and case.name != "ExponentialFamily":
+            rows = {"Bernoulli": x // 8 % 2, "Categorical": x // 2 % 3, "Beta": x / 20, "MultivariateNormal": np.c_[x, x**2], "Dirichlet": np.c_[x, 20 - x] / 20}
+            yield case.name.lower(), case.family.summarize(rows.get(case.name, x // 2 if case.discrete else x), by=keys, **case.extras)
+
+
+@pytest.mark.parametrize(("name", "result"), list(version_one_results()))
+def test_version_one_opens(name, result):
+    stored = mpd.load(SAMPLES / f"{name}-v1.mpd")
+    if isinstance(result, priors.Prior):
+        assert stored == result
+        return
+    if isinstance(result, mpd.Summary):
+        stored, result = result.family.fit(stored), result.family.fit(result)
+    assert_same(stored.params, result.params, 1e-3)
+    assert_allclose(stored.discrepancy, result.discrepancy, rtol=1e-2)
+    assert (list(stored.keys), list(stored.n_missing)) == (list(result.keys), [0, 1])
