@@ -1,7 +1,7 @@
 //! The posterior at a given rate: the rounds, their check, and sampling where they fail it.
 
 use super::objective::{Objective, Shape, Tempered};
-use crate::posterior::Posterior;
+
 use crate::posterior::rounds::{Anchor, Check, Rounds};
 use crate::posterior::sampling::{Belief, Gaussian, Nuts, Smc};
 use crate::runtime::{Error, Job, Result, stream};
@@ -83,16 +83,16 @@ pub fn fit(
 }
 
 fn constrain(objective: &dyn Objective, free: Belief, seed: u64) -> Belief {
-    let params = match &free {
-        _ if objective.constrain(&[]).is_none() => None,
-        Belief::Draws(points, _) => objective.constrain(points),
-        Belief::Gaussian(_) => {
-            let mut points = vec![0.0; DRAWS * free.size()];
-            free.draw(&mut stream(seed, 0), &mut points);
-            objective.constrain(&points)
+    let Some(space) = &objective.prior().space else { return free };
+    let points = match free {
+        Belief::Draws(points, _) => points,
+        Belief::Gaussian(gaussian) => {
+            let mut points = vec![0.0; DRAWS * gaussian.size()];
+            gaussian.draw(&mut stream(seed, 0), &mut points);
+            points
         }
     };
-    params.map_or(free, |(rows, size)| Belief::Draws(rows, size))
+    Belief::Draws(space.constrain(&points), space.sizes().1)
 }
 
 enum Route {
@@ -196,7 +196,7 @@ impl Tempered<'_> {
         for _ in 0..RESTARTS {
             let mut start =
                 Gaussian { mean: found.mean.clone(), factor: &prior.gaussian.factor * 0.03 };
-            prior.draw(rng, &mut start.mean);
+            prior.gaussian.draw(rng, &mut start.mean);
             let mut rounds = Rounds::new(start, 0.0);
             self.objective.approximate(self.job, &mut rounds, self.rate)?;
             let away = !(home.standardize(&rounds.gaussian.mean).norm_max() < 2.0);

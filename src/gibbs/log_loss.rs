@@ -6,15 +6,14 @@ use super::{Objective, Prior, Shape, Space};
 use crate::distribution::Query;
 use crate::family::Family;
 use crate::linear::Data;
-use crate::posterior::sampling::{Belief, Gaussian};
-use crate::runtime::{Job, Result};
+use crate::posterior::sampling::Belief;
+use crate::runtime::Result;
 
 /// The default prior is this many times as wide as the posterior from one row would be.
 const WIDTH: f64 = 3.0;
 
 pub struct LogLoss {
     family: Arc<dyn Family>,
-    space: Space,
     prior: Prior,
     /// The distinct rows, in order of their exposure or number of trials.
     x: Vec<f64>,
@@ -24,25 +23,27 @@ pub struct LogLoss {
 
 impl LogLoss {
     /// `data.y` holds each row's exposure or number of trials.
-    pub fn new(family: Arc<dyn Family>, space: Space, prior: Prior, data: Data) -> Self {
+    pub fn new(family: Arc<dyn Family>, prior: Prior, data: Data) -> Self {
         let (rows, weights) = data.distinct();
         let mut rows: Vec<(usize, f64)> = rows.into_iter().zip(weights).collect();
         rows.sort_by(|a, b| data.y[a.0].total_cmp(&data.y[b.0]));
         let x = rows.iter().flat_map(|&(i, _)| data.row(i)).copied().collect();
         let (sizes, weights) = rows.iter().map(|&(i, weight)| (data.y[i], weight)).unzip();
-        Self { family, space, prior, x, sizes, weights }
+        Self { family, prior, x, sizes, weights }
     }
 
-    /// The default prior, from draws of the ordinary posterior of `count` rows.
-    pub fn weak_prior(space: &Space, draws: &[f64], count: f64) -> Prior {
+    /// The default prior's means and sds, from draws of the ordinary posterior of `count` rows.
+    pub fn weak_prior(space: &Space, draws: &[f64], count: f64) -> Vec<(f64, f64)> {
         let size = space.sizes().0;
         let free = space.free(draws);
         let finite = free.chunks(size).filter(|point| point.iter().all(|x| x.is_finite()));
         let ordinary = Belief::Draws(finite.flatten().copied().collect(), size);
         let variances = ordinary.covariance();
-        let sd: Vec<f64> =
-            (0..size).map(|j| space.cap(j, WIDTH * (count * variances[(j, j)]).sqrt())).collect();
-        Prior::new(Gaussian::independent(ordinary.mean(), &sd))
+        let sd = space
+            .coordinates()
+            .enumerate()
+            .map(|(j, part)| part.cap(WIDTH * (count * variances[(j, j)]).sqrt()));
+        ordinary.mean().into_iter().zip(sd).collect()
     }
 
     fn losses_at(&self, params: &[f64], out: &mut [f64]) {
@@ -77,24 +78,16 @@ impl Objective for LogLoss {
 
     fn losses(&self, points: &[f64]) -> Result<Vec<f64>> {
         let mut losses = vec![0.0; points.len() / self.prior.size() * self.weights.len()];
-        let params = self.space.constrain(points);
+        let params = self.prior.constrain(points);
         for (params, out) in
-            params.chunks(self.space.sizes().1).zip(losses.chunks_mut(self.weights.len()))
+            params.chunks(self.family.layout().params).zip(losses.chunks_mut(self.weights.len()))
         {
             self.losses_at(params, out);
         }
-        Ok(losses)
+        self.family.raised().map(|()| losses)
     }
 
     fn natural_rate(&self) -> Option<f64> {
         Some(1.0)
-    }
-
-    fn constrain(&self, points: &[f64]) -> Option<(Vec<f64>, usize)> {
-        Some((self.space.constrain(points), self.space.sizes().1))
-    }
-
-    fn risk(&self, job: &Job, params: &[f64]) -> Result<f64> {
-        Ok(self.totals(job, &self.space.free(params))?[0] / self.weights.iter().sum::<f64>())
     }
 }

@@ -61,7 +61,7 @@ pub trait Objective: Send + Sync {
             None => Ok(totals),
             Some(i) if totals[i].is_nan() => Err(Error::invalid(format!(
                 "the loss is NaN at theta = {:?}: it must be a number or +inf wherever the prior has weight",
-                &points[i * size..][..size]
+                self.prior().constrain(&points[i * size..][..size])
             ))),
             Some(_) => Err(Error::NoEstimate(IMPROPER.into())),
         }
@@ -104,7 +104,11 @@ pub trait Objective: Send + Sync {
     fn approximate(&self, job: &Job, rounds: &mut Rounds, rate: f64) -> Result<()> {
         let probes = Probes::new(self.prior().size(), &mut stream(0, 0));
         rounds.temper(&self.prior().anchor, rate, 0.05, |gaussian| {
-            probes.smooth(gaussian, |points| self.gradients(job, points))
+            probes.smooth(gaussian, |points| {
+                let mut gradients = self.gradients(job, points)?;
+                self.prior().add_excess_slopes(points, -1.0 / rate, &mut gradients);
+                Ok(gradients)
+            })
         })
     }
 
@@ -116,14 +120,11 @@ pub trait Objective: Send + Sync {
     /// Maps a point to the coordinates whose intervals are calibrated.
     fn focus(&self, _point: &mut [f64]) {}
 
-    /// The parameters that these points stand for, if they differ.
-    fn constrain(&self, _points: &[f64]) -> Option<(Vec<f64>, usize)> {
-        None
-    }
-
     /// The mean loss at these parameters.
     fn risk(&self, job: &Job, params: &[f64]) -> Result<f64> {
-        Ok(self.totals(job, params)?[0] / self.weights().iter().sum::<f64>())
+        let free = self.prior().space.as_ref().map(|space| space.free(params));
+        Ok(self.totals(job, free.as_deref().unwrap_or(params))?[0]
+            / self.weights().iter().sum::<f64>())
     }
 
     fn linear(&self) -> Option<&Linear> {
@@ -146,7 +147,11 @@ impl Tempered<'_> {
     pub fn log_densities(&self, points: &[f64]) -> Result<Vec<f64>> {
         let prior = self.objective.prior();
         let rows = points.chunks(prior.size()).zip(self.objective.totals(self.job, points)?);
-        Ok(rows.map(|(point, total)| prior.log_density(point) - self.rate * total).collect())
+        Ok(rows
+            .map(|(point, total)| {
+                prior.anchor.log_density(point) + prior.excess(point) - self.rate * total
+            })
+            .collect())
     }
 }
 
@@ -157,7 +162,10 @@ impl Density for Tempered<'_> {
 
     fn log_density(&self, point: &[f64], gradient: &mut [f64]) -> Result<f64> {
         let total = self.objective.total(self.job, point, gradient)?;
-        Ok(self.objective.prior().anchor.combine(point, self.rate, gradient) - self.rate * total)
+        let prior = self.objective.prior();
+        let level = prior.anchor.combine(point, self.rate, gradient) + prior.excess(point);
+        prior.add_excess_slopes(point, 1.0, gradient);
+        Ok(level - self.rate * total)
     }
 }
 
@@ -167,7 +175,7 @@ impl Target for Tempered<'_> {
     }
 
     fn draw_prior(&self, rng: &mut Stream, points: &mut [f64]) -> Result<()> {
-        self.objective.prior().draw(rng, points);
+        self.objective.prior().gaussian.draw(rng, points);
         Ok(())
     }
 
@@ -175,7 +183,7 @@ impl Target for Tempered<'_> {
         let prior = self.objective.prior();
         out.iter_mut()
             .zip(points.chunks(prior.size()))
-            .for_each(|(out, point)| *out = prior.log_density(point));
+            .for_each(|(out, point)| *out = prior.anchor.log_density(point));
         Ok(())
     }
 
@@ -185,7 +193,10 @@ impl Target for Tempered<'_> {
         if totals.iter().any(|total| self.rate * total < -1e100) {
             return Err(Error::NoEstimate(IMPROPER.into()));
         }
-        out.iter_mut().zip(totals).for_each(|(out, total)| *out = -self.rate * total);
+        let prior = self.objective.prior();
+        for ((out, total), point) in out.iter_mut().zip(totals).zip(points.chunks(prior.size())) {
+            *out = prior.excess(point) - self.rate * total;
+        }
         Ok(())
     }
 }

@@ -1,24 +1,59 @@
+use std::f64::consts::PI;
+
+use super::{Part, Space};
 use crate::linear::Design;
 use crate::posterior::rounds::Anchor;
 use crate::posterior::sampling::Gaussian;
-use crate::runtime::Stream;
+use crate::posterior::{Domain, ScalarPrior};
 
 /// The default prior's sd of a standardised coefficient, in sds of the response.
 const REGRESSION_WIDTH: f64 = 10.0;
 /// The same in units of the margin.
 const MARGIN_WIDTH: f64 = 5.0;
 
-/// A proper prior on the free coordinates.
+/// A proper prior on the free coordinates: a Gaussian, from which the rounds and SMC start, times
+/// whatever the priors of single coordinates add to it.
 #[derive(Clone, Debug)]
 pub struct Prior {
     pub gaussian: Gaussian,
     pub anchor: Anchor,
+    /// Unless the free coordinates are the parameters themselves.
+    pub space: Option<Space>,
+    own: Vec<(usize, ScalarPrior, Domain)>,
 }
 
 impl Prior {
     /// For a Gaussian with an upper triangular factor.
     pub fn new(gaussian: Gaussian) -> Self {
-        Self { anchor: Anchor::new(&gaussian), gaussian }
+        Self { anchor: Anchor::new(&gaussian), gaussian, space: None, own: Vec::new() }
+    }
+
+    /// Independent coordinates: each has its `given` prior, or else the mean and sd in `weak`.
+    pub fn independent(
+        space: Space,
+        given: &[Option<ScalarPrior>],
+        mut weak: Vec<(f64, f64)>,
+    ) -> Self {
+        let mut own = Vec::new();
+        for (j, (part, prior)) in space.coordinates().zip(given).enumerate() {
+            let (Part::Scalar(domain), &Some(prior)) = (part, prior) else { continue };
+            weak[j] = match (prior, domain) {
+                (ScalarPrior::Normal { mean, sd }, Domain::Real) => (mean, sd),
+                _ => {
+                    own.push((j, prior, domain));
+                    let centre = prior.centre(domain);
+                    let width = 1.5 / prior.derivatives(domain, centre).1.max(0.0).sqrt();
+                    (centre, part.cap(width))
+                }
+            };
+        }
+        let (mean, sd): (Vec<f64>, Vec<f64>) = weak.into_iter().unzip();
+        let plain = space.coordinates().all(|part| part == Part::Scalar(Domain::Real));
+        Self {
+            space: (!plain).then_some(space),
+            own,
+            ..Self::new(Gaussian::independent(mean, &sd))
+        }
     }
 
     /// Independent and wide on the standardised coefficients, so that it follows the data's units.
@@ -46,11 +81,33 @@ impl Prior {
         self.gaussian.size()
     }
 
-    pub fn draw(&self, rng: &mut Stream, out: &mut [f64]) {
-        self.gaussian.draw(rng, out);
+    /// The log of the prior's ratio to its Gaussian, up to a constant.
+    pub fn excess(&self, point: &[f64]) -> f64 {
+        let term = |&(j, prior, domain): &(usize, ScalarPrior, Domain)| {
+            let standard = (point[j] - self.anchor.mean[j]) * self.anchor.root[(j, j)];
+            // An angle's prior covers one turn.
+            let outside = domain == Domain::Angle && (point[j] - self.anchor.mean[j]).abs() > PI;
+            if outside {
+                f64::NEG_INFINITY
+            } else {
+                prior.log_density(domain, point[j]) + 0.5 * standard * standard
+            }
+        };
+        self.own.iter().map(term).sum()
     }
 
-    pub fn log_density(&self, point: &[f64]) -> f64 {
-        self.anchor.log_density(point)
+    /// Adds a multiple of the gradient of `excess` to each row of `gradients`.
+    pub fn add_excess_slopes(&self, points: &[f64], multiple: f64, gradients: &mut [f64]) {
+        for (point, gradient) in points.chunks(self.size()).zip(gradients.chunks_mut(self.size())) {
+            for &(j, prior, domain) in &self.own {
+                let pull = (point[j] - self.anchor.mean[j]) * self.anchor.root[(j, j)].powi(2);
+                gradient[j] += multiple * (prior.derivatives(domain, point[j]).0 + pull);
+            }
+        }
+    }
+
+    /// Maps rows of free coordinates to rows of parameters.
+    pub fn constrain(&self, points: &[f64]) -> Vec<f64> {
+        self.space.as_ref().map_or_else(|| points.to_vec(), |space| space.constrain(points))
     }
 }

@@ -23,6 +23,16 @@ impl Part {
         }
     }
 
+    /// Cuts down the sd of a Gaussian on a free coordinate. A wider one would go round the circle,
+    /// or put the mean of an exponential far out in the tail.
+    pub fn cap(self, sd: f64) -> f64 {
+        match self {
+            Self::Scalar(Domain::Real) | Self::Covariance(_) => sd,
+            Self::Scalar(Domain::Angle) => sd.min(1.2),
+            _ => sd.min(5.0),
+        }
+    }
+
     fn constrain(self, free: &[f64], params: &mut Vec<f64>) {
         match self {
             Self::Scalar(domain) => params.push(domain.constrain(free[0])),
@@ -73,14 +83,9 @@ impl Space {
             .fold((0, 0), |all, one| (all.0 + one.0, all.1 + one.1))
     }
 
-    /// The sd of a prior on one free coordinate, cut down where the coordinate is a logarithm: a
-    /// wider one would put the parameter's mean far out in the tail.
-    pub fn cap(&self, coordinate: usize, sd: f64) -> f64 {
-        let mut parts = self.0.iter().flat_map(|&part| std::iter::repeat_n(part, part.sizes().0));
-        match parts.nth(coordinate) {
-            Some(Part::Scalar(Domain::Real) | Part::Covariance(_)) => sd,
-            _ => sd.min(5.0),
-        }
+    /// The part to which each free coordinate belongs.
+    pub fn coordinates(&self) -> impl Iterator<Item = Part> {
+        self.0.iter().flat_map(|&part| std::iter::repeat_n(part, part.sizes().0))
     }
 
     /// Maps rows of free coordinates to rows of parameters.

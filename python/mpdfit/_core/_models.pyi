@@ -12,6 +12,8 @@ from mpdfit._control import Control
 _Array: TypeAlias = NDArray[np.float64]
 # x, y and the weights.
 _Data: TypeAlias = tuple[_Array, _Array, _Array | None]
+# The name and the numbers of a prior.
+_Prior: TypeAlias = tuple[str, tuple[Any, ...]]
 # The means and sds of independent normal priors.
 _Normals: TypeAlias = tuple[Sequence[float], Sequence[float]]
 
@@ -23,6 +25,8 @@ class Belief:
     def draws(self) -> _Array | None: ...
     def sample(self, count: int, seed: int) -> _Array: ...
     def intervals(self, level: float) -> _Array: ...
+
+def likely_values(priors: Sequence[_Prior]) -> list[float]: ...
 
 @final
 class Warm: ...
@@ -43,11 +47,15 @@ class Gibbs:
         gradient: Callable[[_Array], _Array] | None,
         convex: bool,
         weights: Sequence[float],
-        prior: _Normals,
+        priors: Sequence[_Prior],
     ) -> Gibbs: ...
     @staticmethod
     def log_loss(
-        family: _core.Family, parts: Sequence[tuple[str, int]], arrays: _Data, draws: _Array
+        family: _core.Family,
+        parts: Sequence[tuple[str, int]],
+        arrays: _Data,
+        draws: _Array,
+        priors: Sequence[_Prior | None],
     ) -> Gibbs: ...
     def choose(self, rule: str, seed: int, control: Control) -> tuple[float, Warm]: ...
     def fit(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import itertools
 import math
 import operator
@@ -11,15 +12,16 @@ from typing import Any
 
 import numpy as np
 
-from mpdfit import _core, priors
+from mpdfit import _core
 from mpdfit._control import Control
 from mpdfit._input.source import Source, is_frame, is_series
 from mpdfit.families.base import Family
+from mpdfit.families.scalar import each_entry
+from mpdfit.families.user import CustomFamily, _check_proper
 from mpdfit.gibbs.inputs import (
     Floats,
     complete_rows,
     read_floats,
-    read_normal_prior,
     read_vector,
     read_weights,
 )
@@ -51,7 +53,12 @@ class LogLoss(BaseLoss):
         if not 1 <= len(data) <= 1 + len(sized):
             raise TypeError(f"{self!r} is fitted to {' and '.join(['x', *sized])}")
         extras = dict(zip(sized, data[1:], strict=False))
-        usual = self.family.fit(data[0], weights=weights, rng=0, **extras)
+        family = copy.copy(self.family)
+        family.prior = family.prior if prior is None else family._check_prior(prior)
+        given = {} if family.prior is None else family._by_parameter(family.prior)
+        if isinstance(family, CustomFamily):
+            return _bind_custom(family, data[0], weights)
+        usual = family.fit(data[0], weights=weights, tol=1e-2, **extras)
         family, labels = usual.family, usual.family._labels()
         x = read_floats(family._read(Source(None), data[0]), "x")
         sizes = read_vector(data[1] if extras else 1, "sizes", len(x))
@@ -59,8 +66,18 @@ class LogLoss(BaseLoss):
         shapes = {name: tuple(map(len, axes)) for name, axes in labels.items()}
         kinds = family._domains or [ARRAY_KINDS.get(name, "real") for name in shapes]
         parts = list(zip(kinds, map(math.prod, shapes.values()), strict=True))
-        draws = [part.reshape(len(part), -1) for part in usual.posterior.sample(500, 0).values()]
-        core = _core.Gibbs.log_loss(family._build(None), parts, rows, np.hstack(draws))
+        each: list[Any] = []
+        for name, (kind, size) in zip(shapes, parts, strict=True):
+            if name in given and kind in ("simplex", "covariance"):
+                raise TypeError(f"under LogLoss, {name} takes only the default prior")
+            each += _scalar_priors(given[name], size, name) if name in given else [None] * size
+        draws = usual.posterior.sample(500, 0)
+        if "angle" in kinds:
+            # An angle's draws are kept within half a turn of the estimate.
+            angle = family._parameters[kinds.index("angle")]
+            draws[angle] -= np.round((draws[angle] - usual.params[angle]) / math.tau) * math.tau
+        table = np.hstack([part.reshape(len(part), -1) for part in draws.values()])
+        core = _core.Gibbs.log_loss(family._build(), parts, rows, table, each)
         names = [
             f"{name}[{', '.join(map(str, place))}]" if place else name
             for name, axes in labels.items()
@@ -101,16 +118,38 @@ class Loss(BaseLoss):
     def _bind(
         self, data: tuple[Any, ...], weights: Any, prior: Any, intercept: bool, control: Control
     ) -> tuple[_core.Gibbs, Layout]:
-        if not isinstance(prior, priors.Normal):
-            raise TypeError(
-                f"Loss needs a proper prior such as priors.Normal(0, 10), not {prior!r}"
-            )
-        normals = read_normal_prior(prior, self.size)
-        bound = _BoundLoss(self, tuple(map(_plain, data)), weights, np.array(normals[0]))
+        if prior is None:
+            raise TypeError("Loss needs a proper prior, such as priors.Normal(0, 10)")
+        each = _scalar_priors(prior, self.size, "theta")
+        bound = _BoundLoss(
+            self, tuple(map(_plain, data)), weights, np.array(_core.likely_values(each))
+        )
         gradient = None if self.gradient is None else bound.gradient
         counts = bound.weights[bound.used]
-        core = _core.Gibbs.user(bound.value, gradient, self.convex, counts.tolist(), normals)
+        core = _core.Gibbs.user(bound.value, gradient, self.convex, counts.tolist(), each)
         return core, Layout([f"theta[{j}]" for j in range(self.size)], float(counts.sum()))
+
+
+def _scalar_priors(prior: Any, size: int, subject: str) -> list[Any]:
+    each = each_entry(prior, size, subject)
+    for own in each:
+        _check_proper(own, subject)
+    return [own._for_core() for own in each]
+
+
+def _bind_custom(family: CustomFamily, x: Any, weights: Any) -> tuple[_core.Gibbs, Layout]:
+    """The user's log density takes a whole batch of parameters in one call, as a `Loss` does."""
+    x = read_vector(x, "x", None)
+    (_, x, counts), missing = complete_rows(x[:, None], x, read_weights(weights, len(x)))
+
+    def value(theta: Floats) -> Floats:
+        return -family._log_densities(theta, x).reshape(len(theta), -1)
+
+    names = list(family._parameters)
+    core, layout = Loss(value, size=len(names))._bind(
+        (), counts, list(family.prior.values()), False, (1, None)
+    )
+    return core, Layout(names, layout.n, missing, dict.fromkeys(names, ()))
 
 
 def _plain(data: Any) -> Any:

@@ -22,7 +22,8 @@ class Model:
     Args:
         loss: One of this module's losses.
         prior: A `priors.Normal` on θ, with one mean and sd or one for each entry. None is a weak
-            prior that follows the data's units.
+            prior that follows the data's units. `Loss` also takes any prior of one number, or a
+            list of them, and `LogLoss` a dict of them by parameter name.
         intercept: Whether a linear predictor has one. It comes first in θ.
     """
 

@@ -139,7 +139,8 @@ impl Sample {
         let is_bounded = |&[x, _, upper]: &[f64; 3]| x == upper || (x > bottom && upper < top);
         let any_exact = rows.iter().any(|row| row[0] == row[2]);
         // Rows that are all open to one side locate nothing.
-        let is_closed = rows.iter().any(|row| row[0] > bottom) && rows.iter().any(|row| row[2] < top);
+        let is_closed =
+            rows.iter().any(|row| row[0] > bottom) && rows.iter().any(|row| row[2] < top);
         let counted = || rows.iter().filter(|row| (!any_exact && is_closed) || is_bounded(row));
         let mut sample = Self { count: counted().map(|row| row[1]).sum(), ..Self::default() };
         (sample.has_spread, sample.any_spread) = (are_apart(counted()), are_apart(rows.iter()));

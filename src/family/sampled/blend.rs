@@ -35,7 +35,8 @@ pub fn blend(
 
 pub fn discrepancy(family: &(impl Family + ?Sized), draws: &Draws, params: &[f64]) -> Option<f64> {
     let members = DISCREPANCY_MEMBERS * if family.layout().components > 1 { 1 } else { 8 };
-    let (predictive, estimate) = (family.mixture(&draws.thinned(members), 1.0)?, family.distribution(params, 1.0)?);
+    let (predictive, estimate) =
+        (family.mixture(&draws.thinned(members), 1.0)?, family.distribution(params, 1.0)?);
     if let Some((predictive, estimate)) = predictive.univariate().zip(estimate.univariate()) {
         return Some(match predictive.range().whole {
             true => divergence(predictive, estimate, f64::NEG_INFINITY, f64::INFINITY),

@@ -549,11 +549,7 @@ impl Distribution for Law {
                 (Query::Cdf, _) => self.table.tails(x).0,
                 (Query::Sf, _) => self.table.tails(x).1,
                 (Query::Quantile, &Support::Interval(low, high)) if x == 0.0 || x == 1.0 => {
-                    if x == 0.0 {
-                        low
-                    } else {
-                        high
-                    }
+                    if x == 0.0 { low } else { high }
                 }
                 (Query::Quantile, _) => self.table.quantile(x),
             };

@@ -52,7 +52,7 @@ impl Search<'_> {
     /// The rate at which a typical draw of the prior costs one nat a row more than the best.
     fn first_rate(&self) -> Result<f64> {
         let mut points = vec![0.0; 200 * self.objective.prior().size()];
-        self.objective.prior().draw(&mut stream(self.seed, 0), &mut points);
+        self.objective.prior().gaussian.draw(&mut stream(self.seed, 0), &mut points);
         let mut totals = self.objective.totals(self.job, &points)?;
         totals.retain(|total| total.is_finite());
         totals.push(totals.first().copied().unwrap_or(0.0));

@@ -11,9 +11,9 @@ use crate::gibbs::{
 };
 use crate::linear::Design;
 use crate::linear::loss::{Logistic, Loss, Piecewise};
-use crate::posterior::Domain;
 use crate::posterior::rounds::Rounds;
 use crate::posterior::sampling::Gaussian;
+use crate::posterior::{Domain, ScalarPrior};
 use crate::python::control::Control;
 use crate::python::family::PyFamily;
 
@@ -76,11 +76,13 @@ impl PyGibbs {
         gradient: Option<Py<PyAny>>,
         convex: bool,
         weights: Vec<f64>,
-        prior: Normals,
+        priors: Vec<ScalarPrior>,
     ) -> PyResult<Self> {
-        require(!weights.is_empty(), "there are no rows")?;
-        let size = prior.0.len();
-        Ok(Self(Box::new(UserLoss { value, gradient, convex, weights, prior: prior.prior(size)? })))
+        require(!weights.is_empty() && !priors.is_empty(), "there are no rows")?;
+        let space = Space(priors.iter().map(|prior| Part::Scalar(prior.domain())).collect());
+        let given: Vec<_> = priors.into_iter().map(Some).collect();
+        let prior = Prior::independent(space, &given, vec![(0.0, 1.0); given.len()]);
+        Ok(Self(Box::new(UserLoss { value, gradient, convex, weights, prior })))
     }
 
     /// `draws` are of the ordinary posterior, from which the default prior takes its units.
@@ -90,10 +92,12 @@ impl PyGibbs {
         parts: Vec<(String, usize)>,
         arrays: DataArrays,
         draws: PyReadonlyArray2<f64>,
+        priors: Vec<Option<ScalarPrior>>,
     ) -> PyResult<Self> {
         let part = |(kind, size): &(String, usize)| match kind.as_str() {
             "real" => Ok(vec![Part::Scalar(Domain::Real); *size]),
             "positive" => Ok(vec![Part::Scalar(Domain::Positive); *size]),
+            "angle" => Ok(vec![Part::Scalar(Domain::Angle); *size]),
             "unit" => Ok(vec![Part::Scalar(Domain::UNIT); *size]),
             "simplex" if *size > 1 => Ok(vec![Part::Simplex(*size)]),
             "covariance" => Ok(vec![Part::Covariance(size.isqrt())]),
@@ -105,8 +109,9 @@ impl PyGibbs {
             size == layout.params && size == space.sizes().1 && data.columns == layout.components;
         require(fits && !data.y.is_empty(), "the data or the draws do not fit the family")?;
         let count = (0..data.y.len()).map(|i| data.weight(i)).sum();
-        let prior = LogLoss::weak_prior(&space, draws, count);
-        Ok(Self(Box::new(LogLoss::new(family.0.clone(), space, prior, data))))
+        let weak = LogLoss::weak_prior(&space, draws, count);
+        let prior = Prior::independent(space, &priors, weak);
+        Ok(Self(Box::new(LogLoss::new(family.0.clone(), prior, data))))
     }
 
     fn choose(
@@ -145,6 +150,12 @@ impl PyGibbs {
         let fit = control.run(py, |job| gibbs::fit(job, &*self.0, rate, method, warm, seed))?;
         Ok((PyBelief(fit.belief), fit.risk, describe(py, fit.report)?, PyWarm(fit.rounds)))
     }
+}
+
+/// A likely value under each prior.
+#[pyfunction]
+pub fn likely_values(priors: Vec<ScalarPrior>) -> Vec<f64> {
+    priors.iter().map(|prior| prior.domain().constrain(prior.centre(prior.domain()))).collect()
 }
 
 pub fn describe(py: Python<'_>, report: Report) -> PyResult<Bound<'_, PyDict>> {

@@ -9,6 +9,7 @@ use pyo3::prelude::*;
 
 pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
     module.add_class::<belief::PyBelief>()?;
+    module.add_function(wrap_pyfunction!(gibbs::likely_values, module)?)?;
     module.add_class::<gibbs::PyGibbs>()?;
     module.add_class::<gibbs::PyWarm>()
 }

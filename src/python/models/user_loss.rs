@@ -4,7 +4,7 @@ use numpy::PyReadonlyArray2;
 use pyo3::prelude::*;
 
 use super::arrays::{require, rows, table};
-use crate::gibbs::{Objective, Prior, Shape};
+use crate::gibbs::{Objective, Part, Prior, Shape};
 use crate::runtime::{Job, Result};
 
 pub struct UserLoss {
@@ -21,7 +21,8 @@ impl UserLoss {
     fn call(&self, function: &Py<PyAny>, points: &[f64], width: usize) -> Result<Vec<f64>> {
         let size = self.prior.size();
         Python::attach(|py| {
-            let returned = function.bind(py).call1((table(py, points.to_vec(), size)?,))?;
+            let returned =
+                function.bind(py).call1((table(py, self.prior.constrain(points), size)?,))?;
             let returned: PyReadonlyArray2<f64> = returned.extract()?;
             let values = rows(&returned)?.0;
             require(values.len() == points.len() / size * width, "the loss has the wrong shape")?;
@@ -54,7 +55,17 @@ impl Objective for UserLoss {
     fn gradients(&self, job: &Job, points: &[f64]) -> Result<Vec<f64>> {
         job.check(0.0)?;
         let gradient = self.gradient.as_ref().expect("a rough loss is not asked for gradients");
-        self.call(gradient, points, self.prior.size())
+        let mut gradients = self.call(gradient, points, self.prior.size())?;
+        if let Some(space) = &self.prior.space {
+            for ((slope, &free), part) in
+                gradients.iter_mut().zip(points).zip(space.0.iter().cycle())
+            {
+                if let Part::Scalar(domain) = part {
+                    *slope *= domain.log_slope(free).exp();
+                }
+            }
+        }
+        Ok(gradients)
     }
 
     fn parallel(&self) -> bool {
