@@ -6,7 +6,7 @@ use crate::posterior::sampling::{Density, Target};
 use crate::runtime::{Error, Job, Result, Stream, stream};
 
 /// The most losses that are asked for at once.
-const BATCH: usize = 1 << 18;
+pub const BATCH: usize = 1 << 18;
 
 /// What is known about a loss, which decides how its posterior is found.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -54,9 +54,18 @@ pub trait Objective: Send + Sync {
     /// For each point, the weighted sum of the losses. It may be +∞.
     fn totals(&self, job: &Job, points: &[f64]) -> Result<Vec<f64>> {
         let (size, weights) = (self.prior().size(), ColRef::from_slice(self.weights()));
-        let totals = self.batches(job, points, &|losses| {
-            (losses.transpose() * weights).iter().copied().collect()
-        })?;
+        let add_up = |points: &[f64]| {
+            job.check(0.0)?;
+            let losses = self.losses(points)?;
+            let totals =
+                MatRef::from_row_major_slice(&losses, points.len() / size, weights.nrows())
+                    * weights;
+            Ok(totals.iter().copied().collect::<Vec<_>>())
+        };
+        let batches = points.chunks(size * BATCH.div_ceil(weights.nrows()));
+        let parts =
+            if self.parallel() { job.map(batches, add_up) } else { batches.map(add_up).collect() };
+        let totals = parts?.concat();
         match totals.iter().position(|&total| !(total > f64::NEG_INFINITY)) {
             None => Ok(totals),
             Some(i) if totals[i].is_nan() => Err(Error::invalid(format!(
@@ -65,28 +74,6 @@ pub trait Objective: Send + Sync {
             ))),
             Some(_) => Err(Error::NoEstimate(IMPROPER.into())),
         }
-    }
-
-    /// Joins what `reduce` makes of the losses of some points, which has one column for each.
-    fn batches(
-        &self,
-        job: &Job,
-        points: &[f64],
-        reduce: &(dyn Fn(MatRef<f64>) -> Vec<f64> + Sync),
-    ) -> Result<Vec<f64>> {
-        let (size, rows) = (self.prior().size(), self.weights().len());
-        let reduce = |points: &[f64]| {
-            job.check(0.0)?;
-            Ok(reduce(MatRef::from_column_major_slice(
-                &self.losses(points)?,
-                rows,
-                points.len() / size,
-            )))
-        };
-        let batches = points.chunks(size * BATCH.div_ceil(rows));
-        let parts =
-            if self.parallel() { job.map(batches, reduce) } else { batches.map(reduce).collect() };
-        Ok(parts?.concat())
     }
 
     /// Whether `losses` may run on several threads at once.

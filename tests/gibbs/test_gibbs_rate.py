@@ -65,9 +65,9 @@ def test_the_information_rate_is_the_likelihoods_where_the_loss_is_one():
 
 def test_a_wrong_family_gets_the_interval_of_the_mean():
     counts = np.random.default_rng(0).negative_binomial(1, 0.1, 400)
-    sds = [gibbs.Model(gibbs.LogLoss(mpd.Poisson())).fit(counts, rng=seed).sd for seed in range(16)]
-    # A 95% quantile of 200 resamples has an error of 7%.
-    assert np.mean(sds) == pytest.approx(stats.sem(counts), rel=4 * 0.07 / np.sqrt(16))
+    post = gibbs.Model(gibbs.LogLoss(mpd.Poisson())).fit(counts, rng=0)
+    # The sd of 1,000 draws has an error of 2.2%.
+    assert post.sd[0] == pytest.approx(stats.sem(counts), rel=0.09)
 
 
 @pytest.mark.parametrize("unit", [1e-4, 1e4])

@@ -84,6 +84,8 @@ pub struct Sample {
     /// Sorted, with equal rows merged.
     pub exact: Vec<Exact>,
     pub censored: Vec<Censored>,
+    /// Whatever else a model keeps of each row.
+    pub columns: [Vec<f64>; 3],
     /// The weight of the rows that have two finite ends, or of all if none is exact.
     pub count: f64,
     /// Whether no one value lies in all of those rows.
@@ -139,8 +141,7 @@ impl Sample {
         let is_bounded = |&[x, _, upper]: &[f64; 3]| x == upper || (x > bottom && upper < top);
         let any_exact = rows.iter().any(|row| row[0] == row[2]);
         // Rows that are all open to one side locate nothing.
-        let is_closed =
-            rows.iter().any(|row| row[0] > bottom) && rows.iter().any(|row| row[2] < top);
+        let is_closed = rows.iter().any(|row| row[0] > bottom) && rows.iter().any(|row| row[2] < top);
         let counted = || rows.iter().filter(|row| (!any_exact && is_closed) || is_bounded(row));
         let mut sample = Self { count: counted().map(|row| row[1]).sum(), ..Self::default() };
         (sample.has_spread, sample.any_spread) = (are_apart(counted()), are_apart(rows.iter()));
@@ -225,7 +226,7 @@ impl Sample {
     }
 
     pub fn rows(&self) -> usize {
-        self.exact.len() + self.censored.len()
+        self.exact.len() + self.censored.len() + self.columns[0].len()
     }
 }
 

@@ -3,15 +3,11 @@
 mod draws;
 mod linear;
 
-use rand_distr::{Distribution, Poisson};
-
 use super::Objective;
 use crate::distribution::{StudentT, Univariate};
 use crate::posterior::rounds::Rounds;
-use crate::posterior::sampling::quantile;
-use crate::runtime::{Error, Job, Result, stream};
+use crate::runtime::{Error, Job, Result};
 
-const RESAMPLES: usize = 200;
 /// The half-width of a 95% interval, in sds.
 const REACH: f64 = 1.959_963_984_540_054;
 const MAX_TRIALS: usize = 30;
@@ -107,24 +103,6 @@ fn settle(
         };
     }
     Err(refuse(RUNAWAY))
-}
-
-/// The frequencies of one bootstrap resample. Poisson counts treat a weight as so many copies.
-fn resample(weights: &[f64], seed: u64, index: usize) -> Vec<f64> {
-    let (rng, once) = (&mut stream(!seed, index), Poisson::new(1.0));
-    let draw = |&weight: &f64| {
-        let counts = if weight == 1.0 { once } else { Poisson::new(weight) };
-        counts.map_or(weight, |counts| counts.sample(rng))
-    };
-    weights.iter().map(draw).collect()
-}
-
-/// The largest over the coordinates of the 95% quantile of the resamples' errors, which are in
-/// units of their own sds.
-fn needed_reach(errors: &[Vec<f64>]) -> f64 {
-    let of_coordinate =
-        |j: usize| quantile(&mut errors.iter().map(|row| row[j].abs()).collect::<Vec<_>>(), 0.95);
-    (0..errors[0].len()).map(of_coordinate).fold(0.0, f64::max)
 }
 
 /// Satterthwaite's degrees of freedom of a variance to which each row adds its share.
