@@ -3,7 +3,7 @@
 use super::objective::{Objective, Shape, Tempered};
 
 use crate::posterior::rounds::{Anchor, Check, Rounds};
-use crate::posterior::sampling::{Belief, Gaussian, Nuts, Smc};
+use crate::posterior::sampling::{Belief, Gaussian, Nuts, Report, Smc};
 use crate::runtime::{Error, Job, Result, stream};
 
 const RESTARTS: usize = 16;
@@ -17,19 +17,6 @@ pub enum Method {
     Auto,
     Rounds,
     Sample,
-}
-
-/// What ran, and why.
-#[derive(Clone, Debug, Default)]
-pub struct Report {
-    pub method: &'static str,
-    pub reason: String,
-    pub passes: usize,
-    pub efficiency: Option<f64>,
-    pub ess: Option<f64>,
-    pub r_hat: Option<f64>,
-    pub divergences: Option<usize>,
-    pub stages: Option<usize>,
 }
 
 pub struct Fit {
@@ -65,9 +52,7 @@ pub fn fit(
         }
         Route::Nuts(guide) => {
             let chains = Nuts::default().sample_until(job, &target, &guide, LEAST_ESS, seed)?;
-            (report.method, report.ess, report.r_hat) =
-                ("nuts", Some(chains.ess), Some(chains.r_hat));
-            report.divergences = Some(chains.divergences);
+            report.record(&chains);
             Belief::Draws(chains.draws, size)
         }
         Route::Smc => {

@@ -61,3 +61,47 @@ class Gibbs:
     def fit(
         self, rate: float, method: str, warm: Warm | None, seed: int, control: Control
     ) -> tuple[Belief, float, dict[str, Any], Warm]: ...
+
+REGRESSION_STATUSES: list[str]
+# The link is 0 for the identity, 1 for the logarithm, and otherwise the number of classes.
+# Then come the intercept, the prior, the future rows, tol and the seed.
+_Options: TypeAlias = tuple[int, bool, str | _Normals, str | _Array, float | None, int]
+# One row of coefficients for each class, and the sd.
+_Estimate: TypeAlias = tuple[_Array, float]
+
+class Refusal(ValueError): ...
+
+@final
+class Regression:
+    @staticmethod
+    def fit(
+        arrays: _Data, count: float, options: _Options, control: Control
+    ) -> tuple[Regression, _Estimate, float, dict[str, Any]]: ...
+    @staticmethod
+    def fit_groups(
+        arrays: _Data,
+        counts: _Array | None,
+        groups: _core.Groups,
+        options: _Options,
+        control: Control,
+    ) -> _Array: ...
+    @staticmethod
+    def project(
+        arrays: _Data, targets: _Array, variance: float, model: tuple[int, bool], control: Control
+    ) -> _Estimate: ...
+    @staticmethod
+    def select(
+        arrays: _Data,
+        counts: _Array | None,
+        options: _Options,
+        sizes: tuple[int, int],
+        control: Control,
+    ) -> tuple[list[int], list[float], list[tuple[float, float]], list[_Estimate]]: ...
+    @staticmethod
+    def future_rows(
+        arrays: _Data, options: _Options, spread: float, count: int, control: Control
+    ) -> _Array: ...
+    def means(self, arrays: _Data, control: Control) -> tuple[_Array, _Array]: ...
+    def score(self, query: str, arrays: _Data, control: Control) -> _Array: ...
+    def sample(self, count: int, seed: int) -> _Array: ...
+    def intervals(self, level: float) -> _Array: ...

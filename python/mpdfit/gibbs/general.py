@@ -83,7 +83,7 @@ class LogLoss(BaseLoss):
             for name, axes in labels.items()
             for place in itertools.product(*axes)
         ]
-        return core, Layout(names, usual.n, missing, shapes)
+        return core, Layout(names, usual.n, missing, shapes, family)
 
 
 @dataclass(frozen=True)
@@ -149,7 +149,7 @@ def _bind_custom(family: CustomFamily, x: Any, weights: Any) -> tuple[_core.Gibb
     core, layout = Loss(value, size=len(names))._bind(
         (), counts, list(family.prior.values()), False, (1, None)
     )
-    return core, Layout(names, layout.n, missing, dict.fromkeys(names, ()))
+    return core, Layout(names, layout.n, missing, dict.fromkeys(names, ()), family)
 
 
 def _plain(data: Any) -> Any:

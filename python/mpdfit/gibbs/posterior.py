@@ -132,11 +132,10 @@ class Posterior:
             "chain": np.arange(chains),
             "draw": np.arange(draws.shape[1]),
         }
-        variables, start = {}, 0
-        for name, shape in self._layout.variables.items():
-            axes = ("chain", "draw", *(f"{name}_dim_{axis}" for axis in range(len(shape))))
-            part = draws[..., start : (start := start + math.prod(shape))]
-            variables[name] = (axes, part.reshape(*draws.shape[:2], *shape))
+        variables = {
+            name: (("chain", "draw", *(f"{name}_dim_{k}" for k in range(part.ndim - 2))), part)
+            for name, part in self._by_name(draws).items()
+        }
         if not variables:
             variables["theta"], coordinates["parameter"] = (
                 (("chain", "draw", "parameter"), draws),
@@ -150,6 +149,14 @@ class Posterior:
         return xarray.DataTree.from_dict(
             {"posterior": xarray.Dataset(variables, coordinates, attributes)}
         )
+
+    def _by_name(self, draws: Floats) -> dict[str, Floats]:
+        """Splits the last axis into a family's parameters."""
+        parts, start = {}, 0
+        for name, shape in self._layout.variables.items():
+            part = draws[..., start : (start := start + math.prod(shape))]
+            parts[name] = part.reshape(*draws.shape[:-1], *shape)
+        return parts
 
 
 def summary_table(title: str, names: list[str], mean: Floats, sd: Floats, interval: Floats) -> str:

@@ -34,7 +34,11 @@ pub trait Loss: Send + Sync {
 
 /// Writes two results for each row, in a loop that vectorises if `pair` has no branches.
 #[inline(always)]
-fn each_row(first: &mut [f64], second: &mut [f64], pair: impl Fn(usize, f64, f64) -> (f64, f64)) {
+pub fn each_row(
+    first: &mut [f64],
+    second: &mut [f64],
+    pair: impl Fn(usize, f64, f64) -> (f64, f64),
+) {
     #[inline(always)]
     fn run(first: &mut [f64], second: &mut [f64], pair: impl Fn(usize, f64, f64) -> (f64, f64)) {
         let second = &mut second[..first.len()];

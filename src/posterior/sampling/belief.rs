@@ -34,6 +34,23 @@ impl Belief {
         }
     }
 
+    /// Its image under a linear map, which takes any number of rows.
+    pub fn map(&self, linear: impl Fn(&[f64]) -> Vec<f64>) -> Self {
+        let size = linear(&vec![0.0; self.size()]).len();
+        match self {
+            Self::Draws(rows, _) => Self::Draws(linear(rows), size),
+            Self::Gaussian(Gaussian { mean, factor }) => {
+                let columns: Vec<_> =
+                    (0..factor.ncols()).map(|j| linear(factor.col_as_slice(j))).collect();
+                let entry = |i: usize, j: usize| columns.get(j).map_or(0.0, |column| column[i]);
+                Self::Gaussian(Gaussian {
+                    mean: linear(mean),
+                    factor: Mat::from_fn(size, size, entry),
+                })
+            }
+        }
+    }
+
     pub fn covariance(&self) -> Mat<f64> {
         match self {
             Self::Gaussian(gaussian) => &gaussian.factor * gaussian.factor.transpose(),

@@ -52,7 +52,7 @@ impl PyBelief {
     }
 
     fn sample<'py>(&self, py: Python<'py>, count: usize, seed: u64) -> PyResult<Matrix<'py>> {
-        sample(py, &self.0, self.0.size(), count, seed)
+        table(py, draw(py, &self.0, self.0.size(), count, seed)?, self.0.size())
     }
 
     fn intervals<'py>(&self, py: Python<'py>, level: f64) -> PyResult<Matrix<'py>> {
@@ -60,17 +60,17 @@ impl PyBelief {
     }
 }
 
-pub fn sample<'py>(
-    py: Python<'py>,
+pub fn draw(
+    py: Python,
     posterior: &dyn Posterior,
     size: usize,
     count: usize,
     seed: u64,
-) -> PyResult<Matrix<'py>> {
+) -> PyResult<Vec<f64>> {
     let mut draws = Output::new(count, size)?;
     let all = draws.cutter()(count * size).claim();
     py.detach(|| posterior.draw(&mut stream(seed, 0), all));
-    table(py, draws.finish(), size)
+    Ok(draws.finish())
 }
 
 pub fn intervals<'py>(

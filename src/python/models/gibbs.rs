@@ -6,13 +6,11 @@ use pyo3::types::PyDict;
 use super::arrays::{DataArrays, require, rows};
 use super::belief::PyBelief;
 use super::user_loss::UserLoss;
-use crate::gibbs::{
-    self, Linear, LogLoss, Method, Objective, Part, Prior, Report, Rule, Space, ZeroOne,
-};
+use crate::gibbs::{self, Linear, LogLoss, Method, Objective, Part, Prior, Rule, Space, ZeroOne};
 use crate::linear::Design;
 use crate::linear::loss::{Logistic, Loss, Piecewise};
 use crate::posterior::rounds::Rounds;
-use crate::posterior::sampling::Gaussian;
+use crate::posterior::sampling::{Gaussian, Report};
 use crate::posterior::{Domain, ScalarPrior};
 use crate::python::control::Control;
 use crate::python::family::PyFamily;
@@ -39,7 +37,7 @@ impl Normals {
     }
 }
 
-fn unknown(what: &str, name: &str) -> PyErr {
+pub fn unknown(what: &str, name: &str) -> PyErr {
     PyValueError::new_err(format!("there is no {what} {name:?}"))
 }
 

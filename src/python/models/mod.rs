@@ -3,6 +3,7 @@
 mod arrays;
 mod belief;
 mod gibbs;
+mod regression;
 mod user_loss;
 
 use pyo3::prelude::*;
@@ -10,6 +11,9 @@ use pyo3::prelude::*;
 pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
     module.add_class::<belief::PyBelief>()?;
     module.add_function(wrap_pyfunction!(gibbs::likely_values, module)?)?;
+    module.add("Refusal", module.py().get_type::<regression::Refusal>())?;
+    module.add("REGRESSION_STATUSES", crate::linear::regression::Failure::WORDS)?;
+    module.add_class::<regression::PyRegression>()?;
     module.add_class::<gibbs::PyGibbs>()?;
     module.add_class::<gibbs::PyWarm>()
 }

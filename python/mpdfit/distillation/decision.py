@@ -1,0 +1,183 @@
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import optimize
+
+from mpdfit._errors import EstimateError
+from mpdfit.distillation.teachers import as_oracle
+from mpdfit.gibbs.inputs import Floats, read_floats
+
+MAX_DRAWS, MAX_PARAMETERS = 10**7, 30
+# The search explores on so many of the draws, and finishes on all.
+ROUGH_DRAWS = 4096
+# Relative to a parameter's size, or to 1.
+STRIDES = 4.0 ** np.arange(-10, 16)
+MAX_SWEEPS = 12
+
+
+@dataclass(frozen=True, eq=False)
+class Decision:
+    """The best rule that was found.
+
+    Attributes:
+        params: Its parameters, in the form of `start`.
+        utility: Its mean utility on fresh draws.
+        error: The standard error of `utility`.
+    """
+
+    params: Any
+    utility: float
+    error: float
+
+
+def decide(
+    teacher: Any,
+    action: Callable[..., Any],
+    utility: Callable[..., Any],
+    start: Any,
+    *,
+    draws: int = 100_000,
+    rng: Any = None,
+) -> Decision:
+    """Maximises the expected utility of a family of rules, on draws from the predictive.
+
+    The search needs no derivatives, and strides at all scales over kinks, steps and plateaus. It
+    is still local: with several peaks, try several starts.
+
+    Args:
+        teacher: A fitted family or regression, the Gibbs posterior of a `LogLoss`, or a `Teacher`.
+        action: `action(w, params)` gives the action for each row of predictors, or one for all.
+            `w` is an array, or None where there are no predictors.
+        utility: `utility(a, x, w)` gives each draw's utility. -inf rules the parameters out.
+        start: The parameters to start from: a number, an array, or a dict of those; at most 30.
+        draws: The number of draws for the search, and again for the fresh score.
+        rng: The seed, as `numpy.random.default_rng` takes it.
+
+    Raises:
+        EstimateError: If the utility grows without limit, or no parameters are allowed.
+    """
+    if not 100 <= operator.index(draws) <= MAX_DRAWS:
+        raise ValueError(f"draws must be from 100 to {MAX_DRAWS:,}, not {draws}")
+    oracle, rng, (point, unpack) = as_oracle(teacher), np.random.default_rng(rng), _flatten(start)
+
+    def utilities(point: Floats, w: Floats | None, x: NDArray[Any]) -> Floats:
+        values = read_floats(utility(action(w, unpack(point)), x, w), "the utility")
+        if values.shape != (len(x),):
+            raise ValueError(f"utility must return the shape ({len(x)},), not {values.shape}")
+        return values
+
+    def cost(count: int) -> Callable[[Floats], float]:
+        def mean_loss(point: Floats) -> float:
+            mean = utilities(point, None if w is None else w[:count], x[:count]).mean()
+            return math.inf if math.isnan(mean) else -float(mean)
+
+        return mean_loss
+
+    w, x = oracle._simulate(draws, rng)
+    if np.isnan(utilities(point, w, x)).any():
+        raise ValueError("the utility is NaN at start")
+    with np.errstate(all="ignore"):
+        point = _polish(cost(draws), *_explore(cost(ROUGH_DRAWS), point, rng))
+    fresh = utilities(point, *oracle._simulate(draws, rng))
+    if not np.isfinite(fresh).all():
+        raise EstimateError("no estimate: the best rule's utility is not finite on fresh draws.")
+    return Decision(unpack(point), float(fresh.mean()), float(fresh.std() / math.sqrt(draws)))
+
+
+def _flatten(start: Any) -> tuple[Floats, Callable[[Floats], Any]]:
+    named = start if isinstance(start, Mapping) else {None: start}
+    parts = {name: read_floats(value, "start") for name, value in named.items()}
+    point = np.concatenate([[], *(part.ravel() for part in parts.values())])
+    if not 1 <= len(point) <= MAX_PARAMETERS or not np.isfinite(point).all():
+        raise ValueError(f"start must hold from 1 to {MAX_PARAMETERS} finite numbers")
+    ends = np.cumsum([part.size for part in parts.values()])
+
+    def unpack(point: Floats) -> Any:
+        pieces = zip(parts.items(), np.split(point.copy(), ends[:-1]), strict=True)
+        values = {
+            name: piece.reshape(part.shape) if part.ndim else float(piece[0])
+            for (name, part), piece in pieces
+        }
+        return values if isinstance(start, Mapping) else values[None]
+
+    return point, unpack
+
+
+def _explore(
+    cost: Callable[[Floats], float], point: Floats, rng: np.random.Generator
+) -> tuple[Floats, Floats]:
+    """Strides along each axis at every scale, in turn with a simplex. Returns the scales too."""
+    best, scales = cost(point), np.ones(len(point))
+    for sweep in range(MAX_SWEEPS):
+        before = best
+        for j in rng.permutation(len(point)):
+            point, scales[j] = _stride(cost, point, j, rng.uniform(0.5, 2))
+        best = cost(point)
+        if best == -math.inf or np.abs(point).max() > 1e40:
+            raise EstimateError("no estimate: the utility grows without limit in the parameters.")
+        point = _simplex(cost, point, scales, 1e-2)
+        best = cost(point)
+        if sweep and not best < before - 1e-5 * abs(before):
+            break
+    if best == math.inf:
+        raise EstimateError("no estimate: the utility is -inf wherever it was tried. Change start.")
+    return point, scales
+
+
+def _stride(
+    cost: Callable[[Floats], float], point: Floats, axis: int, jitter: float
+) -> tuple[Floats, float]:
+    """The best point that strides along one axis find, and the scale of that axis."""
+    size, direction = abs(point[axis]) or 1.0, np.arange(len(point)) == axis
+    steps = np.r_[-STRIDES[::-1], 0, STRIDES] * size * jitter
+    tried = {step: cost(point + step * direction) for step in steps}
+    # A peak may hide just beyond the edge of a plateau, so the edges are found by bisection.
+    level = min(tried.values())
+    flat = np.flatnonzero([value == level for value in tried.values()])
+    for inner, outer in ((flat[0], flat[0] - 1), (flat[-1], flat[-1] + 1)):
+        if len(flat) > 1 and 0 <= outer < len(steps):
+            ends = [steps[inner], steps[outer]]
+            for _ in range(30):
+                middle = sum(ends) / 2
+                tried[middle] = cost(point + middle * direction)
+                ends[int(tried[middle] != level)] = middle
+    best = min(tried, key=lambda step: (tried[step], abs(step)))
+    # The scale is the shortest way from there that changes the utility by a fair amount.
+    felt = [
+        abs(step - best)
+        for step, value in tried.items()
+        if value - tried[best] > 0.02 * abs(tried[best])
+    ]
+    return point + best * direction, min(felt, default=size)
+
+
+def _polish(cost: Callable[[Floats], float], point: Floats, scales: Floats) -> Floats:
+    """A simplex can stall at a kink or a step, so it starts anew at several sizes."""
+    for size in (2, -0.5, 0.1):
+        point = _simplex(cost, point, size * scales, 2e-3 / abs(size))
+    return point
+
+
+def _simplex(
+    cost: Callable[[Floats], float], point: Floats, scales: Floats, tolerance: float
+) -> Floats:
+    size = len(point)
+    options: Any = {
+        "initial_simplex": np.eye(size + 1, size, -1),
+        "xatol": tolerance,
+        "fatol": math.inf,
+        "adaptive": size > 2,
+    }
+
+    def moved(move: Floats) -> float:
+        return cost(point + scales * move)
+
+    found = optimize.minimize(moved, np.zeros(size), method="Nelder-Mead", options=options)
+    return np.asarray(point + scales * found.x)
