@@ -8,7 +8,7 @@ mod prior;
 mod rate;
 mod space;
 
-pub use fit::{Fit, Method, Report, fit};
+pub use fit::{Fit, Method, fit};
 pub use linear::{Linear, ZeroOne};
 pub use log_loss::LogLoss;
 pub use objective::{Objective, Shape};

@@ -6,7 +6,7 @@ use crate::posterior::sampling::{Density, Target};
 use crate::runtime::{Error, Job, Result, Stream, stream};
 
 /// The most losses that are asked for at once.
-const BATCH: usize = 1 << 18;
+pub const BATCH: usize = 1 << 18;
 
 /// What is known about a loss, which decides how its posterior is found.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -54,39 +54,26 @@ pub trait Objective: Send + Sync {
     /// For each point, the weighted sum of the losses. It may be +∞.
     fn totals(&self, job: &Job, points: &[f64]) -> Result<Vec<f64>> {
         let (size, weights) = (self.prior().size(), ColRef::from_slice(self.weights()));
-        let totals = self.batches(job, points, &|losses| {
-            (losses.transpose() * weights).iter().copied().collect()
-        })?;
+        let add_up = |points: &[f64]| {
+            job.check(0.0)?;
+            let losses = self.losses(points)?;
+            let totals =
+                MatRef::from_row_major_slice(&losses, points.len() / size, weights.nrows())
+                    * weights;
+            Ok(totals.iter().copied().collect::<Vec<_>>())
+        };
+        let batches = points.chunks(size * BATCH.div_ceil(weights.nrows()));
+        let parts =
+            if self.parallel() { job.map(batches, add_up) } else { batches.map(add_up).collect() };
+        let totals = parts?.concat();
         match totals.iter().position(|&total| !(total > f64::NEG_INFINITY)) {
             None => Ok(totals),
             Some(i) if totals[i].is_nan() => Err(Error::invalid(format!(
                 "the loss is NaN at theta = {:?}: it must be a number or +inf wherever the prior has weight",
-                &points[i * size..][..size]
+                self.prior().constrain(&points[i * size..][..size])
             ))),
             Some(_) => Err(Error::NoEstimate(IMPROPER.into())),
         }
-    }
-
-    /// Joins what `reduce` makes of the losses of some points, which has one column for each.
-    fn batches(
-        &self,
-        job: &Job,
-        points: &[f64],
-        reduce: &(dyn Fn(MatRef<f64>) -> Vec<f64> + Sync),
-    ) -> Result<Vec<f64>> {
-        let (size, rows) = (self.prior().size(), self.weights().len());
-        let reduce = |points: &[f64]| {
-            job.check(0.0)?;
-            Ok(reduce(MatRef::from_column_major_slice(
-                &self.losses(points)?,
-                rows,
-                points.len() / size,
-            )))
-        };
-        let batches = points.chunks(size * BATCH.div_ceil(rows));
-        let parts =
-            if self.parallel() { job.map(batches, reduce) } else { batches.map(reduce).collect() };
-        Ok(parts?.concat())
     }
 
     /// Whether `losses` may run on several threads at once.
@@ -104,7 +91,11 @@ pub trait Objective: Send + Sync {
     fn approximate(&self, job: &Job, rounds: &mut Rounds, rate: f64) -> Result<()> {
         let probes = Probes::new(self.prior().size(), &mut stream(0, 0));
         rounds.temper(&self.prior().anchor, rate, 0.05, |gaussian| {
-            probes.smooth(gaussian, |points| self.gradients(job, points))
+            probes.smooth(gaussian, |points| {
+                let mut gradients = self.gradients(job, points)?;
+                self.prior().add_excess_slopes(points, -1.0 / rate, &mut gradients);
+                Ok(gradients)
+            })
         })
     }
 
@@ -116,14 +107,11 @@ pub trait Objective: Send + Sync {
     /// Maps a point to the coordinates whose intervals are calibrated.
     fn focus(&self, _point: &mut [f64]) {}
 
-    /// The parameters that these points stand for, if they differ.
-    fn constrain(&self, _points: &[f64]) -> Option<(Vec<f64>, usize)> {
-        None
-    }
-
     /// The mean loss at these parameters.
     fn risk(&self, job: &Job, params: &[f64]) -> Result<f64> {
-        Ok(self.totals(job, params)?[0] / self.weights().iter().sum::<f64>())
+        let free = self.prior().space.as_ref().map(|space| space.free(params));
+        Ok(self.totals(job, free.as_deref().unwrap_or(params))?[0]
+            / self.weights().iter().sum::<f64>())
     }
 
     fn linear(&self) -> Option<&Linear> {
@@ -146,7 +134,11 @@ impl Tempered<'_> {
     pub fn log_densities(&self, points: &[f64]) -> Result<Vec<f64>> {
         let prior = self.objective.prior();
         let rows = points.chunks(prior.size()).zip(self.objective.totals(self.job, points)?);
-        Ok(rows.map(|(point, total)| prior.log_density(point) - self.rate * total).collect())
+        Ok(rows
+            .map(|(point, total)| {
+                prior.anchor.log_density(point) + prior.excess(point) - self.rate * total
+            })
+            .collect())
     }
 }
 
@@ -157,7 +149,10 @@ impl Density for Tempered<'_> {
 
     fn log_density(&self, point: &[f64], gradient: &mut [f64]) -> Result<f64> {
         let total = self.objective.total(self.job, point, gradient)?;
-        Ok(self.objective.prior().anchor.combine(point, self.rate, gradient) - self.rate * total)
+        let prior = self.objective.prior();
+        let level = prior.anchor.combine(point, self.rate, gradient) + prior.excess(point);
+        prior.add_excess_slopes(point, 1.0, gradient);
+        Ok(level - self.rate * total)
     }
 }
 
@@ -167,7 +162,7 @@ impl Target for Tempered<'_> {
     }
 
     fn draw_prior(&self, rng: &mut Stream, points: &mut [f64]) -> Result<()> {
-        self.objective.prior().draw(rng, points);
+        self.objective.prior().gaussian.draw(rng, points);
         Ok(())
     }
 
@@ -175,7 +170,7 @@ impl Target for Tempered<'_> {
         let prior = self.objective.prior();
         out.iter_mut()
             .zip(points.chunks(prior.size()))
-            .for_each(|(out, point)| *out = prior.log_density(point));
+            .for_each(|(out, point)| *out = prior.anchor.log_density(point));
         Ok(())
     }
 
@@ -185,7 +180,10 @@ impl Target for Tempered<'_> {
         if totals.iter().any(|total| self.rate * total < -1e100) {
             return Err(Error::NoEstimate(IMPROPER.into()));
         }
-        out.iter_mut().zip(totals).for_each(|(out, total)| *out = -self.rate * total);
+        let prior = self.objective.prior();
+        for ((out, total), point) in out.iter_mut().zip(totals).zip(points.chunks(prior.size())) {
+            *out = prior.excess(point) - self.rate * total;
+        }
         Ok(())
     }
 }

@@ -4,8 +4,9 @@ use std::cmp::Ordering;
 use std::ops::Range;
 
 use faer::linalg::matmul::matmul;
-use faer::{Accum, Mat, MatMut, MatRef, Par};
+use faer::{Accum, Mat, MatMut, MatRef, Par, RowRef};
 
+use super::kernels::dot;
 use crate::runtime::{Error, Job, Result, chunks};
 
 pub const BLOCK: usize = 256;
@@ -71,6 +72,12 @@ impl Design {
         Self::gather(job, data.columns, intercept, y, weights, |i| data.row(rows[i]))
     }
 
+    /// All rows, as they stand.
+    pub fn in_order(job: &Job, data: Data, intercept: bool) -> Result<Self> {
+        let weights = (0..data.y.len()).map(|i| data.weight(i)).collect();
+        Self::gather(job, data.columns, intercept, data.y.to_vec(), weights, |i| data.row(i))
+    }
+
     pub fn gather<'a>(
         job: &Job,
         columns: usize,
@@ -107,6 +114,15 @@ impl Design {
 
     pub fn total_weight(&self) -> f64 {
         self.weights.iter().sum()
+    }
+
+    /// The weighted mean of one value for each row.
+    pub fn average(&self, values: &[f64]) -> f64 {
+        dot(&self.weights, &values[..self.rows()]) / self.total_weight()
+    }
+
+    pub fn row(&self, i: usize) -> RowRef<'_, f64> {
+        self.blocks[i / BLOCK].row(i % BLOCK)
     }
 
     /// The rows of a block.

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from mpdfit import _core, priors
 from mpdfit._control import Control
 from mpdfit._input.source import Source
+from mpdfit.families.base import Family
 from mpdfit.families.categorical import Categorical
 from mpdfit.gibbs.inputs import (
     Floats,
@@ -33,6 +34,7 @@ class Layout:
     n_missing: int = 0
     # The shape of each variable of a DataTree, if θ is not just one.
     variables: dict[str, tuple[int, ...]] = field(default_factory=dict)
+    family: Family | None = None
     # The rest is for linear predictors.
     intercept: bool | None = None
     columns: list[Any] | None = None
@@ -60,7 +62,7 @@ class LinearLoss(BaseLoss):
             raise TypeError(f"{self!r} is fitted to X and y, or to y alone for just an intercept")
         if prior is not None and not isinstance(prior, priors.Normal):
             raise TypeError(f"the prior of {self!r} must be None or a priors.Normal, not {prior!r}")
-        classes, y = _read_signs(data[-1]) if self._classifies else (None, data[-1])
+        classes, y = read_signs(data[-1]) if self._classifies else (None, data[-1])
         y = read_vector(y, "y", None)
         x, columns = read_predictors(data[0]) if len(data) == 2 else (np.empty((len(y), 0)), None)
         if len(x) != len(y):
@@ -79,7 +81,7 @@ class LinearLoss(BaseLoss):
         )
 
 
-def _read_signs(labels: Any) -> tuple[NDArray[Any], Floats]:
+def read_signs(labels: Any) -> tuple[NDArray[Any], Floats]:
     family, codes = Categorical()._bind(Source(None), labels, {})
     classes = family.categories
     assert classes is not None

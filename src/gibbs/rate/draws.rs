@@ -1,40 +1,29 @@
 //! The rate for any loss, from each row's loss at draws of the posterior.
+//!
+//! A resample's effect on the posterior mean is taken to first order, where it is a covariance
+//! with the rows' losses. Reweighting the draws in full would fail just where it counts: a shift
+//! of two sds leaves 2% of their effective number.
 
-use faer::{Col, ColRef, Mat, MatRef};
+use faer::{ColRef, Mat, MatRef};
 
 use super::{
-    Choice, Pace, RESAMPLES, RUNAWAY, Rule, allowed_reach, degrees_of_freedom, needed_reach,
-    refuse, resample, settle,
+    Choice, Pace, REACH, RUNAWAY, Rule, allowed_reach, degrees_of_freedom, refuse, settle,
 };
 use crate::gibbs::Objective;
-use crate::gibbs::objective::Tempered;
+use crate::gibbs::objective::{BATCH, Tempered};
 use crate::posterior::rounds::Rounds;
-use crate::posterior::sampling::{Belief, Smc, normalize, quantile};
-use crate::runtime::{Job, Result, stream};
+use crate::posterior::sampling::{Belief, Smc, quantile};
+use crate::runtime::{Job, Result, chunks, stream};
 
 const DRAWS: usize = 1000;
-/// Weights that leave fewer effective draws are replaced by their first-order effect.
-const LEAST_ESS: f64 = 50.0;
 
 pub fn choose(job: &Job, objective: &dyn Objective, rule: Rule, seed: u64) -> Result<Choice> {
-    let mut search = Search { job, objective, seed, rounds: None, freedom: f64::NAN };
+    let mut search = Search { job, objective, seed, rounds: None };
     let start = objective.natural_rate().map_or_else(|| search.first_rate(), Ok)?;
-    let mut rate = settle(start, Pace::information(0.2), |rate| search.information(rate))?;
+    let mut rate =
+        settle(start, Pace::information(0.2), |rate| search.factor(rate, Rule::Information))?;
     if rule == Rule::Calibrate {
-        let weights = objective.weights();
-        let changes = job.map(0..RESAMPLES, |index| {
-            Ok(resample(weights, seed, index)
-                .iter()
-                .zip(weights)
-                .map(|(new, old)| new - old)
-                .collect::<Vec<_>>())
-        })?;
-        let changes = changes.concat();
-        let changes = MatRef::from_row_major_slice(&changes, RESAMPLES, weights.len());
-        let allowed = allowed_reach(search.freedom);
-        rate = settle(rate, Pace::coverage(0.1), |rate| {
-            Ok((allowed / search.reach(rate, changes)?).powi(2))
-        })?;
+        rate = settle(rate, Pace::coverage(0.1), |rate| search.factor(rate, rule))?;
     }
     Ok(Choice { rate, rounds: search.rounds })
 }
@@ -44,15 +33,13 @@ struct Search<'a> {
     objective: &'a dyn Objective,
     seed: u64,
     rounds: Option<Rounds>,
-    /// The degrees of freedom at the last rate.
-    freedom: f64,
 }
 
 impl Search<'_> {
     /// The rate at which a typical draw of the prior costs one nat a row more than the best.
     fn first_rate(&self) -> Result<f64> {
         let mut points = vec![0.0; 200 * self.objective.prior().size()];
-        self.objective.prior().draw(&mut stream(self.seed, 0), &mut points);
+        self.objective.prior().gaussian.draw(&mut stream(self.seed, 0), &mut points);
         let mut totals = self.objective.totals(self.job, &points)?;
         totals.retain(|total| total.is_finite());
         totals.push(totals.first().copied().unwrap_or(0.0));
@@ -77,55 +64,60 @@ impl Search<'_> {
         Ok(Smc { particles: DRAWS }.sample(self.job, &target, self.seed)?.draws)
     }
 
-    /// Under a matched rate, the posterior variances of the rows' log factors add up to the number
-    /// of parameters. That needs no gradient.
-    fn information(&mut self, rate: f64) -> Result<f64> {
+    fn factor(&mut self, rate: f64, rule: Rule) -> Result<f64> {
         let (points, weights) = (self.draws(rate)?, self.objective.weights());
-        let (size, count) = (self.objective.prior().size(), weights.iter().sum::<f64>());
-        let losses = self.objective.losses(&points[..size * RESAMPLES])?;
-        let mut losses = MatRef::from_row_major_slice(&losses, RESAMPLES, weights.len()).to_owned();
-        let means = &losses * ColRef::from_slice(weights) / count;
-        let spread = |mut row: faer::ColMut<f64>| {
-            row -= &means;
-            let centre = row.sum() / RESAMPLES as f64;
-            row.iter().map(|loss| (loss - centre).powi(2)).sum::<f64>() / RESAMPLES as f64
+        let (variances, influence) = self.sensitivities(&points)?;
+        let weighted = |values: &mut dyn Iterator<Item = f64>| {
+            values.zip(weights).map(|(x, weight)| x * weight).sum::<f64>()
         };
-        let shares: Vec<f64> = losses.col_iter_mut().map(spread).collect();
-        self.freedom = degrees_of_freedom(&shares, weights);
-        let variance: f64 = shares.iter().zip(weights).map(|(share, weight)| share * weight).sum();
-        if variance > 0.0 {
-            Ok(size as f64 / (rate * rate * variance))
-        } else {
-            Err(refuse(RUNAWAY))
+        let variance = weighted(&mut variances.iter().copied());
+        if !(variance > 0.0) {
+            return Err(refuse(RUNAWAY));
         }
+        // At a matched rate the variances of the rows' log factors add up to the dimension.
+        if rule == Rule::Information {
+            return Ok(influence.nrows() as f64 / (rate * rate * variance));
+        }
+        let spreads =
+            influence.row_iter().map(|row| rate * weighted(&mut row.iter().map(|x| x * x)).sqrt());
+        Ok((allowed_reach(degrees_of_freedom(&variances, weights))
+            / (REACH * spreads.fold(0.0, f64::max)))
+        .powi(2))
     }
 
-    /// Reweights the draws for each resample, whose `changes` to the weights are the rows.
-    fn reach(&mut self, rate: f64, changes: MatRef<f64>) -> Result<f64> {
-        let (mut points, size) = (self.draws(rate)?, self.objective.prior().size());
-        let log_weights = self.objective.batches(self.job, &points, &|losses| {
-            (changes * losses)
-                .col_iter()
-                .flat_map(|column| column.iter().map(|change| -rate * change))
-                .collect()
-        })?;
-        points.chunks_mut(size).for_each(|point| self.objective.focus(point));
-        let belief = Belief::Draws(points.clone(), size);
+    /// The variance of each row's loss, less the mean loss, and its covariance with each
+    /// standardised coordinate.
+    fn sensitivities(&self, points: &[f64]) -> Result<(Vec<f64>, Mat<f64>)> {
+        let (size, weights) = (self.objective.prior().size(), self.objective.weights());
+        let mut focused = points.to_vec();
+        focused.chunks_mut(size).for_each(|point| self.objective.focus(point));
+        let belief = Belief::Draws(focused.clone(), size);
         let (mean, covariance) = (belief.mean(), belief.covariance());
         let standard = Mat::from_fn(size, DRAWS, |j, i| {
-            (points[i * size + j] - mean[j]) / covariance[(j, j)].sqrt()
+            (focused[i * size + j] - mean[j]) / covariance[(j, j)].sqrt()
         });
-        let squares = Mat::from_fn(size, DRAWS, |j, i| standard[(j, i)].powi(2));
-        let errors = |index: usize| {
-            let logs = Col::from_fn(DRAWS, |i| log_weights[i * RESAMPLES + index]);
-            let mut weights: Vec<f64> = logs.iter().copied().collect();
-            if normalize(&mut weights).1 < LEAST_ESS {
-                return (&standard * logs).iter().map(|sum| sum / DRAWS as f64).collect();
+        let (rows, count) = (weights.len(), weights.iter().sum::<f64>());
+        let first = self.objective.losses(&points[..size])?;
+        let (mut sums, mut squares, mut influence) =
+            (vec![0.0; rows], vec![0.0; rows], Mat::zeros(size, rows));
+        for some in chunks(0..DRAWS, BATCH.div_ceil(rows)) {
+            self.job.check(0.0)?;
+            let mut losses = self.objective.losses(&points[some.start * size..some.end * size])?;
+            for losses in losses.chunks_mut(rows) {
+                losses.iter_mut().zip(&first).for_each(|(loss, first)| *loss -= first);
+                let level =
+                    ColRef::from_slice(weights).transpose() * ColRef::from_slice(losses) / count;
+                for ((loss, sum), square) in losses.iter_mut().zip(&mut sums).zip(&mut squares) {
+                    *loss -= level;
+                    (*sum, *square) = (*sum + *loss, *square + *loss * *loss);
+                }
             }
-            let [first, second] =
-                [&standard, &squares].map(|powers| powers * ColRef::from_slice(&weights));
-            (0..size).map(|j| first[j] / (second[j] - first[j] * first[j]).sqrt()).collect()
-        };
-        Ok(needed_reach(&(0..RESAMPLES).map(errors).collect::<Vec<_>>()))
+            influence += standard.get(.., some.clone())
+                * MatRef::from_row_major_slice(&losses, some.len(), rows);
+        }
+        let draws = DRAWS as f64;
+        let variances =
+            sums.iter().zip(squares).map(|(sum, square)| (square - sum * sum / draws) / draws);
+        Ok((variances.collect(), influence / draws))
     }
 }

@@ -1,17 +1,19 @@
 //! The rate for a convex loss of a linear predictor, where the rounds are cheap enough to repeat.
 
 use faer::{Mat, MatRef};
+use rand_distr::{Distribution, Poisson};
 
 use super::{
-    Choice, Pace, REACH, RESAMPLES, RUNAWAY, Rule, allowed_reach, degrees_of_freedom, needed_reach,
-    refuse, resample, settle,
+    Choice, Pace, REACH, RUNAWAY, Rule, allowed_reach, degrees_of_freedom, refuse, settle,
 };
 use crate::gibbs::objective::Tempered;
 use crate::gibbs::{Linear, Objective};
 use crate::linear::Problem;
 use crate::posterior::rounds::Rounds;
-use crate::posterior::sampling::Gaussian;
-use crate::runtime::{Job, Result};
+use crate::posterior::sampling::{Gaussian, quantile};
+use crate::runtime::{Job, Result, stream};
+
+const RESAMPLES: usize = 200;
 
 /// At this multiple of the rate, the posterior mean stands for the minimiser.
 const SHARPENING: f64 = 1e3;
@@ -136,4 +138,22 @@ impl Search<'_> {
             Ok((allowed / needed_reach(&job.map(resamples.iter_mut().enumerate(), refit)?)).powi(2))
         })
     }
+}
+
+/// The frequencies of one bootstrap resample. Poisson counts treat a weight as so many copies.
+fn resample(weights: &[f64], seed: u64, index: usize) -> Vec<f64> {
+    let (rng, once) = (&mut stream(!seed, index), Poisson::new(1.0));
+    let draw = |&weight: &f64| {
+        let counts = if weight == 1.0 { once } else { Poisson::new(weight) };
+        counts.map_or(weight, |counts| counts.sample(rng))
+    };
+    weights.iter().map(draw).collect()
+}
+
+/// The largest over the coordinates of the 95% quantile of the resamples' errors, which are in
+/// units of their own sds.
+fn needed_reach(errors: &[Vec<f64>]) -> f64 {
+    let of_coordinate =
+        |j: usize| quantile(&mut errors.iter().map(|row| row[j].abs()).collect::<Vec<_>>(), 0.95);
+    (0..errors[0].len()).map(of_coordinate).fold(0.0, f64::max)
 }

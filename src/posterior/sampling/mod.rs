@@ -4,12 +4,14 @@ mod belief;
 mod convergence;
 mod gaussian;
 mod nuts;
+mod report;
 mod smc;
 mod tail;
 
 pub use belief::{Belief, quantile};
 pub use gaussian::Gaussian;
 pub use nuts::{CHAINS, Chains, Density, Nuts};
+pub use report::Report;
 pub use smc::{Particles, Smc, Target};
 pub use tail::pareto_shape;
 

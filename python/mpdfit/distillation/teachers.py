@@ -1,0 +1,170 @@
+"""Every kind of teacher, as one source of future rows and their responses."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.utils.validation import check_is_fitted
+
+from mpdfit import _core, gibbs
+from mpdfit._control import draw_seed
+from mpdfit.gibbs.inputs import Floats, read_floats, read_predictors, refuse_rows
+from mpdfit.regression.base import Regression
+from mpdfit.regression.posterior import Predictive
+from mpdfit.results.fit import Fit
+
+
+class Oracle(ABC):
+    """What students and decisions need of a teacher."""
+
+    # The labels, if the response is known to be a class.
+    _classes: NDArray[Any] | None = None
+    # The names of the predictors.
+    _columns: list[Any] | None = None
+
+    def _rows(self, count: int, rng: np.random.Generator) -> Floats | None:
+        """Future rows, if there are predictors."""
+        return None
+
+    @abstractmethod
+    def _respond(self, w: Floats | None, count: int, rng: np.random.Generator) -> NDArray[Any]:
+        """One draw of the predictive for each row."""
+
+    def _predictive(self, w: Floats) -> Predictive | None:
+        return None
+
+    def _logpdf(self, w: Floats | None, x: NDArray[Any]) -> Floats | None:
+        return None
+
+    def _simulate(self, count: int, rng: np.random.Generator) -> tuple[Floats | None, NDArray[Any]]:
+        w = self._rows(count, rng)
+        return w, self._respond(w, count, rng)
+
+
+class Teacher(Oracle):
+    """Somebody else's posterior, as a teacher for `distill` and `decide`.
+
+    Args:
+        draws: Arrays by parameter name, with the draws along the first axis. Or an ArviZ
+            `InferenceData` or `DataTree`, whose chains are pooled.
+        simulate: `simulate(draws, w, rng)` gets m draws by name, m rows of predictors as an array
+            or None, and a NumPy generator. It returns m responses, one for each draw and row.
+        predictors: The future rows: a matrix or frame from which they are drawn, a function
+            `predictors(m, rng)` that returns m of them, or None if there are no predictors.
+    """
+
+    def __init__(self, draws: Any, simulate: Callable[..., Any], predictors: Any = None) -> None:
+        if hasattr(draws, "posterior"):
+            pooled = draws.posterior.data_vars.items()
+            ordered = {
+                name: values.transpose("chain", "draw", ...).values for name, values in pooled
+            }
+            draws = {
+                name: values.reshape(-1, *values.shape[2:]) for name, values in ordered.items()
+            }
+        if not isinstance(draws, Mapping) or not callable(simulate):
+            raise TypeError("draws must be a dict of arrays, and simulate a function")
+        self.draws = {name: np.array(values) for name, values in draws.items()}
+        lengths = {name: values.shape[:1] for name, values in self.draws.items()}
+        if len(set(lengths.values())) != 1 or min(lengths.values()) < (1,):
+            raise ValueError(f"all parameters need the same number of draws, not {lengths}")
+        self.simulate, self.predictors, self._count = simulate, predictors, min(lengths.values())[0]
+        if predictors is not None and not callable(predictors):
+            rows, self._columns = read_predictors(predictors)
+            refuse_rows(~np.isfinite(rows), rows, "predictors must be finite")
+            if not len(rows):
+                raise ValueError("predictors has no rows")
+            self.predictors = rows.copy()
+
+    def __repr__(self) -> str:
+        return f"<Teacher: {self._count:,} draws of {', '.join(map(str, self.draws))}>"
+
+    def _rows(self, count: int, rng: np.random.Generator) -> Floats | None:
+        if not callable(self.predictors):
+            return None if self.predictors is None else rng.choice(self.predictors, count)
+        rows, self._columns = read_predictors(self.predictors(count, rng))
+        if len(rows) != count:
+            raise ValueError(f"predictors must return {count} rows, not {len(rows)}")
+        return rows
+
+    def _respond(self, w: Floats | None, count: int, rng: np.random.Generator) -> NDArray[Any]:
+        picks = rng.integers(self._count, size=count)
+        x = np.asarray(
+            self.simulate({name: all_[picks] for name, all_ in self.draws.items()}, w, rng)
+        )
+        if x.shape[:1] != (count,):
+            raise ValueError(f"simulate must return {count} responses, not the shape {x.shape}")
+        if x.dtype.kind == "f":
+            refuse_rows(~np.isfinite(x), read_floats(x, "x"), "simulate must return finite values")
+        return x
+
+
+class FamilyOracle(Oracle):
+    def __init__(self, fit: Fit) -> None:
+        if fit._batch:
+            raise ValueError("a teacher is one model, and this is a batch: use fit[key]")
+        self._fit = fit
+
+    def _respond(self, w: Floats | None, count: int, rng: np.random.Generator) -> NDArray[Any]:
+        return self._fit.predictive.sample(count, rng)
+
+    def _logpdf(self, w: Floats | None, x: NDArray[Any]) -> Floats:
+        return np.asarray(self._fit.predictive.logpdf(x))
+
+
+class RegressionOracle(Oracle):
+    """Counts are at an exposure of 1."""
+
+    def __init__(self, model: Regression) -> None:
+        check_is_fitted(model)
+        if not hasattr(model, "posterior_"):
+            raise TypeError("a distilled student has no posterior, so it cannot teach")
+        self._model, self._classes, self._columns = (
+            model,
+            getattr(model, "classes_", None),
+            model._names(),
+        )
+
+    def _rows(self, count: int, rng: np.random.Generator) -> Floats:
+        model, options = self._model, self._model._options
+        if not isinstance(options[3], str):
+            return rng.choice(options[3], count)
+        with model._work("drawing rows") as control:
+            return _core.Regression.future_rows(
+                model._sample.arrays, (*options[:5], draw_seed(rng)), model._spread, count, control
+            )
+
+    def _predictive(self, w: Floats) -> Predictive:
+        return Predictive(self._model.posterior_, w, None)
+
+    def _respond(self, w: Floats | None, count: int, rng: np.random.Generator) -> NDArray[Any]:
+        assert w is not None
+        x = self._predictive(w)._independent(rng)
+        return x if self._classes is None else self._classes[x]
+
+    def _logpdf(self, w: Floats | None, x: NDArray[Any]) -> Floats | None:
+        assert w is not None
+        return self._predictive(w).logpdf(x) if self._classes is None else None
+
+
+def as_oracle(teacher: Any) -> Oracle:
+    if isinstance(teacher, gibbs.Posterior):
+        if teacher._layout.family is None:
+            raise TypeError(
+                "a loss says nothing about how responses scatter, so its posterior has no "
+                'predictive: use mpd.Teacher({"theta": post.sample(4000)}, simulate, X)'
+            )
+        teacher = teacher._layout.family.project(teacher._by_name(teacher.sample(4000, 0)), axis=0)
+    if isinstance(teacher, Fit):
+        return FamilyOracle(teacher)
+    if isinstance(teacher, Regression):
+        return RegressionOracle(teacher)
+    if not isinstance(teacher, Teacher):
+        raise TypeError(
+            f"the teacher must be a fitted model of mpdfit or a Teacher, not {teacher!r}"
+        )
+    return teacher
