@@ -14,26 +14,40 @@ import mpdfit as mpd
 
 BUILT_IN = [case for case in CASES if "," not in case.name and case.name != "ExponentialFamily"]
 BY = ["site", "week"]
-pytestmark = [pytest.mark.filterwarnings("ignore::mpdfit.FitWarning"), pytest.mark.filterwarnings("ignore::ResourceWarning"), pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")]
+pytestmark = [
+    pytest.mark.filterwarnings("ignore::mpdfit.FitWarning"),
+    pytest.mark.filterwarnings("ignore::ResourceWarning"),
+    pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning"),
+]
 
 
 @pytest.fixture(scope="module")
 def client():
     options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 50}
-    with LocalCluster(n_workers=2, threads_per_worker=1, processes=True, **options) as cluster, Client(cluster) as client:
+    with (
+        LocalCluster(n_workers=2, threads_per_worker=1, processes=True, **options) as cluster,
+        Client(cluster) as client,
+    ):
         yield client
 
 
 def table(case, rows=240):
     rng = np.random.default_rng(0)
     values = pd.DataFrame(case.sample(rows).astype(float)).add_prefix("x")
-    frame = values.assign(site=rng.choice(["a", "b", "c", None], rows), week=rng.integers(4, size=rows), weight=rng.integers(1, 3, rows))
+    frame = values.assign(
+        site=rng.choice(["a", "b", "c", None], rows),
+        week=rng.integers(4, size=rows),
+        weight=rng.integers(1, 3, rows),
+    )
     frame.loc[5, "x0"], frame.loc[7, "week"] = np.nan, 99
     return frame, list(values) if case.vector else "x0"
 
 
 def assert_same_frames(result, fit):
-    result, expected = (frame.astype({"site": "str", "status": "str"}).sort_values(BY, ignore_index=True) for frame in (result, fit.to_frame()))
+    result, expected = (
+        frame.astype({"site": "str", "status": "str"}).sort_values(BY, ignore_index=True)
+        for frame in (result, fit.to_frame())
+    )
     pd.testing.assert_frame_equal(result, expected, rtol=1e-5)
 
 
@@ -49,7 +63,9 @@ def test_every_family_equals_one_machine(client, case, prior):
     assert_same_frames(computed, family.fit(x, data=frame, **options))
 
 
-@pytest.mark.parametrize("family", [mpd.Exponential(), mpd.LogNormal(), mpd.Weibull("learn")], ids=repr)
+@pytest.mark.parametrize(
+    "family", [mpd.Exponential(), mpd.LogNormal(), mpd.Weibull("learn")], ids=repr
+)
 def test_censoring_bad_rows_and_empty_partitions(client, family):
     frame, x = table(CASES[1])
     frame["running"], frame.loc[9, x] = frame[x] > 4, -1
@@ -73,8 +89,12 @@ def test_nothing_runs_until_it_is_asked_for(client):
 
 def test_the_teachers_are_the_same_however_the_groups_are_divided(client):
     rng = np.random.default_rng(0)
-    frame = pd.DataFrame({"key": rng.integers(70_000, size=200_000), "x": rng.poisson(rng.gamma(2, 2, 200_000))})
-    prior = mpd.dask.learn(mpd.Poisson("learn"), dd.from_pandas(frame, npartitions=10), "x", by="key")
+    frame = pd.DataFrame(
+        {"key": rng.integers(70_000, size=200_000), "x": rng.poisson(rng.gamma(2, 2, 200_000))}
+    )
+    prior = mpd.dask.learn(
+        mpd.Poisson("learn"), dd.from_pandas(frame, npartitions=10), "x", by="key"
+    )
     assert prior.compute() == mpd.Poisson("learn").fit("x", by="key", data=frame).prior
 
 
@@ -91,6 +111,8 @@ def test_a_worker_that_dies_part_way_changes_nothing(client, family, tmp_path):
         return rows
 
     spread = dd.from_pandas(frame, npartitions=12)
-    result = mpd.dask.fit(family, spread.map_partitions(die_once, meta=spread._meta), x, by=BY).compute()
+    result = mpd.dask.fit(
+        family, spread.map_partitions(die_once, meta=spread._meta), x, by=BY
+    ).compute()
     assert marker.exists()
     assert_same_frames(result, family.fit(x, by=BY, data=frame))

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 try:
-    import dask
     import dask.dataframe as dd
-    import pandas as pd
+    import pandas as pd  # type: ignore[import-untyped]
+    from dask.delayed import delayed
 except ImportError as error:
     raise ImportError('mpdfit.dask needs Dask: pip install "mpdfit[dask]"') from error
 
@@ -61,9 +61,9 @@ def fit(
     meta = _fit_share(
         plan.summarize(frame._meta), None if plan.origin.family.prior == LEARN else prior
     )
-    prior = prior if plan.origin.family.prior == LEARN else dask.delayed(prior, traverse=False)
+    prior = prior if plan.origin.family.prior == LEARN else delayed(prior, traverse=False)
     return dd.from_delayed(
-        [dask.delayed(_fit_share)(share, prior) for share in shares], meta=meta, verify_meta=False
+        [delayed(_fit_share)(share, prior) for share in shares], meta=meta, verify_meta=False
     )
 
 
@@ -123,14 +123,15 @@ class _Plan:
 
     def shares(self, frame: Any, npartitions: int | None) -> list[Any]:
         """Delayed summaries, no two of which have a key in common."""
-        table, finish = frame[self.columns], self.summarize
+        table = frame[self.columns]
+        finish: Callable[[Any], Summary] = self.summarize
         if self.length is not None:
             table, finish = (
                 table.map_partitions(self.tabulate, meta=self.tabulate(table._meta)),
                 self.merge,
             )
         shuffled = table.shuffle(on=self.by, npartitions=npartitions, ignore_index=True)
-        return [dask.delayed(finish)(share) for share in shuffled.to_delayed()]
+        return [delayed(finish)(share) for share in shuffled.to_delayed()]
 
     def tabulate(self, rows: Any, partition_info: dict[str, Any] | None = None) -> Any:
         """A partition's summary as a frame: the keys, and then columns that are only numbered."""
@@ -172,14 +173,14 @@ class _Plan:
 
     def learned(self, shares: list[Any]) -> Any:
         if self.origin.method == "mle":
-            return dask.delayed(None)
-        teachers = [dask.delayed(_teachers)([share]) for share in shares]
+            return delayed(None)
+        teachers = [delayed(_teachers)([share]) for share in shares]
         while len(teachers) > 1:
             teachers = [
-                dask.delayed(_teachers)(teachers[start : start + FAN_IN])
+                delayed(_teachers)(teachers[start : start + FAN_IN])
                 for start in range(0, len(teachers), FAN_IN)
             ]
-        return dask.delayed(learn_prior)(teachers[0])
+        return delayed(learn_prior)(teachers[0])
 
     def _numbered(self, count: int) -> list[str]:
         prefix = "_" * (1 + max(map(len, self.by)))  # Longer than any key's name.

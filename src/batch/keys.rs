@@ -45,7 +45,13 @@ pub(super) type Fingerprint = (u64, u64);
 
 /// A hash of each row's keys that is the same in every process.
 pub fn stable_hashes(job: &Job, keys: &[Key]) -> Result<Vec<u64>> {
-    let hash = |rows| Ok(Fingerprinter(0x9e37_79b9_7f4a_7c15).of(keys, rows).into_iter().map(|print| print.0).collect::<Vec<_>>());
+    let hash = |rows| {
+        Ok(Fingerprinter(0x9e37_79b9_7f4a_7c15)
+            .of(keys, rows)
+            .into_iter()
+            .map(|print| print.0)
+            .collect::<Vec<_>>())
+    };
     Ok(job.map(chunks(0..count_rows(keys)?, 1 << 14), hash)?.concat())
 }
 

@@ -32,9 +32,19 @@ pub struct Owners<'a> {
 
 impl Fit {
     /// Answers the query for each row. Without owners, the rows of group `i` belong to the fit `i`.
-    pub fn score(&self, job: &Job, target: Target, query: Query, rows: &Rows, groups: &Groups, owners: Option<Owners>) -> Result<Vec<f64>> {
+    pub fn score(
+        &self,
+        job: &Job,
+        target: Target,
+        query: Query,
+        rows: &Rows,
+        groups: &Groups,
+        owners: Option<Owners>,
+    ) -> Result<Vec<f64>> {
         rows.check_length(groups.rows(), self.layout.components)?;
-        let owner = |group: usize| match owners.map_or(Some(group), |owners| owners.fits.get(group).map(|&fit| fit as usize)) {
+        let owner = |group: usize| match owners
+            .map_or(Some(group), |owners| owners.fits.get(group).map(|&fit| fit as usize))
+        {
             Some(fit) if fit < self.count() => Some((self, fit)),
             _ => owners?.unseen.filter(|unseen| unseen.count() == 1).map(|unseen| (unseen, 0)),
         };
@@ -49,7 +59,8 @@ impl Fit {
                 )));
             }
             groups.segments(positions).try_for_each(|(group, places)| {
-                let (fit, owner) = owner(group).ok_or_else(|| Error::invalid("every group of rows needs a fit"))?;
+                let (fit, owner) = owner(group)
+                    .ok_or_else(|| Error::invalid("every group of rows needs a fit"))?;
                 fit.score_group(job, (target, query), owner, &block, places, out)
             })
         };

@@ -40,11 +40,23 @@ impl Summaries {
         let (layout, count) = (family.layout(), groups.count());
         rows.check_length(groups.rows(), layout.components)?;
         let source = Source { family, layout, rows, groups };
-        let offset = |group: usize| group.saturating_mul(layout.summary).saturating_add(layout.per_row * groups.start(group));
+        let offset = |group: usize| {
+            group
+                .saturating_mul(layout.summary)
+                .saturating_add(layout.per_row * groups.start(group))
+        };
         let ragged = usize::from(layout.per_row > 0);
-        let (mut values, mut starts) = (Output::new(offset(count), 1)?, Output::new(count, ragged)?);
+        let (mut values, mut starts) =
+            (Output::new(offset(count), 1)?, Output::new(count, ragged)?);
         let (mut cut_values, mut cut_starts) = (values.cutter(), starts.cutter());
-        let tasks = source.tasks().map(move |task| (cut_values(offset(task.end) - offset(task.start)), cut_starts(task.len() * ragged), prepare(task.len()), task));
+        let tasks = source.tasks().map(move |task| {
+            (
+                cut_values(offset(task.end) - offset(task.start)),
+                cut_starts(task.len() * ragged),
+                prepare(task.len()),
+                task,
+            )
+        });
         let reports = job.map(tasks, |(values, starts, prepared, task)| {
             let (values, mut next) = (values.claim(), offset(task.start));
             let removed = source.summarize(job, task.clone(), values)?;
@@ -61,7 +73,12 @@ impl Summaries {
 
     /// From summaries that stand one after another, each group's missing rows, and the faults in
     /// the order of their groups.
-    pub fn from_parts(layout: Layout, values: Vec<f64>, missing: &[i64], faults: Vec<Fault>) -> Result<Self> {
+    pub fn from_parts(
+        layout: Layout,
+        values: Vec<f64>,
+        missing: &[i64],
+        faults: Vec<Fault>,
+    ) -> Result<Self> {
         let (mut starts, mut next) = (Vec::new(), values.len() / layout.summary * layout.summary);
         if layout.per_row > 0 {
             next = layout.records(&values).fold(0, |start, record| {
@@ -70,10 +87,14 @@ impl Summaries {
             });
         }
         let counts = missing.iter().enumerate().filter(|&(_, &count)| count > 0);
-        let removed = Removed { missing: counts.map(|(group, &count)| (group, count as usize)).collect(), faults };
+        let removed = Removed {
+            missing: counts.map(|(group, &count)| (group, count as usize)).collect(),
+            faults,
+        };
         let whole = Self { layout, values, starts, removed };
         let (faults, count) = (&whole.removed.faults, whole.count());
-        let is_ordered = faults.is_sorted_by(|a, b| a.group < b.group) && faults.last().is_none_or(|last| last.group < count);
+        let is_ordered = faults.is_sorted_by(|a, b| a.group < b.group)
+            && faults.last().is_none_or(|last| last.group < count);
         match next == whole.values.len() && missing.len() <= count && is_ordered {
             true => Ok(whole),
             false => Err(Error::invalid("these are not the summaries of this family")),
@@ -82,11 +103,19 @@ impl Summaries {
 
     pub(super) fn check_layout(&self, layout: Layout) -> Result<()> {
         let fits = (self.layout.summary, self.layout.per_row) == (layout.summary, layout.per_row);
-        if fits { Ok(()) } else { Err(Error::invalid("these are not the summaries of this family")) }
+        if fits {
+            Ok(())
+        } else {
+            Err(Error::invalid("these are not the summaries of this family"))
+        }
     }
 
     pub fn count(&self) -> usize {
-        if self.layout.per_row > 0 { self.starts.len() } else { self.values.len() / self.layout.summary }
+        if self.layout.per_row > 0 {
+            self.starts.len()
+        } else {
+            self.values.len() / self.layout.summary
+        }
     }
 
     pub fn get(&self, group: usize) -> &[f64] {
@@ -97,7 +126,8 @@ impl Summaries {
     /// The summaries of these groups, one after another.
     pub fn table(&self, groups: Range<usize>) -> std::borrow::Cow<'_, [f64]> {
         match self.layout.per_row {
-            0 => self.values[groups.start * self.layout.summary..groups.end * self.layout.summary].into(),
+            0 => self.values[groups.start * self.layout.summary..groups.end * self.layout.summary]
+                .into(),
             _ => groups.map(|group| self.get(group)).collect::<Vec<_>>().concat().into(),
         }
     }
@@ -116,7 +146,8 @@ impl Summaries {
     }
 
     pub fn faults(&self, groups: Range<usize>) -> &[Fault] {
-        let [start, end] = [groups.start, groups.end].map(|group| self.removed.faults.partition_point(|fault| fault.group < group));
+        let [start, end] = [groups.start, groups.end]
+            .map(|group| self.removed.faults.partition_point(|fault| fault.group < group));
         &self.removed.faults[start..end]
     }
 
@@ -125,9 +156,16 @@ impl Summaries {
         if groups.iter().any(|&group| group >= self.count()) {
             return Err(Error::invalid("there is no such group"));
         }
-        let faults = groups.iter().enumerate().flat_map(|(place, &group)| self.faults(group..group + 1).iter().map(move |&fault| Fault { group: place, ..fault }));
+        let faults = groups.iter().enumerate().flat_map(|(place, &group)| {
+            self.faults(group..group + 1).iter().map(move |&fault| Fault { group: place, ..fault })
+        });
         let missing: Vec<i64> = groups.iter().map(|&group| self.missing_of(group)).collect();
-        Self::from_parts(self.layout, groups.iter().map(|&group| self.get(group)).collect::<Vec<_>>().concat(), &missing, faults.collect())
+        Self::from_parts(
+            self.layout,
+            groups.iter().map(|&group| self.get(group)).collect::<Vec<_>>().concat(),
+            &missing,
+            faults.collect(),
+        )
     }
 
     /// Merges the summaries that share a group. The rows of `groups` are those of all `parts`, one
@@ -139,21 +177,27 @@ impl Summaries {
         if layout.per_row > 0 || !parts.iter().all(fits) || ends.last() != Some(&groups.rows()) {
             return Err(Error::invalid("these summaries cannot be merged"));
         }
-        let (all, mut values) = (groups.select(0..groups.rows()), Output::new(groups.count(), layout.summary)?);
+        let (all, mut values) =
+            (groups.select(0..groups.rows()), Output::new(groups.count(), layout.summary)?);
         let mut cut = values.cutter();
-        let tasks = chunks(0..groups.count(), TASK_VALUES.div_ceil(layout.summary)).map(move |task| (cut(task.len() * layout.summary), task));
+        let tasks = chunks(0..groups.count(), TASK_VALUES.div_ceil(layout.summary))
+            .map(move |task| (cut(task.len() * layout.summary), task));
         let reports = job.map(tasks, |(out, task)| {
             let mut removed = Removed::default();
             for (group, summary) in task.zip(out.claim().chunks_mut(layout.summary)) {
                 let (mut missing, mut fault) = (0, None);
                 for position in groups.start(group)..groups.start(group + 1) {
                     let index = ends.partition_point(|&end| end <= all.row(position));
-                    let (part, own) = (parts[index], all.row(position) + parts[index].count() - ends[index]);
+                    let (part, own) =
+                        (parts[index], all.row(position) + parts[index].count() - ends[index]);
                     match position == groups.start(group) {
                         true => summary.copy_from_slice(part.get(own)),
                         false => family.merge(summary, part.get(own)),
                     }
-                    (missing, fault) = (missing + part.missing_of(own), fault.or(part.faults(own..own + 1).first().copied()));
+                    (missing, fault) = (
+                        missing + part.missing_of(own),
+                        fault.or(part.faults(own..own + 1).first().copied()),
+                    );
                 }
                 removed.missing.extend((missing > 0).then_some((group, missing as usize)));
                 removed.faults.extend(fault.map(|fault| Fault { group, ..fault }));

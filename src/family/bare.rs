@@ -30,7 +30,14 @@ impl Summarizer for Bare {
 }
 
 impl Family for Bare {
-    fn estimate_all(&self, _: &Job, _: &[f64], _: Method, _: &mut [f64], _: &mut [Status]) -> Result<()> {
+    fn estimate_all(
+        &self,
+        _: &Job,
+        _: &[f64],
+        _: Method,
+        _: &mut [f64],
+        _: &mut [Status],
+    ) -> Result<()> {
         gone()
     }
 

@@ -28,8 +28,14 @@ pub enum ShapePrior {
 impl ShapePrior {
     pub fn joint(prior: &JointNormal) -> Option<Self> {
         let size = prior.mean.len();
-        let inverse = view(prior.correlation.get(..size * size)?, size).llt(Side::Lower).ok()?.inverse();
-        let entry = |at: usize| Some(inverse[(at / size, at % size)] / (prior.sd.get(at / size)? * prior.sd.get(at % size)?));
+        let inverse =
+            view(prior.correlation.get(..size * size)?, size).llt(Side::Lower).ok()?.inverse();
+        let entry = |at: usize| {
+            Some(
+                inverse[(at / size, at % size)]
+                    / (prior.sd.get(at / size)? * prior.sd.get(at % size)?),
+            )
+        };
         Some(Self::Joint(prior.mean.clone(), (0..size * size).map(entry).collect::<Option<_>>()?))
     }
 }
@@ -333,16 +339,45 @@ impl Learner for Dirichlet {
         }
     }
 
-    fn standard_moments(&self, job: &Job, summary: &[f64], prior: &JointNormal) -> Result<Option<Vec<f64>>> {
+    fn standard_moments(
+        &self,
+        job: &Job,
+        summary: &[f64],
+        prior: &JointNormal,
+    ) -> Result<Option<Vec<f64>>> {
         let Some(joint) = ShapePrior::joint(prior) else { return Ok(None) };
-        let (size, belief) = (self.form.0, Belief { n: summary[0], shares: Shares::from_summary(summary), prior: &joint, method: Method::Mpd });
+        let (size, belief) = (
+            self.form.0,
+            Belief {
+                n: summary[0],
+                shares: Shares::from_summary(summary),
+                prior: &joint,
+                method: Method::Mpd,
+            },
+        );
         let Ok(guide) = settle(belief.guide(1e-3))? else { return Ok(None) };
         // A seed of the group's own makes the groups' errors cancel.
-        let (mut draws, _) = Explorer::new(job, &belief, guide, (belief.shares.logs[0] as f32).to_bits().into())?.draw(job, 32)?;
-        draws.values.iter_mut().zip(prior.mean.iter().zip(&prior.sd).cycle()).for_each(|(value, (mean, sd))| *value = (*value - mean) / sd);
+        let (mut draws, _) =
+            Explorer::new(job, &belief, guide, (belief.shares.logs[0] as f32).to_bits().into())?
+                .draw(job, 32)?;
+        draws
+            .values
+            .iter_mut()
+            .zip(prior.mean.iter().zip(&prior.sd).cycle())
+            .for_each(|(value, (mean, sd))| *value = (*value - mean) / sd);
         let mean = draws.mean();
-        let covariance = |at: usize| draws.rows().map(|(weight, row)| weight * (row[at / size] - mean[at / size]) * (row[at % size] - mean[at % size])).sum();
-        Ok(mean.iter().all(|z| z.abs() < 6.0).then(|| mean.iter().copied().chain((0..size * size).map(covariance)).collect()))
+        let covariance = |at: usize| {
+            draws
+                .rows()
+                .map(|(weight, row)| {
+                    weight * (row[at / size] - mean[at / size]) * (row[at % size] - mean[at % size])
+                })
+                .sum()
+        };
+        Ok(mean
+            .iter()
+            .all(|z| z.abs() < 6.0)
+            .then(|| mean.iter().copied().chain((0..size * size).map(covariance)).collect()))
     }
 
     /// Each is sampled in every round.

@@ -210,7 +210,12 @@ impl Belief {
         };
         // At n near 3, tight data give a long plateau that ends in a cliff, so steps must not grow.
         let bend = if self.n < 4.0 { 60.0 } else { Precision::FINE.bend };
-        let line = Line::trace(density, 0.0, (2.0 / self.n).sqrt(), Precision { bend, ..Precision::FINE })?;
+        let line = Line::trace(
+            density,
+            0.0,
+            (2.0 / self.n).sqrt(),
+            Precision { bend, ..Precision::FINE },
+        )?;
         let untilted = line
             .weighted_nodes()
             .map(|(t, weight)| (weight * exp(-tilt * softplus(-t)), unit * t.exp()))

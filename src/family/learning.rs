@@ -21,7 +21,12 @@ pub trait Learner: Sync {
 
     /// The posterior mean, and then the covariance, of the free values less the prior's mean, over
     /// its sd. A group that contradicts the prior has none.
-    fn standard_moments(&self, job: &Job, summary: &[f64], prior: &JointNormal) -> Result<Option<Vec<f64>>>;
+    fn standard_moments(
+        &self,
+        job: &Job,
+        summary: &[f64],
+        prior: &JointNormal,
+    ) -> Result<Option<Vec<f64>>>;
 
     fn most_teachers(&self) -> usize {
         MOST_TEACHERS
@@ -35,7 +40,13 @@ impl Learning<'_> {
         match *self {
             Self::Joint(learner) => learner.guess(summary).is_some(),
             Self::Categorical => true,
-            Self::Multivariate(size) => summary[0] <= 1.0 || summary[1 + 2 * size..].iter().step_by(size + 1).all(|&scatter| scatter > 0.0),
+            Self::Multivariate(size) => {
+                summary[0] <= 1.0
+                    || summary[1 + 2 * size..]
+                        .iter()
+                        .step_by(size + 1)
+                        .all(|&scatter| scatter > 0.0)
+            }
         }
     }
 

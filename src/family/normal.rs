@@ -12,9 +12,9 @@ use crate::distribution::{
 };
 use crate::numeric::elementary::exp;
 use crate::numeric::elementary::{ln, ln_ratio};
+use crate::numeric::fused;
 use crate::numeric::special::LN_SQRT_TAU;
 use crate::numeric::special::{digamma_gap, ln_rising_rest};
-use crate::numeric::fused;
 use crate::numeric::vector::{add_each, weighted_sums};
 use crate::numeric::vector::{repeat_over, widened};
 use crate::posterior::{Domain, Line, Nodes, Posterior, Precision};
@@ -335,7 +335,12 @@ impl Conditional {
     #[inline(always)]
     fn at(self, u: f64) -> (f64, f64, f64, f64) {
         let (score, variance) = ((u - self.centre.0) * self.firmness, fused::exp(2.0 * u));
-        (score, self.centre.1 + self.slope * score, variance, self.between + variance * self.n.recip())
+        (
+            score,
+            self.centre.1 + self.slope * score,
+            variance,
+            self.between + variance * self.n.recip(),
+        )
     }
 }
 
@@ -432,28 +437,57 @@ impl<const LOG: bool> Model for Normal<LOG> {
     /// Given the sd, the mean's posterior is normal, so one line over the sd does it.
     fn shortcut(&self, sample: &Sample, prior: &Joint) -> Option<Shortcut> {
         let ([n, sd, ..], centre) = (sample.statistics?, self.point(&sample.frame, prior.mean));
-        let (firmness, spread, correlation) = (prior.precision[1], 1.0 / (prior.precision[0] * sample.frame.unit), prior.correlation);
+        let (firmness, spread, correlation) =
+            (prior.precision[1], 1.0 / (prior.precision[0] * sample.frame.unit), prior.correlation);
         let between = spread * spread * (1.0 - correlation * correlation);
         let conditional = Conditional { n, centre, firmness, slope: correlation * spread, between };
         let density = |u: &[f64], out: &mut [f64]| {
-            add_each(u, u, out, #[inline(always)] move |u, _| {
-                let (score, mean, variance, total) = conditional.at(u);
-                (1.0 - n) * u - 0.5 * (n * sd * sd / variance + mean * mean / total + fused::ln(total) + score * score)
-            })
+            add_each(
+                u,
+                u,
+                out,
+                #[inline(always)]
+                move |u, _| {
+                    let (score, mean, variance, total) = conditional.at(u);
+                    (1.0 - n) * u
+                        - 0.5
+                            * (n * sd * sd / variance
+                                + mean * mean / total
+                                + fused::ln(total)
+                                + score * score)
+                },
+            )
         };
         // Weighing by σ² moves the mass up by twice the variance of u, so the line is deeper by that.
-        let (known, own) = ((2.0 * n - 2.0).max(0.0), if sd > 0.0 { sd.ln() + 0.7 / n } else { centre.0 });
+        let (known, own) =
+            ((2.0 * n - 2.0).max(0.0), if sd > 0.0 { sd.ln() + 0.7 / n } else { centre.0 });
         let variance = 1.0 / (known + firmness * firmness);
         let start = (known * own + firmness * firmness * centre.0) * variance + variance;
-        let precision = Precision { depth: 12.0 + 12.0 * variance.sqrt() + 2.0 * variance, ..Precision::FAST };
+        let precision =
+            Precision { depth: 12.0 + 12.0 * variance.sqrt() + 2.0 * variance, ..Precision::FAST };
         let line = Line::trace(density, start, 1.1 * variance.sqrt(), precision)?;
-        let [a, b, aa, ab, bb, variance] = weighted_sums(&line.nodes, &line.nodes, &line.masses, #[inline(always)] move |u, _| {
-            let (score, mean, variance, total) = conditional.at(u);
-            let pull = variance / (n * total);
-            [pull * mean, score, pull * (pull * mean * mean + between), pull * mean * score, score * score, variance]
-        }).map(|sum| sum / line.total());
+        let [a, b, aa, ab, bb, variance] = weighted_sums(
+            &line.nodes,
+            &line.nodes,
+            &line.masses,
+            #[inline(always)]
+            move |u, _| {
+                let (score, mean, variance, total) = conditional.at(u);
+                let pull = variance / (n * total);
+                [
+                    pull * mean,
+                    score,
+                    pull * (pull * mean * mean + between),
+                    pull * mean * score,
+                    score * score,
+                    variance,
+                ]
+            },
+        )
+        .map(|sum| sum / line.total());
         let (own, across) = (aa - a * a, (ab - a * b) / spread);
-        let moments = [(a - centre.1) / spread, b, own / (spread * spread), across, across, bb - b * b];
+        let moments =
+            [(a - centre.1) / spread, b, own / (spread * spread), across, across, bb - b * b];
         Some(Shortcut { estimate: (0.5 * (variance + own).ln(), a), moments })
     }
 

@@ -33,7 +33,26 @@ pub enum Status {
 }
 
 impl Status {
-    pub const ALL: &[Self] = &[Self::Ok, Self::TooFew, Self::NoSpread, Self::Singular, Self::OutsideSupport, Self::BadWeight, Self::BadExposure, Self::BadTrials, Self::BadInterval, Self::OutOfRange, Self::NoConvergence, Self::Ties, Self::Diverges, Self::MovingSupport, Self::Imprecise, Self::Impossible, Self::Unreachable, Self::Unnormalizable];
+    pub const ALL: &[Self] = &[
+        Self::Ok,
+        Self::TooFew,
+        Self::NoSpread,
+        Self::Singular,
+        Self::OutsideSupport,
+        Self::BadWeight,
+        Self::BadExposure,
+        Self::BadTrials,
+        Self::BadInterval,
+        Self::OutOfRange,
+        Self::NoConvergence,
+        Self::Ties,
+        Self::Diverges,
+        Self::MovingSupport,
+        Self::Imprecise,
+        Self::Impossible,
+        Self::Unreachable,
+        Self::Unnormalizable,
+    ];
 
     /// The word that users see, by discriminant.
     pub const WORDS: &[&str] = &[

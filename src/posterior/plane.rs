@@ -1,7 +1,7 @@
 //! Quadrature over one or two parameters, as lines within a line.
 
 use super::line::{FIRST_STEP, Line, Precision};
-use crate::numeric::elementary::{exp, exp_gap};
+use crate::numeric::elementary::{exp, exp_gap, logistic};
 use crate::numeric::vector::{weighted_sums, widened};
 
 /// The spread may be e^±250 times its start.
@@ -69,6 +69,17 @@ impl Nodes {
             gaps: zeros,
             log_mass: total.ln(),
         }
+    }
+
+    /// Sets the weights from their tilted form, and returns the sum by which both were divided.
+    fn weigh(&mut self) -> f64 {
+        self.weights = self.tilted.clone();
+        widened!(for (weight, tilt) in self.weights.iter_mut().zip(&self.tilts) {
+            *weight *= exp(-tilt);
+        });
+        let total: f64 = self.weights.iter().sum();
+        self.weights.iter_mut().chain(&mut self.tilted).for_each(|weight| *weight *= total.recip());
+        total
     }
 
     /// The posterior means of some functions.
@@ -241,13 +252,37 @@ pub fn integrate(plane: &impl Plane, precision: Precision, tilted: bool) -> Opti
     if tilted {
         plane.add_tilt(&nodes.u, &nodes.v, &mut nodes.tilts);
     }
-    nodes.weights = nodes.tilted.clone();
-    widened!(for (weight, tilt) in nodes.weights.iter_mut().zip(&nodes.tilts) {
-        *weight *= exp(-tilt);
-    });
-    let total: f64 = nodes.weights.iter().sum();
-    nodes.weights.iter_mut().chain(&mut nodes.tilted).for_each(|weight| *weight *= total.recip());
+    let total = nodes.weigh();
     nodes.log_mass = log_mass + total.ln();
     // If the average lies where the posterior has no mass to speak of, it is as good as infinite.
-    (total > 1e-200).then_some(nodes)
+    match total {
+        1e-3.. => Some(nodes),
+        1e-200.. => {
+            let deeper = Precision { depth: 2.0 * precision.depth, ..precision };
+            Some(blend(plane, integrate(plane, deeper, false)?, nodes, log_mass))
+        }
+        _ => None,
+    }
+}
+
+/// Nodes that follow a steep tilt may miss the posterior's bulk. So the `bulk` and the `tail`, whose
+/// tilted density has `log_mass`, each take the share of a point that their own density has there.
+fn blend(plane: &impl Plane, mut bulk: Nodes, mut tail: Nodes, log_mass: f64) -> Nodes {
+    let (lift, mut tilts) = (log_mass - bulk.log_mass, vec![0.0; bulk.u.len()]);
+    plane.add_tilt(&bulk.u, &bulk.v, &mut tilts);
+    for (weight, tilt) in bulk.tilted.iter_mut().zip(tilts) {
+        *weight *= logistic(lift - tilt);
+    }
+    let scale = (tail.log_mass - log_mass).exp();
+    for (weight, tilt) in tail.tilted.iter_mut().zip(&mut tail.tilts) {
+        *tilt -= lift;
+        *weight *= scale * logistic(*tilt);
+    }
+    bulk.u.extend(tail.u);
+    bulk.v.extend(tail.v);
+    bulk.tilted.extend(tail.tilted);
+    bulk.tilts.extend(tail.tilts);
+    bulk.gaps.extend(tail.gaps);
+    bulk.weigh();
+    bulk
 }

@@ -112,12 +112,21 @@ impl PyFamily {
     }
 
     #[staticmethod]
-    fn dirichlet(size: usize, priors: Vec<ScalarPrior>, joint: Option<JointNormal>, sampling: Sampling) -> PyResult<Self> {
+    fn dirichlet(
+        size: usize,
+        priors: Vec<ScalarPrior>,
+        joint: Option<JointNormal>,
+        sampling: Sampling,
+    ) -> PyResult<Self> {
         let prior = match joint {
             Some(joint) => ShapePrior::joint(&joint).filter(|_| joint.mean.len() == size),
-            None => Some(if priors.len() == size { ShapePrior::Each(priors) } else { ShapePrior::Flat }),
+            None => {
+                Some(if priors.len() == size { ShapePrior::Each(priors) } else { ShapePrior::Flat })
+            }
         };
-        let prior = prior.ok_or_else(|| PyValueError::new_err(format!("the prior is not one of {size} shapes")))?;
+        let prior = prior.ok_or_else(|| {
+            PyValueError::new_err(format!("the prior is not one of {size} shapes"))
+        })?;
         Ok(Self::sampled(Dirichlet::new(size, prior)?, sampling))
     }
 

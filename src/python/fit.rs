@@ -63,14 +63,33 @@ impl PyFit {
     }
 
     #[staticmethod]
-    fn from_summaries(py: Python, family: &PyFamily, summaries: &PySummaries, method: Method, control: Control) -> PyResult<Self> {
-        Ok(Self(control.run(py, |job| Fit::from_summaries(job, family.0.clone(), summaries.0.clone(), method))?))
+    fn from_summaries(
+        py: Python,
+        family: &PyFamily,
+        summaries: &PySummaries,
+        method: Method,
+        control: Control,
+    ) -> PyResult<Self> {
+        Ok(Self(control.run(py, |job| {
+            Fit::from_summaries(job, family.0.clone(), summaries.0.clone(), method)
+        })?))
     }
 
     #[staticmethod]
-    fn from_parts(family: &PyFamily, summaries: &PySummaries, estimates: PyReadonlyArray1<f64>, statuses: PyReadonlyArray1<u8>) -> PyResult<Self> {
-        let statuses = statuses.as_array().iter().map(|&code| status(code)).collect::<PyResult<_>>()?;
-        Ok(Self(Fit::from_parts(family.0.clone(), summaries.0.clone(), estimates.as_array().to_vec(), statuses)?))
+    fn from_parts(
+        family: &PyFamily,
+        summaries: &PySummaries,
+        estimates: PyReadonlyArray1<f64>,
+        statuses: PyReadonlyArray1<u8>,
+    ) -> PyResult<Self> {
+        let statuses =
+            statuses.as_array().iter().map(|&code| status(code)).collect::<PyResult<_>>()?;
+        Ok(Self(Fit::from_parts(
+            family.0.clone(),
+            summaries.0.clone(),
+            estimates.as_array().to_vec(),
+            statuses,
+        )?))
     }
 
     fn __len__(&self) -> usize {
@@ -118,7 +137,10 @@ impl PyFit {
         let (target, query) = question;
         let rows = arrays.rows();
         let owners = match &owners {
-            Some((fits, unseen)) => Some(Owners { fits: fits.as_slice()?, unseen: unseen.as_ref().map(|unseen| &unseen.get().0) }),
+            Some((fits, unseen)) => Some(Owners {
+                fits: fits.as_slice()?,
+                unseen: unseen.as_ref().map(|unseen| &unseen.get().0),
+            }),
             None => None,
         };
         Ok(control

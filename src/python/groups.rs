@@ -67,7 +67,11 @@ impl PyLookup {
 }
 
 #[pyfunction]
-pub fn stable_hashes<'py>(py: Python<'py>, columns: Vec<KeyArrays>, control: Control) -> PyResult<Array<'py, u64>> {
+pub fn stable_hashes<'py>(
+    py: Python<'py>,
+    columns: Vec<KeyArrays>,
+    control: Control,
+) -> PyResult<Array<'py, u64>> {
     let keys = keys(&columns);
     Ok(control.run(py, |job| crate::batch::stable_hashes(job, &keys))?.into_pyarray(py))
 }

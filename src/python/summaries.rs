@@ -17,7 +17,10 @@ type Array<'py, T> = Bound<'py, PyArray1<T>>;
 type FaultRow = (usize, usize, u8, f64);
 
 pub fn status(code: u8) -> PyResult<Status> {
-    Status::ALL.get(code as usize).copied().ok_or_else(|| PyValueError::new_err(format!("there is no status {code}")))
+    Status::ALL
+        .get(code as usize)
+        .copied()
+        .ok_or_else(|| PyValueError::new_err(format!("there is no status {code}")))
 }
 
 #[pyclass(name = "Summaries", module = "mpdfit._core", frozen)]
@@ -32,20 +35,45 @@ impl From<Summaries> for PySummaries {
 #[pymethods]
 impl PySummaries {
     #[new]
-    fn new(py: Python, family: &PyFamily, arrays: RowArrays, groups: &PyGroups, control: Control) -> PyResult<Self> {
+    fn new(
+        py: Python,
+        family: &PyFamily,
+        arrays: RowArrays,
+        groups: &PyGroups,
+        control: Control,
+    ) -> PyResult<Self> {
         let rows = arrays.rows();
         Ok(control.run(py, |job| Summaries::new(job, &*family.0, &rows, &groups.0))?.into())
     }
 
     #[staticmethod]
-    fn from_parts(family: &PyFamily, values: PyReadonlyArray1<f64>, missing: PyReadonlyArray1<i64>, faults: Vec<FaultRow>) -> PyResult<Self> {
-        let fault = |(group, row, code, value): FaultRow| Ok(Fault { group, row, status: status(code)?, value });
+    fn from_parts(
+        family: &PyFamily,
+        values: PyReadonlyArray1<f64>,
+        missing: PyReadonlyArray1<i64>,
+        faults: Vec<FaultRow>,
+    ) -> PyResult<Self> {
+        let fault = |(group, row, code, value): FaultRow| {
+            Ok(Fault { group, row, status: status(code)?, value })
+        };
         let faults = faults.into_iter().map(fault).collect::<PyResult<_>>()?;
-        Ok(Summaries::from_parts(family.0.layout(), values.as_array().to_vec(), missing.as_slice()?, faults)?.into())
+        Ok(Summaries::from_parts(
+            family.0.layout(),
+            values.as_array().to_vec(),
+            missing.as_slice()?,
+            faults,
+        )?
+        .into())
     }
 
     #[staticmethod]
-    fn merge(py: Python, family: &PyFamily, parts: Vec<Bound<Self>>, groups: &PyGroups, control: Control) -> PyResult<Self> {
+    fn merge(
+        py: Python,
+        family: &PyFamily,
+        parts: Vec<Bound<Self>>,
+        groups: &PyGroups,
+        control: Control,
+    ) -> PyResult<Self> {
         let parts: Vec<&Summaries> = parts.iter().map(|part| &*part.get().0).collect();
         Ok(control.run(py, |job| Summaries::merge(job, &*family.0, &parts, &groups.0))?.into())
     }
@@ -55,7 +83,10 @@ impl PySummaries {
     }
 
     fn take(&self, groups: PyReadonlyArray1<i64>) -> PyResult<Self> {
-        Ok(self.0.take(&groups.as_array().iter().map(|&group| group as usize).collect::<Vec<_>>())?.into())
+        Ok(self
+            .0
+            .take(&groups.as_array().iter().map(|&group| group as usize).collect::<Vec<_>>())?
+            .into())
     }
 
     fn values<'py>(&self, py: Python<'py>) -> Array<'py, f64> {
@@ -71,10 +102,19 @@ impl PySummaries {
     }
 
     fn faults(&self) -> Vec<FaultRow> {
-        self.0.faults(0..self.0.count()).iter().map(|fault| (fault.group, fault.row, fault.status as u8, fault.value)).collect()
+        self.0
+            .faults(0..self.0.count())
+            .iter()
+            .map(|fault| (fault.group, fault.row, fault.status as u8, fault.value))
+            .collect()
     }
 
-    fn teachers<'py>(&self, py: Python<'py>, family: &PyFamily, hashes: PyReadonlyArray1<u64>) -> PyResult<Array<'py, i64>> {
+    fn teachers<'py>(
+        &self,
+        py: Python<'py>,
+        family: &PyFamily,
+        hashes: PyReadonlyArray1<u64>,
+    ) -> PyResult<Array<'py, i64>> {
         let hashes = hashes.as_slice()?;
         let chosen = py.detach(|| learn::teachers(&*family.0, &self.0, hashes))?;
         Ok(PyArray1::from_iter(py, chosen.into_iter().map(|group| group as i64)))
@@ -84,7 +124,9 @@ impl PySummaries {
         Ok(match control.run(py, |job| learn::learn(job, &*family.0, &self.0))? {
             Learned::Joint(prior) => vec![prior.mean, prior.sd, prior.correlation],
             Learned::Dirichlet(shapes) => vec![shapes],
-            Learned::NormalInverseWishart(prior) => vec![prior.mean, vec![prior.count, prior.df], prior.scale],
+            Learned::NormalInverseWishart(prior) => {
+                vec![prior.mean, vec![prior.count, prior.df], prior.scale]
+            }
         })
     }
 }

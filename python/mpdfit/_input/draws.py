@@ -71,7 +71,8 @@ def _line_up(
     extra = values.ndim - rank - len(along)
     if extra not in (0, 1):
         raise ValueError(
-            f"the draws of {name!r} have the shape {values.shape}, but there can be one axis of groups"
+            f"the draws of {name!r} have the shape {values.shape}, "
+            "but there can be one axis of groups"
         )
     values = np.moveaxis(values, along, range(extra, extra + len(along)))
     count = math.prod(values.shape[extra : extra + len(along)])

@@ -51,7 +51,8 @@ class Family(ABC):
         if isinstance(prior, str):
             if prior != LEARN or not self._can_learn:
                 raise ValueError(
-                    f'{type(self).__name__} has no prior {prior!r}; the built-in families have "learn"'
+                    f'{type(self).__name__} has no prior {prior!r}; '
+                    'the built-in families have "learn"'
                 )
             self.prior = prior
         elif prior is not None and not isinstance(prior, priors.Default):

@@ -50,7 +50,8 @@ class ScalarFamily(Family):
                 " for censored data" if settings.censored else ""
             )
             raise TypeError(
-                f"{self._name} {cause}, so it needs the rows: fit them in one call, or with mpdfit.dask"
+                f"{self._name} {cause}, so it needs the rows: "
+                "fit them in one call, or with mpdfit.dask"
             )
 
     def _build(self, settings: Settings | None = None) -> _core.Family:
@@ -77,7 +78,8 @@ def check_scalar_prior(prior: Any, domain: str, subject: str) -> None:
     ):
         suitable = [name for name in priors.__all__ if domain in getattr(priors, name)._domains]
         raise TypeError(
-            f"the prior of {subject}, which is {KINDS[domain]}, must be one of {suitable}, not {prior!r}"
+            f"the prior of {subject}, which is {KINDS[domain]}, "
+            f"must be one of {suitable}, not {prior!r}"
         )
 
 

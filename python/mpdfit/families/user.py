@@ -46,7 +46,7 @@ class ExponentialFamily(NaturalFamily):
         self._is_interval, values = isinstance(support, tuple), np.asarray(support, dtype=float)
         if self._is_interval and not (values.shape == (2,) and values[0] < values[1]):
             raise ValueError(
-                f"a tuple for support must be (low, high), not {support}; list a set of values"
+                f"a tuple for support must be (low, high), not {support!r}; list a set of values"
             )
         if not self._is_interval and not (
             values.ndim == 1 and 2 <= len(values) <= MAX_VALUES and np.isfinite(values).all()
@@ -71,7 +71,8 @@ class ExponentialFamily(NaturalFamily):
             table = np.asarray(self.statistics(x), dtype=float)
         if table.shape[:1] != x.shape or table.ndim > 2:
             raise ValueError(
-                f"statistics must map {len(x)} values to {len(x)} rows, not to the shape {table.shape}"
+                f"statistics must map {len(x)} values to {len(x)} rows, "
+                f"not to the shape {table.shape}"
             )
         return table.reshape(len(x), -1)
 

@@ -25,7 +25,7 @@ class Grouped:
 
     @property
     def family(self) -> Any:
-        """The family, with what it took from the data, such as the categories or a learned prior."""
+        """The family, with what it took from the data, such as categories or a learned prior."""
         return self._origin.family
 
     @property

@@ -93,7 +93,7 @@ class Scorer:
         with fit._origin.work("sampling", threads) as control:
             draws = fit._core.sample(self._target, count, sizes, draw_seed(rng), control)
         components = [len(next(iter(family._labels().values()))[0])] if family._vector else []
-        return family._decode(draws.reshape(*fit._shape, count, *components))
+        return np.asarray(family._decode(draws.reshape(*fit._shape, count, *components)))
 
     def _score(self, query: str, x: Any, by: Any, data: Any, **given: Any) -> Any:
         fit, family, source = self._fit, self._fit.family, Source(data)

@@ -35,7 +35,8 @@ class Summary(Grouped):
         )  # `sum` starts at 0.
 
     def __repr__(self) -> str:
-        return f"<{type(self.family).__name__} summary of {np.sum(self.n):,.6g} rows in {len(self):,} groups>"
+        name = type(self.family).__name__
+        return f"<{name} summary of {np.sum(self.n):,.6g} rows in {len(self):,} groups>"
 
     @property
     def _summaries(self) -> _core.Summaries:

@@ -135,7 +135,8 @@ def _check(manifest: dict[str, Any], path: object, family: Family | None) -> Non
         raise ValueError(manifest["format"])
     if manifest["version"] > VERSION:
         raise _Refusal(
-            f"{path} has format version {manifest['version']}, and this mpdfit reads up to {VERSION}: upgrade it"
+            f"{path} has format version {manifest['version']}, "
+            f"and this mpdfit reads up to {VERSION}: upgrade it"
         )
     name = manifest.get("family", {}).get("name")
     if name in USER_FAMILIES and (family is None or _name(family) != name):
@@ -153,7 +154,7 @@ def _read_array(archive: zipfile.ZipFile, name: str) -> NDArray[Any]:
 
 def _name(family: Family) -> str:
     return next(
-        kind.__name__
+        str(kind.__name__)
         for kind in type(family).__mro__
         if getattr(mpdfit, kind.__name__, None) is kind
     )

@@ -22,16 +22,24 @@ fn tally(values: impl Iterator<Item = f64>) -> Vec<(f64, f64)> {
 
 /// Alternates between the shares, by Minka's fixed point, and the shapes' sum, by Newton's method.
 pub fn learn(job: &Job, records: &[&[f64]]) -> Result<Vec<f64>> {
-    let tallies = job.map(0..records[0].len(), |column| Ok(tally(records.iter().map(|record| record[column]))))?;
+    let tallies = job.map(0..records[0].len(), |column| {
+        Ok(tally(records.iter().map(|record| record[column])))
+    })?;
     let (totals, classes) = (&tallies[0], &tallies[1..]);
-    let (mut shares, usual) = (vec![1.0 / classes.len() as f64; classes.len()], (0.5 * classes.len() as f64).ln());
+    let (mut shares, usual) =
+        (vec![1.0 / classes.len() as f64; classes.len()], (0.5 * classes.len() as f64).ln());
     let mut log_sum = [usual];
     for round in 0..ROUNDS {
         job.check(round as f64 / ROUNDS as f64)?;
         for (share, counts) in shares.iter_mut().zip(classes) {
             // Half a count keeps a class possible that no group has.
             let shape = *share * log_sum[0].exp();
-            *share = 0.5 + shape * counts.iter().map(|&(count, times)| times * digamma_rise(shape, count)).sum::<f64>();
+            *share = 0.5
+                + shape
+                    * counts
+                        .iter()
+                        .map(|&(count, times)| times * digamma_rise(shape, count))
+                        .sum::<f64>();
         }
         let total: f64 = shares.iter().sum();
         shares.iter_mut().for_each(|share| *share /= total);
@@ -39,10 +47,18 @@ pub fn learn(job: &Job, records: &[&[f64]]) -> Result<Vec<f64>> {
             let z = (log_sum[0] - usual) / HYPER_SD;
             let mut value = -0.5 * z * z;
             (gradient[0], curvature[0]) = (-z / HYPER_SD, HYPER_SD.powi(-2));
-            for (sign, share, counts) in shares.iter().zip(classes).map(|(&share, counts)| (1.0, share, counts)).chain([(-1.0, 1.0, totals)]) {
+            for (sign, share, counts) in shares
+                .iter()
+                .zip(classes)
+                .map(|(&share, counts)| (1.0, share, counts))
+                .chain([(-1.0, 1.0, totals)])
+            {
                 let a = share * log_sum[0].exp();
                 for &(count, times) in counts {
-                    let (slope, bend) = (a * digamma_rise(a, count), trigamma_gap(a) - trigamma_gap(a + count) + count / (a * (a + count)));
+                    let (slope, bend) = (
+                        a * digamma_rise(a, count),
+                        trigamma_gap(a) - trigamma_gap(a + count) + count / (a * (a + count)),
+                    );
                     value += sign * times * (ln_rising_rest(a, count) + count * share.ln());
                     gradient[0] += sign * times * (slope - count);
                     curvature[0] += sign * times * (a * a * bend - slope);

@@ -39,18 +39,32 @@ fn median(mut values: Vec<f64>) -> Option<f64> {
 impl State {
     /// From medians, so that wild groups stand out from the start.
     fn new(domains: &[Domain], guesses: &[Vec<f64>]) -> Result<Self> {
-        let column = |j: usize| guesses.iter().map(move |guess| guess[j]).filter(|value| value.is_finite());
+        let column =
+            |j: usize| guesses.iter().map(move |guess| guess[j]).filter(|value| value.is_finite());
         let centre = |j: usize| match domains[j] {
-            Domain::Angle => Some(column(j).map(f64::sin).sum::<f64>().atan2(column(j).map(f64::cos).sum())),
+            Domain::Angle => {
+                Some(column(j).map(f64::sin).sum::<f64>().atan2(column(j).map(f64::cos).sum()))
+            }
             _ => median(column(j).collect()),
         };
-        let lacks_spread = || Error::NoEstimate("no group has two different values, so a prior cannot be learned. Give a proper prior".into());
-        let origin: Vec<f64> = (0..domains.len()).map(centre).collect::<Option<_>>().ok_or_else(lacks_spread)?;
+        let lacks_spread = || {
+            Error::NoEstimate("no group has two different values, so a prior cannot be learned. Give a proper prior".into())
+        };
+        let origin: Vec<f64> =
+            (0..domains.len()).map(centre).collect::<Option<_>>().ok_or_else(lacks_spread)?;
         let (mut units, mut sds) = (Vec::new(), Vec::new());
         for (j, &domain) in domains.iter().enumerate() {
-            let distance = |value: f64| if domain == Domain::Angle { VonMises::wrap(value - origin[j]) } else { value - origin[j] }.abs();
+            let distance = |value: f64| {
+                if domain == Domain::Angle {
+                    VonMises::wrap(value - origin[j])
+                } else {
+                    value - origin[j]
+                }
+                .abs()
+            };
             let spread = 1.48 * median(column(j).map(distance).collect()).unwrap_or(0.0);
-            let natural = if domain == Domain::Real { origin[domains.len() - 1].exp() } else { 1.0 };
+            let natural =
+                if domain == Domain::Real { origin[domains.len() - 1].exp() } else { 1.0 };
             units.push(HYPER_SCALE * natural.hypot(spread));
             sds.push(spread.hypot(0.2 * natural) / units[j]);
         }
@@ -63,8 +77,11 @@ impl State {
     }
 
     fn prior(&self) -> JointNormal {
-        let (size, sds, covariance) = (self.origin.len(), self.sds(), &self.root * self.root.transpose());
-        let correlation = |(i, j): (usize, usize)| if i == j { 1.0 } else { covariance[(i.max(j), i.min(j))] / (sds[i] * sds[j]) };
+        let (size, sds, covariance) =
+            (self.origin.len(), self.sds(), &self.root * self.root.transpose());
+        let correlation = |(i, j): (usize, usize)| {
+            if i == j { 1.0 } else { covariance[(i.max(j), i.min(j))] / (sds[i] * sds[j]) }
+        };
         JointNormal {
             mean: (0..size).map(|j| self.origin[j] + self.units[j] * self.mean[j]).collect(),
             sd: (0..size).map(|j| self.units[j] * sds[j]).collect(),
@@ -79,13 +96,18 @@ impl State {
             let (prior, width) = (self.prior(), size * (size + 1));
             let parts = job.map(records.chunks(64), |records| {
                 let mut table = Vec::with_capacity(records.len() * width);
-                records.iter().try_for_each(|record| learner.standard_moments(job, record, &prior).map(|moments| table.extend(moments.into_iter().flatten())))?;
+                records.iter().try_for_each(|record| {
+                    learner
+                        .standard_moments(job, record, &prior)
+                        .map(|moments| table.extend(moments.into_iter().flatten()))
+                })?;
                 Ok(table)
             })?;
             let Some(step) = self.step(&parts.concat()) else { break };
             // A step that turns back on the last has overshot.
             let motion = &step.turn * &step.changes * step.turn.transpose();
-            let agreement = last.map_or(0.0, |last| (last.transpose() * &motion).diagonal().column_vector().sum());
+            let agreement = last
+                .map_or(0.0, |last| (last.transpose() * &motion).diagonal().column_vector().sum());
             damping = if agreement < 0.0 { 0.6 * damping } else { (1.2f64 * damping).min(1.0) };
             self.take(&step, damping);
             last = Some(motion);
@@ -100,33 +122,58 @@ impl State {
     fn step(&self, table: &[f64]) -> Option<Step> {
         let (size, sds) = (self.origin.len(), self.sds());
         let (width, identity) = (size * (size + 1), Mat::<f64>::identity(size, size));
-        let whiten = self.root.partial_piv_lu().inverse() * Mat::from_fn(size, size, |i, j| if i == j { sds[i] } else { 0.0 });
+        let whiten = self.root.partial_piv_lu().inverse()
+            * Mat::from_fn(size, size, |i, j| if i == j { sds[i] } else { 0.0 });
         let mut total = Mat::<f64>::zeros(size, size);
-        table.chunks(width).for_each(|row| row[size..].iter().enumerate().for_each(|(at, entry)| total[(at / size, at % size)] += entry));
+        table.chunks(width).for_each(|row| {
+            row[size..]
+                .iter()
+                .enumerate()
+                .for_each(|(at, entry)| total[(at / size, at % size)] += entry)
+        });
         // Axes along which the groups' mean information is diagonal.
-        let turn = (&whiten * &total * whiten.transpose()).self_adjoint_eigen(Side::Lower).ok()?.U().to_owned();
+        let turn = (&whiten * &total * whiten.transpose())
+            .self_adjoint_eigen(Side::Lower)
+            .ok()?
+            .U()
+            .to_owned();
         let (map, root) = (turn.transpose() * &whiten, &self.root * &turn);
         let hyper = root.transpose() * &root;
         let (mut pull, mut firmness) = (-0.25 * root.transpose() * &self.mean, 0.25 * &hyper);
-        let (mut excess, mut information) = (&identity - &hyper, Mat::from_fn(size, size, |i, j| 0.5 * (hyper[(i, i)] + hyper[(j, j)]) + 0.5));
-        let (mut z, mut half, mut u) = (vec![0.0; size], vec![0.0; size * size], vec![0.0; size * size]);
+        let (mut excess, mut information) = (
+            &identity - &hyper,
+            Mat::from_fn(size, size, |i, j| 0.5 * (hyper[(i, i)] + hyper[(j, j)]) + 0.5),
+        );
+        let (mut z, mut half, mut u) =
+            (vec![0.0; size], vec![0.0; size * size], vec![0.0; size * size]);
         let pairs = || (0..size).flat_map(|i| (0..size).map(move |j| (i, j)));
         for row in table.chunks(width) {
             (0..size).for_each(|i| z[i] = (0..size).map(|k| map[(i, k)] * row[k]).sum());
-            pairs().for_each(|(i, j)| half[i * size + j] = (0..size).map(|k| map[(i, k)] * row[size + k * size + j]).sum());
-            pairs().for_each(|(i, j)| u[i * size + j] = (0..size).map(|k| half[i * size + k] * map[(j, k)]).sum());
+            pairs().for_each(|(i, j)| {
+                half[i * size + j] = (0..size).map(|k| map[(i, k)] * row[size + k * size + j]).sum()
+            });
+            pairs().for_each(|(i, j)| {
+                u[i * size + j] = (0..size).map(|k| half[i * size + k] * map[(j, k)]).sum()
+            });
             let known = |i: usize| (1.0 - u[i * size + i]).abs();
             for (i, j) in pairs() {
                 excess[(i, j)] += u[i * size + j] + z[i] * z[j] - identity[(i, j)];
-                information[(i, j)] += known(i) * known(j) + if i == j { 0.0 } else { u[i * size + j].powi(2) };
+                information[(i, j)] +=
+                    known(i) * known(j) + if i == j { 0.0 } else { u[i * size + j].powi(2) };
             }
-            (0..size).for_each(|i| (pull[i], firmness[(i, i)]) = (pull[i] + z[i], firmness[(i, i)] + known(i)));
+            (0..size).for_each(|i| {
+                (pull[i], firmness[(i, i)]) = (pull[i] + z[i], firmness[(i, i)] + known(i))
+            });
         }
         let shift = firmness.llt(Side::Lower).ok()?.solve(&pull);
         // What the mean's own error adds to the second moments is no spread between the groups.
         let explained = |i: usize, j: usize| information[(i, j)] * shift[i] * shift[j];
-        let changes = Mat::from_fn(size, size, |i, j| (excess[(i, j)] - explained(i, j)) / information[(i, j)]);
-        let gain = 0.5 * (pull.transpose() * &shift) + 0.25 * pairs().map(|(i, j)| information[(i, j)] * changes[(i, j)].powi(2)).sum::<f64>();
+        let changes = Mat::from_fn(size, size, |i, j| {
+            (excess[(i, j)] - explained(i, j)) / information[(i, j)]
+        });
+        let gain = 0.5 * (pull.transpose() * &shift)
+            + 0.25
+                * pairs().map(|(i, j)| information[(i, j)] * changes[(i, j)].powi(2)).sum::<f64>();
         gain.is_finite().then_some(Step { turn, shift, changes, gain })
     }
 
@@ -134,7 +181,9 @@ impl State {
         let root = &self.root * &step.turn;
         self.mean += &root * &step.shift * (damping * (3.0 / step.shift.norm_l2()).min(1.0));
         // A symmetric root keeps the whitened axes where they were, so that steps can be compared.
-        let growth = spectral(step.changes.as_ref(), |change| (1.0 + damping * change).clamp(0.2, 5.0).sqrt());
+        let growth = spectral(step.changes.as_ref(), |change| {
+            (1.0 + damping * change).clamp(0.2, 5.0).sqrt()
+        });
         self.root = root * growth * step.turn.transpose();
     }
 }
@@ -150,15 +199,22 @@ struct Step {
 
 /// Applies a function to a symmetric matrix's eigenvalues.
 fn spectral(matrix: MatRef<f64>, function: impl Fn(f64) -> f64) -> Mat<f64> {
-    let Ok(eigen) = matrix.self_adjoint_eigen(Side::Lower) else { return Mat::identity(matrix.nrows(), matrix.nrows()) };
-    Mat::from_fn(matrix.nrows(), matrix.nrows(), |i, j| eigen.U()[(i, j)] * function(eigen.S()[j])) * eigen.U().transpose()
+    let Ok(eigen) = matrix.self_adjoint_eigen(Side::Lower) else {
+        return Mat::identity(matrix.nrows(), matrix.nrows());
+    };
+    Mat::from_fn(matrix.nrows(), matrix.nrows(), |i, j| eigen.U()[(i, j)] * function(eigen.S()[j]))
+        * eigen.U().transpose()
 }
 
 pub fn learn(job: &Job, learner: &dyn Learner, records: &[&[f64]]) -> Result<JointNormal> {
-    let pilot = &records[..if records.len() > 3 * PILOT_GROUPS { PILOT_GROUPS } else { records.len() }];
+    let pilot =
+        &records[..if records.len() > 3 * PILOT_GROUPS { PILOT_GROUPS } else { records.len() }];
     // Where few groups have any spread, the pilot may hold none of them.
-    let guesses = |records: &[&[f64]]| records.iter().filter_map(|record| learner.guess(record)).collect::<Vec<_>>();
-    let mut state = State::new(&learner.domains(), &guesses(pilot)).or_else(|_| State::new(&learner.domains(), &guesses(records)))?;
+    let guesses = |records: &[&[f64]]| {
+        records.iter().filter_map(|record| learner.guess(record)).collect::<Vec<_>>()
+    };
+    let mut state = State::new(&learner.domains(), &guesses(pilot))
+        .or_else(|_| State::new(&learner.domains(), &guesses(records)))?;
     state.climb(job, learner, pilot)?;
     if pilot.len() < records.len() {
         state.climb(job, learner, records)?;

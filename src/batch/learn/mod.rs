@@ -29,7 +29,10 @@ pub fn teachers(family: &dyn Family, summaries: &Summaries, hashes: &[u64]) -> R
     summaries.check_layout(family.layout())?;
     let can_teach = |&group: &usize| {
         let summary = summaries.get(group);
-        summary[0] > 0.0 && summary.iter().all(|value| !value.is_infinite() || family.layout().per_row > 0) && summaries.faults(group..group + 1).is_empty() && learning.can_teach(summary)
+        summary[0] > 0.0
+            && summary.iter().all(|value| !value.is_infinite() || family.layout().per_row > 0)
+            && summaries.faults(group..group + 1).is_empty()
+            && learning.can_teach(summary)
     };
     let mut ranked: Vec<(u64, usize)> = hashes.iter().copied().zip(0..summaries.count()).collect();
     let (most, mut chosen, mut rest) = (learning.most_teachers(), Vec::new(), &mut ranked[..]);
@@ -38,7 +41,9 @@ pub fn teachers(family: &dyn Family, summaries: &Summaries, hashes: &[u64]) -> R
         rest.select_nth_unstable(count - 1);
         let lowest = rest.split_off_mut(..count).unwrap_or_default();
         lowest.sort_unstable();
-        chosen.extend(lowest.iter().map(|&(_, group)| group).filter(can_teach).take(most - chosen.len()));
+        chosen.extend(
+            lowest.iter().map(|&(_, group)| group).filter(can_teach).take(most - chosen.len()),
+        );
     }
     Ok(chosen)
 }
@@ -57,6 +62,8 @@ pub fn learn(job: &Job, family: &dyn Family, summaries: &Summaries) -> Result<Le
     Ok(match learning(family)? {
         Learning::Joint(learner) => Learned::Joint(joint::learn(job, learner, &records)?),
         Learning::Categorical => Learned::Dirichlet(categorical::learn(job, &records)?),
-        Learning::Multivariate(size) => Learned::NormalInverseWishart(multivariate::learn(job, size, &records)?),
+        Learning::Multivariate(size) => {
+            Learned::NormalInverseWishart(multivariate::learn(job, size, &records)?)
+        }
     })
 }

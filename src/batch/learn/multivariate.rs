@@ -27,7 +27,12 @@ struct Sums {
 /// E ln det of a Wishart less ln det of its mean, and the derivative in `df`.
 fn log_det_gap(df: f64, size: usize) -> (f64, f64) {
     let halves = (0..size).map(|i| 0.5 * (df - i as f64));
-    halves.fold((0.0, 0.0), |sums, half| (sums.0 + (2.0 * half / df).ln() - digamma_gap(half), sums.1 + 0.5 * (trigamma_gap(half) + 1.0 / half) - 1.0 / df))
+    halves.fold((0.0, 0.0), |sums, half| {
+        (
+            sums.0 + (2.0 * half / df).ln() - digamma_gap(half),
+            sums.1 + 0.5 * (trigamma_gap(half) + 1.0 / half) - 1.0 / df,
+        )
+    })
 }
 
 fn inverse_and_log_det(matrix: faer::MatRef<f64>) -> Option<(Mat<f64>, f64)> {
@@ -38,19 +43,38 @@ fn inverse_and_log_det(matrix: faer::MatRef<f64>) -> Option<(Mat<f64>, f64)> {
 impl Sums {
     fn of(prior: &NormalInverseWishart, records: &[&[f64]]) -> Self {
         let size = prior.mean.len();
-        let mut sums = Self { precision: Mat::zeros(size, size), pull: Col::zeros(size), distance: 0.0, log_det: 0.0, groups: 0.0 };
+        let mut sums = Self {
+            precision: Mat::zeros(size, size),
+            pull: Col::zeros(size),
+            distance: 0.0,
+            log_det: 0.0,
+            groups: 0.0,
+        };
         for belief in records.iter().map(|record| prior.update(record)) {
-            let Some((inverse, log_det)) = inverse_and_log_det(view(&belief.scale, size)) else { continue };
-            let (precision, gap) = (inverse * belief.df, Col::from_fn(size, |i| belief.mean[i] - prior.mean[i]));
+            let Some((inverse, log_det)) = inverse_and_log_det(view(&belief.scale, size)) else {
+                continue;
+            };
+            let (precision, gap) =
+                (inverse * belief.df, Col::from_fn(size, |i| belief.mean[i] - prior.mean[i]));
             let pull = &precision * &gap;
             let log_det = size as f64 * belief.df.ln() - log_det + log_det_gap(belief.df, size).0;
-            sums.add(Self { distance: gap.transpose() * &pull + size as f64 / belief.count, precision, pull, log_det, groups: 1.0 });
+            sums.add(Self {
+                distance: gap.transpose() * &pull + size as f64 / belief.count,
+                precision,
+                pull,
+                log_det,
+                groups: 1.0,
+            });
         }
         sums
     }
 
     fn add(&mut self, other: Self) {
-        (self.distance, self.log_det, self.groups) = (self.distance + other.distance, self.log_det + other.log_det, self.groups + other.groups);
+        (self.distance, self.log_det, self.groups) = (
+            self.distance + other.distance,
+            self.log_det + other.log_det,
+            self.groups + other.groups,
+        );
         self.precision += other.precision;
         self.pull += other.pull;
     }
@@ -60,7 +84,8 @@ impl Sums {
         let (size, caution) = (prior.mean.len(), self.groups / (self.groups - 1.0).max(1.0));
         let (covariance, log_det) = inverse_and_log_det((&self.precision / self.groups).as_ref())?;
         let shift = &covariance * &self.pull / self.groups;
-        let (target, least) = (caution * (self.log_det / self.groups - log_det), size as f64 + SPARE_DF);
+        let (target, least) =
+            (caution * (self.log_det / self.groups - log_det), size as f64 + SPARE_DF);
         let balance = |log_df: &[f64], gradient: &mut [f64], curvature: &mut [f64]| {
             let (df, (gap, slope)) = (log_df[0].exp(), log_det_gap(log_df[0].exp(), size));
             let (miss, rate) = ((gap / target).ln(), slope * df / gap);
@@ -68,33 +93,63 @@ impl Sums {
             -0.5 * miss * miss
         };
         let mut log_df = [prior.df.ln()];
-        let df = maximize(balance, &mut log_df, 1e-6).map_or(prior.df, |()| log_df[0].exp()).clamp(least, 1e6);
+        let df = maximize(balance, &mut log_df, 1e-6)
+            .map_or(prior.df, |()| log_df[0].exp())
+            .clamp(least, 1e6);
         Some(NormalInverseWishart {
             mean: (0..size).map(|i| prior.mean[i] + shift[i]).collect(),
-            count: self.groups * size as f64 / (caution * (self.distance - shift.transpose() * &self.pull)),
+            count: self.groups * size as f64
+                / (caution * (self.distance - shift.transpose() * &self.pull)),
             df,
-            scale: (0..size * size).map(|at| df * covariance[((at / size).max(at % size), (at / size).min(at % size))]).collect(),
+            scale: (0..size * size)
+                .map(|at| df * covariance[((at / size).max(at % size), (at / size).min(at % size))])
+                .collect(),
         })
     }
 }
 
 pub fn learn(job: &Job, size: usize, records: &[&[f64]]) -> Result<NormalInverseWishart> {
-    let failure = || Error::NoEstimate("within the groups, the components have no spread or are linearly dependent, so a prior cannot be learned".into());
+    let failure = || {
+        Error::NoEstimate("within the groups, the components have no spread or are linearly dependent, so a prior cannot be learned".into())
+    };
     let median = |mut values: Vec<f64>| {
         values.sort_unstable_by(f64::total_cmp);
         values.get(values.len() / 2).copied()
     };
-    let mean = |i: usize| median(records.iter().map(|record| record[1 + i] + record[1 + size + i]).collect());
-    let variance = |i: usize| median(records.iter().map(|record| record[1 + 2 * size + i * (size + 1)] / record[0]).filter(|&variance| variance > 0.0).collect());
+    let mean = |i: usize| {
+        median(records.iter().map(|record| record[1 + i] + record[1 + size + i]).collect())
+    };
+    let variance = |i: usize| {
+        median(
+            records
+                .iter()
+                .map(|record| record[1 + 2 * size + i * (size + 1)] / record[0])
+                .filter(|&variance| variance > 0.0)
+                .collect(),
+        )
+    };
     let df = size as f64 + 2.0 * SPARE_DF;
-    let scale = (0..size * size).map(|at| if at % (size + 1) == 0 { variance(at / size).map(|variance| df * variance) } else { Some(0.0) });
-    let (mean, scale) = ((0..size).map(mean).collect::<Option<_>>().ok_or_else(failure)?, scale.collect::<Option<_>>().ok_or_else(failure)?);
+    let scale = (0..size * size).map(|at| {
+        if at % (size + 1) == 0 {
+            variance(at / size).map(|variance| df * variance)
+        } else {
+            Some(0.0)
+        }
+    });
+    let (mean, scale) = (
+        (0..size).map(mean).collect::<Option<_>>().ok_or_else(failure)?,
+        scale.collect::<Option<_>>().ok_or_else(failure)?,
+    );
     let mut prior = NormalInverseWishart { mean, count: 1.0, df, scale };
     for _ in 0..MAX_ROUNDS {
         let mut sums = Sums::of(&prior, &[]);
-        job.map(records.chunks(256), |records| Ok(Sums::of(&prior, records)))?.into_iter().for_each(|part| sums.add(part));
+        job.map(records.chunks(256), |records| Ok(Sums::of(&prior, records)))?
+            .into_iter()
+            .for_each(|part| sums.add(part));
         let next = sums.maximize(&prior).ok_or_else(failure)?;
-        let pairs = [(next.count, prior.count), (next.df, prior.df)].into_iter().chain(next.scale.iter().copied().zip(prior.scale).step_by(size + 1));
+        let pairs = [(next.count, prior.count), (next.df, prior.df)]
+            .into_iter()
+            .chain(next.scale.iter().copied().zip(prior.scale).step_by(size + 1));
         let change = pairs.map(|(new, old)| (new / old - 1.0).abs()).fold(0.0, f64::max);
         prior = next;
         if change < 3e-4 {
@@ -102,5 +157,8 @@ pub fn learn(job: &Job, size: usize, records: &[&[f64]]) -> Result<NormalInverse
         }
     }
     let root = crate::numeric::matrix::cholesky(&prior.scale, size).ok_or_else(failure)?;
-    (0..size).all(|i| root[(i, i)].powi(2) > 1e-10 * prior.scale[i * (size + 1)]).then_some(prior).ok_or_else(failure)
+    (0..size)
+        .all(|i| root[(i, i)].powi(2) > 1e-10 * prior.scale[i * (size + 1)])
+        .then_some(prior)
+        .ok_or_else(failure)
 }

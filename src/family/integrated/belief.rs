@@ -50,16 +50,30 @@ pub struct Belief<'a, M> {
 }
 
 impl<'a, M: Model> Belief<'a, M> {
-    pub fn new(model: &'a M, sample: &'a Sample, prior: Prior, method: Method, job: Option<&'a Job<'a>>) -> Self {
+    pub fn new(
+        model: &'a M,
+        sample: &'a Sample,
+        prior: Prior,
+        method: Method,
+        job: Option<&'a Job<'a>>,
+    ) -> Self {
         let likely = || model.point(&sample.frame, prior.centre(M::DOMAINS));
-        let mut u = if M::DOMAINS.len() == 1 { 0.0 } else if sample.start.0.is_nan() { likely().0 } else { sample.start.0 };
-        let mut v = if sample.count > 0.0 || sample.rows() > 0 { sample.start.1 } else { likely().1 };
+        let mut u = if M::DOMAINS.len() == 1 {
+            0.0
+        } else if sample.start.0.is_nan() {
+            likely().0
+        } else {
+            sample.start.0
+        };
+        let mut v =
+            if sample.count > 0.0 || sample.rows() > 0 { sample.start.1 } else { likely().1 };
         let mut firmness = (0.0, 0.0);
         // A learned prior often says more than the data, so the start weighs the two.
         if let (Prior::Joint(joint), false) = (prior, method == Method::Mle) {
             let ([uu, vv, uv], likely) = (joint.covariance(model, &sample.frame), likely());
             let slope = if M::DOMAINS.len() == 2 { uv / uu } else { 0.0 };
-            firmness = (if M::DOMAINS.len() == 2 { 1.0 / uu } else { 0.0 }, 1.0 / (vv - slope * uv));
+            firmness =
+                (if M::DOMAINS.len() == 2 { 1.0 / uu } else { 0.0 }, 1.0 / (vv - slope * uv));
             u += (likely.0 - u) * firmness.0 / (firmness.0 + 1.5 * (sample.count - 1.0).max(1e-9));
             let known = sample.count / model.width(&sample.frame, u, v).powi(2);
             v += (likely.1 + slope * (u - likely.0) - v) / (1.0 + known / firmness.1);
@@ -106,7 +120,13 @@ impl<'a, M: Model> Belief<'a, M> {
                     -(2.0 * prior.shape + 1.0) * log_sd - squares * exp(-2.0 * log_sd)
                 },
             ),
-            Prior::Joint(joint) => add_each(u, v, out, #[inline(always)] move |u, v| joint.log_density::<M>(model.free(&frame, u, v))),
+            Prior::Joint(joint) => add_each(
+                u,
+                v,
+                out,
+                #[inline(always)]
+                move |u, v| joint.log_density::<M>(model.free(&frame, u, v)),
+            ),
         }
         match self.method {
             Method::Map => add_each(
@@ -194,8 +214,15 @@ impl<M: Model> Plane for Belief<'_, M> {
 
     fn deviations(&self, u: f64, v: f64) -> (f64, f64) {
         let (count, width) = (self.sample.count, self.width(u, v));
-        let (outer, inner) = if self.firmness.1 > 0.0 { (count - 1.0, count) } else { (count + 1.0, count.max(0.3)) };
-        ((1.56 * outer.max(0.0) + self.firmness.0).sqrt().recip(), width / (inner + self.firmness.1 * width * width).sqrt())
+        let (outer, inner) = if self.firmness.1 > 0.0 {
+            (count - 1.0, count)
+        } else {
+            (count + 1.0, count.max(0.3))
+        };
+        (
+            (1.56 * outer.max(0.0) + self.firmness.0).sqrt().recip(),
+            width / (inner + self.firmness.1 * width * width).sqrt(),
+        )
     }
 
     fn has_spread(&self) -> bool {

@@ -30,7 +30,11 @@ impl From<&JointNormal> for Joint {
     fn from(prior: &JointNormal) -> Self {
         let entry = |values: &[f64], index: usize| values.get(index).copied().unwrap_or(0.0);
         let precision = [0, 1].map(|index| prior.sd.get(index).map_or(0.0, |sd| sd.recip()));
-        Self { mean: [0, 1].map(|index| entry(&prior.mean, index)), precision, correlation: entry(&prior.correlation, 1) }
+        Self {
+            mean: [0, 1].map(|index| entry(&prior.mean, index)),
+            precision,
+            correlation: entry(&prior.correlation, 1),
+        }
     }
 }
 
@@ -45,7 +49,8 @@ impl Joint {
     #[inline(always)]
     pub(super) fn log_density<M: Model>(&self, free: [f64; 2]) -> f64 {
         let [a, b] = self.standardize::<M>(free);
-        (a * (a - 2.0 * self.correlation * b) + b * b) * (-0.5 / (1.0 - self.correlation * self.correlation))
+        (a * (a - 2.0 * self.correlation * b) + b * b)
+            * (-0.5 / (1.0 - self.correlation * self.correlation))
     }
 
     /// The variances of `u` and `v`, and their covariance, to first order.
@@ -57,8 +62,14 @@ impl Joint {
             let moved = model.point(frame, free);
             (10.0 * (moved.0 - centre.0), 10.0 * (moved.1 - centre.1))
         });
-        let product = |x: (f64, f64), y: (f64, f64)| x.0 * y.0 + x.1 * y.1 + self.correlation * (x.0 * y.1 + x.1 * y.0);
-        [product((a.0, b.0), (a.0, b.0)), product((a.1, b.1), (a.1, b.1)), product((a.0, b.0), (a.1, b.1))]
+        let product = |x: (f64, f64), y: (f64, f64)| {
+            x.0 * y.0 + x.1 * y.1 + self.correlation * (x.0 * y.1 + x.1 * y.0)
+        };
+        [
+            product((a.0, b.0), (a.0, b.0)),
+            product((a.1, b.1), (a.1, b.1)),
+            product((a.0, b.0), (a.1, b.1)),
+        ]
     }
 }
 
@@ -68,25 +79,38 @@ impl<M: Model> Integrated<M> {
     /// be to its own spread. Returns that prior, if this is such a group.
     pub(super) fn moved_prior(&self, job: &Job, sample: &Sample, joint: Joint) -> Option<Joint> {
         let (frame, likely) = (&sample.frame, self.model.point(&sample.frame, joint.mean));
-        let own_spread = if M::DOMAINS.len() == 2 && sample.start.0.is_finite() { sample.start.0 } else { likely.0 };
+        let own_spread = if M::DOMAINS.len() == 2 && sample.start.0.is_finite() {
+            sample.start.0
+        } else {
+            likely.0
+        };
         let points = [(likely.0, sample.start.1), (own_spread, sample.start.1)];
         let frees = points.map(|(u, v)| self.model.free(frame, u, v));
-        if sample.count == 0.0 || frees.iter().all(|&free| joint.log_density::<M>(free) > -CONTRADICTION) {
+        if sample.count == 0.0
+            || frees.iter().all(|&free| joint.log_density::<M>(free) > -CONTRADICTION)
+        {
             return None;
         }
         // No move can gain more than the likelihood does.
         let (mut u, mut v, mut logs) = ([likely.0; 8], [likely.1; 8], [0.0; 8]);
         (u[1], v[1], u[2], v[2]) = (points[0].0, points[0].1, points[1].0, points[1].1);
-        Belief::new(&self.model, sample, Prior::DEFAULT, Method::Mle, Some(job)).log_density(&u, &v, &mut logs);
+        Belief::new(&self.model, sample, Prior::DEFAULT, Method::Mle, Some(job))
+            .log_density(&u, &v, &mut logs);
         if logs[0] > logs[1].max(logs[2]) - CONTRADICTION {
             return None;
         }
         let evidence = |joint: Joint| {
-            let belief = Belief::new(&self.model, sample, Prior::Joint(joint), Method::Mpd, Some(job));
-            integrate(&belief, Precision::FAST, false).map_or(f64::NEG_INFINITY, |nodes| nodes.log_mass)
+            let belief =
+                Belief::new(&self.model, sample, Prior::Joint(joint), Method::Mpd, Some(job));
+            integrate(&belief, Precision::FAST, false)
+                .map_or(f64::NEG_INFINITY, |nodes| nodes.log_mass)
         };
-        let moves = [(frees[0], 1.0), (frees[1], 1.5)].into_iter().take(if own_spread == likely.0 { 1 } else { 2 });
-        let moves = moves.map(|(mean, cost)| (Joint { mean, ..joint }, cost)).map(|(moved, cost)| (moved, evidence(moved) - cost * CONTRADICTION));
+        let moves = [(frees[0], 1.0), (frees[1], 1.5)]
+            .into_iter()
+            .take(if own_spread == likely.0 { 1 } else { 2 });
+        let moves = moves
+            .map(|(mean, cost)| (Joint { mean, ..joint }, cost))
+            .map(|(moved, cost)| (moved, evidence(moved) - cost * CONTRADICTION));
         let (best, gain) = moves.max_by(|a, b| a.1.total_cmp(&b.1))?;
         (gain > evidence(joint)).then_some(best)
     }
@@ -100,29 +124,51 @@ impl<M: Model> Learner for Integrated<M> {
     fn guess(&self, record: &[f64]) -> Option<Vec<f64>> {
         let (sample, has_spread) = (self.sample(record), M::DOMAINS.len() == 2);
         let is_tied = has_spread && !M::SUPPORT.whole && sample.count > 1.0 && !sample.any_spread;
-        if is_tied || !(sample.frame.origin + sample.frame.log_unit).is_finite() || (sample.count > 1.0 && self.model.check(&sample, 0.0) != Status::Ok) {
+        if is_tied
+            || !(sample.frame.origin + sample.frame.log_unit).is_finite()
+            || (sample.count > 1.0 && self.model.check(&sample, 0.0) != Status::Ok)
+        {
             return None;
         }
-        let free = self.model.free(&sample.frame, if has_spread { sample.start.0 } else { 0.0 }, sample.start.1);
+        let free = self.model.free(
+            &sample.frame,
+            if has_spread { sample.start.0 } else { 0.0 },
+            sample.start.1,
+        );
         Some(free[..M::DOMAINS.len()].to_vec())
     }
 
-    fn standard_moments(&self, job: &Job, record: &[f64], prior: &JointNormal) -> Result<Option<Vec<f64>>> {
+    fn standard_moments(
+        &self,
+        job: &Job,
+        record: &[f64],
+        prior: &JointNormal,
+    ) -> Result<Option<Vec<f64>>> {
         let (mut sample, joint) = (self.sample(record), Joint::from(prior));
         sample.pool::<M>();
         if self.moved_prior(job, &sample, joint).is_some() {
             return Ok(None);
         }
         let integrated = || {
-            let belief = Belief::new(&self.model, &sample, Prior::Joint(joint), Method::Mpd, Some(job));
+            let belief =
+                Belief::new(&self.model, &sample, Prior::Joint(joint), Method::Mpd, Some(job));
             let (model, frame) = (&self.model, sample.frame);
-            let [a, b, aa, ab, bb] = integrate(&belief, Precision::FAST, false)?.average(#[inline(always)] move |u, v| {
-                let [a, b] = joint.standardize::<M>(model.free(&frame, u, v));
-                [a, b, a * a, a * b, b * b]
-            });
+            let [a, b, aa, ab, bb] = integrate(&belief, Precision::FAST, false)?.average(
+                #[inline(always)]
+                move |u, v| {
+                    let [a, b] = joint.standardize::<M>(model.free(&frame, u, v));
+                    [a, b, a * a, a * b, b * b]
+                },
+            );
             Some([a, b, aa - a * a, ab - a * b, ab - a * b, bb - b * b])
         };
-        let moments = self.model.shortcut(&sample, &joint).map(|shortcut| shortcut.moments).or_else(integrated);
-        Ok(moments.map(|moments| if M::DOMAINS.len() == 2 { moments.to_vec() } else { vec![moments[0], moments[2]] }))
+        let moments = self
+            .model
+            .shortcut(&sample, &joint)
+            .map(|shortcut| shortcut.moments)
+            .or_else(integrated);
+        Ok(moments.map(|moments| {
+            if M::DOMAINS.len() == 2 { moments.to_vec() } else { vec![moments[0], moments[2]] }
+        }))
     }
 }

@@ -75,7 +75,9 @@ impl<M: Model> Integrated<M> {
             return Some(record.into());
         }
         let rows = record[2..].as_chunks().0;
-        let fits = |&[x, _, upper]: &[f64; 3]| x == upper || (M::SUMMARIZES_CENSORED && upper == f64::INFINITY);
+        let fits = |&[x, _, upper]: &[f64; 3]| {
+            x == upper || (M::SUMMARIZES_CENSORED && upper == f64::INFINITY)
+        };
         rows.iter().all(fits).then(|| summarize_rows(summarizer, rows).into())
     }
 
@@ -89,14 +91,19 @@ impl<M: Model> Integrated<M> {
 
     fn source<'a>(&'a self, record: &'a [f64], method: Method) -> Source<'a> {
         let direct = self.model.direct().filter(|_| self.is_direct || method == Method::Mle);
-        if let Some((direct, summary)) = direct.and_then(|direct| Some((direct, self.statistics(record)?))) {
+        if let Some((direct, summary)) =
+            direct.and_then(|direct| Some((direct, self.statistics(record)?)))
+        {
             return Source::Direct(direct, summary);
         }
         let mut sample = self.sample(record);
         if method == Method::Mpd {
             sample.pool::<M>();
         }
-        for (end, horizon) in [&mut sample.window.low, &mut sample.window.high].into_iter().zip(self.censoring.horizons) {
+        for (end, horizon) in [&mut sample.window.low, &mut sample.window.high]
+            .into_iter()
+            .zip(self.censoring.horizons)
+        {
             *end = match horizon.filter(|_| end.is_finite()) {
                 Some(horizon) if horizon <= M::SUPPORT.low => f64::NEG_INFINITY,
                 Some(horizon) if horizon >= M::SUPPORT.high => f64::INFINITY,
@@ -109,7 +116,9 @@ impl<M: Model> Integrated<M> {
 
     fn prior_for(&self, job: &Job, sample: &Sample) -> Prior {
         match self.prior {
-            Prior::Joint(joint) => Prior::Joint(self.moved_prior(job, sample, joint).unwrap_or(joint)),
+            Prior::Joint(joint) => {
+                Prior::Joint(self.moved_prior(job, sample, joint).unwrap_or(joint))
+            }
             prior => prior,
         }
     }
@@ -140,10 +149,13 @@ impl<M: Model> Integrated<M> {
             + frame.log_unit
             + sample.count;
         status.unless(!sums.is_finite(), Status::OutOfRange).into_result()?;
-        let prior = if method == Method::Mle { Prior::DEFAULT } else { self.prior_for(job, sample) };
+        let prior =
+            if method == Method::Mle { Prior::DEFAULT } else { self.prior_for(job, sample) };
         let quick = match (method, prior) {
             (Method::Mpd, Prior::Each([None, None])) => self.model.quick_estimate(sample),
-            (Method::Mpd, Prior::Joint(joint)) => self.model.shortcut(sample, &joint).map(|shortcut| shortcut.estimate),
+            (Method::Mpd, Prior::Joint(joint)) => {
+                self.model.shortcut(sample, &joint).map(|shortcut| shortcut.estimate)
+            }
             _ => None,
         };
         if let Some(point) = quick {
@@ -354,13 +366,14 @@ impl<M: Model> Family for Integrated<M> {
                     all.high,
                 ))
             }
-            Some(nodes) => pseudo::divergence(
-                &self.model,
-                frame,
-                &nodes,
-                sample.window,
-                self.point_of(frame, params),
-            ),
+            Some(nodes) => {
+                let estimate = self.point_of(frame, params);
+                let over = |nodes: &Nodes| {
+                    pseudo::divergence(&self.model, frame, nodes, sample.window, estimate)
+                };
+                // Rounding in a very sharp posterior may defeat the finer nodes.
+                over(&nodes).or_else(|| over(&belief.nodes(Precision::FAST)?))
+            }
         };
         job.check(0.0).map(|()| found)
     }

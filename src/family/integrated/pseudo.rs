@@ -111,7 +111,8 @@ pub fn divergence<M: Model>(
     window: Window,
     estimate: Point,
 ) -> Option<f64> {
-    let precision = model.inner_precision(Precision { bend: PREDICTIVE.bend, step: 0.25, ..Precision::FINE });
+    let precision =
+        model.inner_precision(Precision { bend: PREDICTIVE.bend, step: 0.25, ..Precision::FINE });
     let Pseudo { sample, log_densities } = Pseudo::new(model, frame, nodes, window, precision)?;
     let rows = sample.exact.iter().zip(log_densities);
     if let Some(expected) =

@@ -1,12 +1,14 @@
 //! The paper's exponential model, ψ(x)·exp(−θ·s(x))/Z(θ), with the user's s, ψ and support.
 
+mod belief;
+
 use std::sync::Arc;
 
-use faer::linalg::triangular_solve::solve_lower_triangular_in_place;
-use faer::{ColRef, Mat, Par, Side};
+use faer::Mat;
 use rand::RngExt;
 use rand_distr::StandardNormal;
 
+use self::belief::Belief;
 use super::Mailbox;
 use super::grid::{Describe, Grid, Support};
 use super::tabulated::Tabulated;
@@ -14,8 +16,7 @@ use crate::distribution::{Distribution, Query, Range};
 use crate::family::sampled::{Outcome, Sampler, Source, find_guide};
 use crate::family::{Block, Layout, Method, Status, Summarizer};
 use crate::numeric::elementary::log_sum_exp;
-use crate::posterior::sampling::Density;
-use crate::posterior::{Domain, Draws, Explorer, ScalarPrior};
+use crate::posterior::{Draws, Explorer, ScalarPrior};
 use crate::project::{NaturalForm, Trust, match_moments};
 use crate::runtime::{Error, Job, Result, Stream, chunks, stream};
 
@@ -238,10 +239,17 @@ impl MaximumEntropy {
             let guide =
                 find_guide(belief, |point, out| belief.curvature(point, out), point, tolerance)
                     .map_err(|_| {
-                // Where the likelihood has a peak and the posterior none, the prior outweighs the data.
-                let likelihood = OnGrid { grid: &belief.grid, model: None, start: None };
-                if belief.method != Method::Mle && belief.has_spread && match_moments(&likelihood, &moments).is_ok() { Status::Diverges } else { Status::Unreachable }
-            })?;
+                        // Where the likelihood has a peak and the posterior none, the prior outweighs the data.
+                        let likelihood = OnGrid { grid: &belief.grid, model: None, start: None };
+                        if belief.method != Method::Mle
+                            && belief.has_spread
+                            && match_moments(&likelihood, &moments).is_ok()
+                        {
+                            Status::Diverges
+                        } else {
+                            Status::Unreachable
+                        }
+                    })?;
             let (panels, size) = (belief.grid.panels.len(), guide.size());
             // The members a few standard deviations out must be resolved too.
             let sides = (0..2 * size.min(8)).map(|k| {
@@ -288,111 +296,6 @@ fn first_redundant(grid: &Grid) -> Option<usize> {
             j >= triangle.nrows() || !(triangle[(j, j)].abs() > 1e-9 * table.col(j).norm_l2())
         })
         .map(|j| j - 1)
-}
-
-/// One group's posterior, over θ or, under priors by entry, their free values.
-struct Belief<'a> {
-    grid: Grid,
-    count: f64,
-    totals: Vec<f64>,
-    prior: Option<&'a ThetaPrior>,
-    method: Method,
-    has_spread: bool,
-}
-
-impl Belief<'_> {
-    fn each(&self) -> Option<&[ScalarPrior]> {
-        if let Some(ThetaPrior::Each(priors)) = self.prior { Some(priors) } else { None }
-    }
-
-    fn domain(&self, index: usize) -> Domain {
-        self.each().map_or(Domain::Real, |priors| priors[index].domain())
-    }
-
-    fn theta(&self, point: &[f64]) -> Vec<f64> {
-        point.iter().enumerate().map(|(j, &free)| self.domain(j).constrain(free)).collect()
-    }
-
-    fn free(&self, theta: &[f64]) -> Vec<f64> {
-        theta
-            .iter()
-            .enumerate()
-            .map(|(j, &value)| {
-                Some(self.domain(j).free(value)).filter(|free| free.is_finite()).unwrap_or(0.0)
-            })
-            .collect()
-    }
-
-    /// The expected curvature, which is never indefinite. Jeffreys's prior is worth about a row.
-    fn curvature(&self, point: &[f64], out: &mut [f64]) {
-        let (size, slope) = (point.len(), |j: usize| self.domain(j).log_slope(point[j]).exp());
-        self.grid.cumulants(&self.theta(point), &mut vec![0.0; size], out);
-        let count = self.count + f64::from(matches!(self.prior, Some(ThetaPrior::Jeffreys)));
-        out.iter_mut()
-            .enumerate()
-            .for_each(|(at, entry)| *entry *= count * slope(at / size) * slope(at % size));
-        for (j, prior) in self.each().into_iter().flatten().enumerate() {
-            out[j * size + j] += prior.derivatives(prior.domain(), point[j]).1.max(0.0);
-        }
-    }
-
-    /// Half the log determinant of the covariance. Its gradient is minus half the mean of each
-    /// statistic's deviation times the squared Mahalanobis distance.
-    fn add_jeffreys(&self, masses: &[f64], mean: &[f64], gradient: &mut [f64]) -> f64 {
-        let (nodes, deviations) = self.grid.deviations(masses, mean);
-        let Ok(root) = (&deviations * deviations.transpose()).llt(Side::Lower) else {
-            return f64::NAN;
-        };
-        if !gradient.is_empty() {
-            let mut whitened = deviations.clone();
-            solve_lower_triangular_in_place(root.L(), whitened.as_mut(), Par::Seq);
-            let pulls: Vec<f64> = whitened
-                .col_iter()
-                .zip(nodes)
-                .map(|(column, node)| column.squared_norm_l2() / masses[node].sqrt())
-                .collect();
-            gradient
-                .iter_mut()
-                .zip((&deviations * ColRef::from_slice(&pulls)).iter())
-                .for_each(|(slope, skew)| *slope -= 0.5 * skew);
-        }
-        (0..mean.len()).map(|j| root.L()[(j, j)].ln()).sum()
-    }
-}
-
-impl Density for Belief<'_> {
-    fn size(&self) -> usize {
-        self.totals.len()
-    }
-
-    fn log_density(&self, point: &[f64], gradient: &mut [f64]) -> Result<f64> {
-        let (theta, mut mean) = (self.theta(point), vec![0.0; point.len()]);
-        let Some((log_partition, masses)) = self.grid.masses(&theta) else {
-            return Ok(f64::NEG_INFINITY);
-        };
-        self.grid.mean(&masses, &mut mean);
-        let mut value = -self.count * log_partition
-            - theta.iter().zip(&self.totals).map(|(theta, total)| theta * total).sum::<f64>();
-        gradient
-            .iter_mut()
-            .enumerate()
-            .for_each(|(j, slope)| *slope = self.count * mean[j] - self.totals[j]);
-        if let Some(ThetaPrior::Jeffreys) = self.prior {
-            value += self.add_jeffreys(&masses, &mean, gradient);
-        }
-        for (j, prior) in self.each().into_iter().flatten().enumerate() {
-            let (domain, natural) = (prior.domain(), f64::from(self.method == Method::Map));
-            value += prior.log_density(domain, point[j]) - natural * domain.log_slope(point[j]);
-            if let Some(slope) = gradient.get_mut(j) {
-                let bend =
-                    (domain.log_slope(point[j] + 1e-5) - domain.log_slope(point[j] - 1e-5)) / 2e-5;
-                *slope = *slope * domain.log_slope(point[j]).exp()
-                    + prior.derivatives(domain, point[j]).0
-                    - natural * bend;
-            }
-        }
-        Ok(value)
-    }
 }
 
 impl Summarizer for MaximumEntropy {
