@@ -50,7 +50,10 @@ def test_identical_groups_come_close_to_their_common_law(case):
 def test_the_order_of_the_rows_does_not_matter(case):
     x, keys = awkward_batch(case)
     order = np.random.default_rng(0).permutation(len(x))
-    first, second = (learning(case).fit(x[rows], by=keys[rows], **case.extras) for rows in (np.sort(order), order))
+    first, second = (
+        learning(case).fit(x[rows], by=keys[rows], **case.extras)
+        for rows in (np.sort(order), order)
+    )
     assert_same(first[5].params, second[5].params, 1e-5)
 
 
@@ -59,14 +62,26 @@ def test_the_order_of_the_rows_does_not_matter(case):
     [
         (mpd.Normal, [50, 1], [8, 0.4], lambda rng, a, b, n: rng.normal(a, np.exp(b), n)),
         (mpd.Gamma, [1, -2], [0.5, 1.5], lambda rng, a, b, n: rng.gamma(np.exp(a), np.exp(-b), n)),
-        (mpd.Weibull, [0.5, 3], [0.3, 1], lambda rng, a, b, n: np.exp(b) * rng.weibull(np.exp(a), n)),
-        (mpd.NegativeBinomial, [3, -1], [1, 0.6], lambda rng, a, b, n: rng.poisson(rng.gamma(np.exp(-b), np.exp(a + b), n))),
+        (
+            mpd.Weibull,
+            [0.5, 3],
+            [0.3, 1],
+            lambda rng, a, b, n: np.exp(b) * rng.weibull(np.exp(a), n),
+        ),
+        (
+            mpd.NegativeBinomial,
+            [3, -1],
+            [1, 0.6],
+            lambda rng, a, b, n: rng.poisson(rng.gamma(np.exp(-b), np.exp(a + b), n)),
+        ),
         (mpd.Beta, [1, 2], [0.5, 0.6], lambda rng, a, b, n: rng.beta(np.exp(a), np.exp(b), n)),
     ],
 )
 def test_the_true_prior_is_recovered(family, mean, sd, draw):
     rng, groups = np.random.default_rng(0), 8000
-    a, b = rng.multivariate_normal(mean, np.outer(sd, sd) * [[1, 0.5], [0.5, 1]], groups).T[:, :, None]
+    a, b = rng.multivariate_normal(mean, np.outer(sd, sd) * [[1, 0.5], [0.5, 1]], groups).T[
+        :, :, None
+    ]
     prior = family("learn").fit(draw(rng, a, b, (groups, 6)), axis=1).prior
     # A group's own noise at most doubles the errors that known parameters would leave.
     error = 5 * 2 / np.sqrt(groups)
@@ -85,17 +100,25 @@ def test_the_poisson_prior_maximises_the_marginal_likelihood():
     def joint(mean, sd):
         return stats.poisson.logpmf(counts, exposure * np.exp(mean + sd * z)) - z**2 / 2
 
-    best = optimize.fmin(lambda p: -special.logsumexp(joint(*p), axis=0).sum(), [0, 1], xtol=1e-3, disp=False)
+    best = optimize.fmin(
+        lambda p: -special.logsumexp(joint(*p), axis=0).sum(), [0, 1], xtol=1e-3, disp=False
+    )
     assert_allclose([*fit.prior.mean, *fit.prior.sd], best, atol=5e-3)
     (mean,), (sd,) = fit.prior.mean, fit.prior.sd
-    assert_allclose(fit.params["rate"], (special.softmax(joint(mean, sd), axis=0) * np.exp(mean + sd * z)).sum(0), rtol=1e-3)
+    assert_allclose(
+        fit.params["rate"],
+        (special.softmax(joint(mean, sd), axis=0) * np.exp(mean + sd * z)).sum(0),
+        rtol=1e-3,
+    )
     assert_allclose(fit["new"].params["rate"], np.exp(mean + sd**2 / 2), rtol=1e-3)
 
 
 @pytest.mark.parametrize("x", [[2.0], [1, 1, 1], [0.5, 4, 2, 7, 3]])
 @pytest.mark.parametrize("sd", [0.1, 1.5])
 def test_the_normals_shortcut_is_the_general_quadrature(x, sd):
-    family = mpd.Normal(priors.JointNormal(("mean", "log sd"), [1, 0.3], [2, sd], [[1, -0.6], [-0.6, 1]]))
+    family = mpd.Normal(
+        priors.JointNormal(("mean", "log sd"), [1, 0.3], [2, sd], [[1, -0.6], [-0.6, 1]])
+    )
     assert_same(family.fit(x).params, family.fit(x, upper=np.add(x, 1e-9)).params, 1e-3)
 
 
@@ -108,10 +131,17 @@ def test_conjugate_priors_are_recovered():
     roots = np.linalg.cholesky(stats.invwishart(9, [[6, 2], [2, 3]]).rvs(3000, rng))
     z = rng.normal(size=(3000, 6, 2)) + rng.normal(size=(3000, 1, 2)) / 0.5**0.5
     prior = mpd.MultivariateNormal("learn").fit([5, -1] + z @ roots.swapaxes(1, 2), axis=1).prior
-    assert_allclose([*prior.mean, prior.count, prior.df, *np.ravel(prior.scale)], [5, -1, 0.5, 9, 6, 2, 2, 3], rtol=0.15)
+    assert_allclose(
+        [*prior.mean, prior.count, prior.df, *np.ravel(prior.scale)],
+        [5, -1, 0.5, 9, 6, 2, 2, 3],
+        rtol=0.15,
+    )
 
 
-@pytest.mark.parametrize("family", [mpd.Normal, mpd.LogNormal, mpd.Gamma, mpd.Weibull, mpd.Logistic, mpd.Exponential, mpd.Poisson])
+@pytest.mark.parametrize(
+    "family",
+    [mpd.Normal, mpd.LogNormal, mpd.Gamma, mpd.Weibull, mpd.Logistic, mpd.Exponential, mpd.Poisson],
+)
 def test_wild_groups_neither_spoil_the_prior_nor_are_spoilt_by_it(family):
     rng = np.random.default_rng(0)
     x = np.ceil(rng.gamma(8, 10 * rng.lognormal(0, 0.2, (300, 1)), (300, 4)))
@@ -133,13 +163,25 @@ def test_alike_shapes_are_shared_across_orders_of_magnitude(family):
 def test_groups_with_one_failure_or_none(family):
     rng = np.random.default_rng(0)
     x = np.minimum(rng.lognormal(4.3, 0.4, (60, 1)) * rng.weibull(1.5, (60, 5)), 80)
-    times, censored = np.r_[x, [[20, 35, 50, 70, 90]] * 2], np.r_[x == 80, [[1, 1, 1, 1, 0], [1] * 5]]
+    times, censored = (
+        np.r_[x, [[20, 35, 50, 70, 90]] * 2],
+        np.r_[x == 80, [[1, 1, 1, 1, 0], [1] * 5]],
+    )
     fit = family("learn").fit(times, censored=censored, axis=1)
     assert fit.ok.all()
     assert 0 < fit[61].cdf(50) < fit[60].cdf(50) < np.median(fit.cdf(50))
 
 
-@pytest.mark.parametrize(("family", "x"), [(mpd.Poisson, np.zeros((50, 3))), (mpd.Bernoulli, np.ones((50, 3))), (mpd.NegativeBinomial, np.zeros((50, 3))), (mpd.Normal, [[1, 2], [1, 2], [1, 2]]), (mpd.Gamma, [[1, 2], [30, 70], [4e3, 1e3]])])
+@pytest.mark.parametrize(
+    ("family", "x"),
+    [
+        (mpd.Poisson, np.zeros((50, 3))),
+        (mpd.Bernoulli, np.ones((50, 3))),
+        (mpd.NegativeBinomial, np.zeros((50, 3))),
+        (mpd.Normal, [[1, 2], [1, 2], [1, 2]]),
+        (mpd.Gamma, [[1, 2], [30, 70], [4e3, 1e3]]),
+    ],
+)
 def test_few_groups_and_groups_on_the_edge(family, x):
     fit = family("learn").fit(x, axis=1)
     assert np.isfinite(fit.logpdf(np.asarray(x).T)).all()

@@ -39,7 +39,9 @@ def test_a_fit_comes_back_whole(case, path):
     x[-1] = np.nan
     fit, is_own = case.fit(x, by=keys), case.name == "ExponentialFamily"
     fit.save(path)
-    for copy in [mpd.load(path, family=case.family if is_own else None)] + ([] if is_own else [pickle.loads(pickle.dumps(fit))]):
+    for copy in [mpd.load(path, family=case.family if is_own else None)] + (
+        [] if is_own else [pickle.loads(pickle.dumps(fit))]
+    ):
         assert_equal_fits(copy, fit, x, by=keys)
         assert_array_equal(copy.predictive.sample(3, rng=0), fit.predictive.sample(3, rng=0))
     fit.save(path, posterior=False)
@@ -65,7 +67,9 @@ def test_learned_priors_and_summaries_come_back(family, path):
     summary = family.summarize(np.ceil([X, 2 * X, X + 1]), axis=1)
     summary.save(path)
     fit = family.fit(summary + summary)
-    assert_same(family.fit(mpd.load(path) + pickle.loads(pickle.dumps(summary))).params, fit.params, 0)
+    assert_same(
+        family.fit(mpd.load(path) + pickle.loads(pickle.dumps(summary))).params, fit.params, 0
+    )
     fit.prior.save(path)
     assert mpd.load(path) == fit.prior == pickle.loads(pickle.dumps(fit.prior))
     fit.save(path, posterior=False)
@@ -83,7 +87,9 @@ def test_learned_priors_and_summaries_come_back(family, path):
         [dt.date(2020, 1, 1), dt.timedelta(1, 2, 3), dt.time(4, 5)],
         [b"\xff", uuid.UUID(int=7), decimal.Decimal("1.10")],
         [("a", 1), ("a", None), ("b", 1)],
-        pl.Series("when", [dt.datetime(2020, 1, day) for day in (1, 2, 3)]).dt.replace_time_zone("Asia/Tokyo"),
+        pl.Series("when", [dt.datetime(2020, 1, day) for day in (1, 2, 3)]).dt.replace_time_zone(
+            "Asia/Tokyo"
+        ),
         pd.Series(["x", None, "y"], name="site"),
     ],
 )
@@ -115,7 +121,9 @@ def test_a_truncated_or_damaged_file_is_refused(path):
     fit.save(path)
     whole = path.read_bytes()
     at = whole.index(fit.params["mean"][0].tobytes())
-    for content in [whole[:length] for length in range(0, len(whole), 97)] + [whole[:at] + b"\1\2" + whole[at + 2 :]]:
+    for content in [whole[:length] for length in range(0, len(whole), 97)] + [
+        whole[:at] + b"\1\2" + whole[at + 2 :]
+    ]:
         path.write_bytes(content)
         with pytest.raises(ValueError, match="truncated, damaged"):
             mpd.load(path)
@@ -147,14 +155,27 @@ def test_loading_runs_no_pickle(path, tmp_path):
 def version_one_results():
     """What `tests/stored/*-v1.mpd` hold. Those files are never written again."""
     keys = [["north"] * 6 + [None] * 6, np.full(12, "2024-02-29", "M8[D]")]
-    prior = priors.JointNormal(("log shape", "log scale"), [0.5, 1.5], [0.3, 1], [[1, 0.2], [0.2, 1]])
+    prior = priors.JointNormal(
+        ("log shape", "log scale"), [0.5, 1.5], [0.3, 1], [[1, 0.2], [0.2, 1]]
+    )
     x = np.r_[X, 2 * X[:5], np.nan]
     yield "prior", prior
     yield "weibull", mpd.Weibull(prior).fit(x, by=keys, censored=x > 8)
     for case in CASES:
         if case.theta and "," not in case.name and case.name != "ExponentialFamily":
-            rows = {"Bernoulli": x // 8 % 2, "Categorical": x // 2 % 3, "Beta": x / 20, "MultivariateNormal": np.c_[x, x**2], "Dirichlet": np.c_[x, 20 - x] / 20}
-            yield case.name.lower(), case.family.summarize(rows.get(case.name, x // 2 if case.discrete else x), by=keys, **case.extras)
+            rows = {
+                "Bernoulli": x // 8 % 2,
+                "Categorical": x // 2 % 3,
+                "Beta": x / 20,
+                "MultivariateNormal": np.c_[x, x**2],
+                "Dirichlet": np.c_[x, 20 - x] / 20,
+            }
+            yield (
+                case.name.lower(),
+                case.family.summarize(
+                    rows.get(case.name, x // 2 if case.discrete else x), by=keys, **case.extras
+                ),
+            )
 
 
 @pytest.mark.parametrize(("name", "result"), list(version_one_results()))

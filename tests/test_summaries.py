@@ -13,31 +13,49 @@ SUMMARIZED = [case for case in CASES if case.theta and case.name != "Exponential
 @pytest.mark.parametrize("case", SUMMARIZED, ids=lambda case: case.name)
 def test_parts_merged_in_any_order_equal_one_pass(case):
     rng = np.random.default_rng(0)
-    x, keys, weights = case.sample(90).astype(float), rng.choice(["a", "b", None], 90), rng.integers(0, 3, 90)
+    x, keys, weights = (
+        case.sample(90).astype(float),
+        rng.choice(["a", "b", None], 90),
+        rng.integers(0, 3, 90),
+    )
     x[[3, 50]], weights[[3, 50]] = np.nan, 1
     whole = case.fit(x, by=keys, weights=weights)
     cuts = [slice(0, 1), slice(1, 1), slice(1, 40), slice(40, 90)]
-    parts = [case.family.summarize(x[cut], by=keys[cut], weights=weights[cut], **case.extras) for cut in cuts]
+    parts = [
+        case.family.summarize(x[cut], by=keys[cut], weights=weights[cut], **case.extras)
+        for cut in cuts
+    ]
     for summary in sum(parts), (parts[3] + parts[0]) + (parts[1] + parts[2]):
         fit = case.family.fit(summary)
         for key in whole:
-            assert_same(fit[key].params, whole[key].params, 1e-10 if case.engine == "closed" else 1e-6)
+            assert_same(
+                fit[key].params, whole[key].params, 1e-10 if case.engine == "closed" else 1e-6
+            )
             assert (fit[key].n, fit[key].n_missing) == (whole[key].n, whole[key].n_missing)
         assert_allclose(fit.logpdf(x[:3], by=keys[:3]), whole.logpdf(x[:3], by=keys[:3]), rtol=1e-5)
 
 
-@pytest.mark.parametrize("family", [mpd.Normal(), mpd.LogNormal(), mpd.Gamma(), mpd.MultivariateNormal()], ids=repr)
+@pytest.mark.parametrize(
+    "family", [mpd.Normal(), mpd.LogNormal(), mpd.Gamma(), mpd.MultivariateNormal()], ids=repr
+)
 def test_merging_far_from_zero(family):
     x = 1e12 + np.array([1, 2, 3, 5, 11, 7, 4])
     x = x[:, None] if family._vector else x
-    assert_same(family.fit(family.summarize(x[:3]) + family.summarize(x[3:])).params, family.fit(x).params, 1e-12)
+    assert_same(
+        family.fit(family.summarize(x[:3]) + family.summarize(x[3:])).params,
+        family.fit(x).params,
+        1e-12,
+    )
 
 
 def test_a_horizon_sees_the_longest_time_of_any_part():
     family, x, censored = mpd.Exponential(), np.array([9, 1, 2, 3, 4]), np.array([0, 0, 0, 1, 1])
     summary = family.summarize(x[:2]) + family.summarize(x[2:], censored=censored[2:])
     for horizon in None, 3:
-        assert_same(family.fit(summary, horizon=horizon).params, family.fit(x, censored=censored, horizon=horizon).params)
+        assert_same(
+            family.fit(summary, horizon=horizon).params,
+            family.fit(x, censored=censored, horizon=horizon).params,
+        )
 
 
 def test_categories_merge_by_label():
@@ -45,7 +63,10 @@ def test_categories_merge_by_label():
     summary = family.summarize(["z", "m", "z"]) + family.summarize(["a", "z"])
     assert list(family.fit(summary).family.categories) == ["a", "m", "z"]
     assert_allclose(family.fit(summary, method="mle").params["p"], [0.2, 0.2, 0.6])
-    assert_allclose(mpd.Categorical(["z", "q", "m", "a"]).fit(summary, method="mle").params["p"], [0.6, 0, 0.2, 0.2])
+    assert_allclose(
+        mpd.Categorical(["z", "q", "m", "a"]).fit(summary, method="mle").params["p"],
+        [0.6, 0, 0.2, 0.2],
+    )
     with pytest.raises(ValueError, match="the label 'm'"):
         mpd.Categorical(["a", "z"]).fit(summary)
 
@@ -57,7 +78,10 @@ def test_categories_merge_by_label():
         (pd.Series([1, None], dtype="Int64"), [None, 2**60]),
         (pl.Series(["a", "b"]), pl.Series(["b", "c"])),
         (pl.Series(["a", "b"], dtype=pl.Categorical), pd.Series(["b", "c"], dtype="category")),
-        (np.array(["2020-01-01", "2020-01-02"], "M8[D]"), pd.Series(pd.to_datetime(["2020-01-02", "2020-01-03"]))),
+        (
+            np.array(["2020-01-01", "2020-01-02"], "M8[D]"),
+            pd.Series(pd.to_datetime(["2020-01-02", "2020-01-03"])),
+        ),
     ],
 )
 def test_keys_merge_by_value(first, second):
@@ -73,13 +97,19 @@ def test_a_prior_is_learned_from_a_summary():
 
 
 def test_a_bad_row_in_one_part_marks_its_group():
-    summary = mpd.Poisson().summarize([1, 2], by=["a", "b"]) + mpd.Poisson().summarize([0.5], by=["b"])
+    summary = mpd.Poisson().summarize([1, 2], by=["a", "b"]) + mpd.Poisson().summarize(
+        [0.5], by=["b"]
+    )
     with pytest.warns(mpd.FitWarning, match=r"'b': row 0 has the value 0\.5"):
         assert list(mpd.Poisson().fit(summary).ok) == [True, False]
 
 
 def test_what_has_no_summary_says_so():
-    for family, options in (mpd.Weibull(), {}), (mpd.NegativeBinomial(), {}), (mpd.Normal(), {"censored": [0, 1]}):
+    for family, options in (
+        (mpd.Weibull(), {}),
+        (mpd.NegativeBinomial(), {}),
+        (mpd.Normal(), {"censored": [0, 1]}),
+    ):
         with pytest.raises(TypeError, match="needs the rows"):
             family.summarize([1, 2], **options)
     with pytest.raises(TypeError, match="summary for Normal, not for LogNormal"):
