@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from mpdfit import _core, priors
 from mpdfit._input.keys import Keys
 from mpdfit._input.rows import Rows
+from mpdfit.results import display
 from mpdfit.results.failures import explain
 from mpdfit.results.frame import to_frame
 from mpdfit.results.grouped import Grouped
@@ -122,6 +123,14 @@ class Fit(Grouped, Scorer):
         """
         return to_frame(self, library or self._origin.library or "pandas")
 
+    def plot(self, x: Any = None, *, ax: Any = None, **extras: Any) -> Any:
+        """Draws one group's estimate, its MLE and its predictive, and returns the figure.
+
+        A fit need not hold its rows, so give them as `x` to see them too. `ax` is the Matplotlib
+        axes to draw on, and `extras` may be `exposure` or `trials`.
+        """
+        return display.plot(self, x, ax, extras)
+
     def save(self, path: str | os.PathLike[str], posterior: bool = True) -> None:
         """Write the fit to a file that `mpdfit.load` reads.
 
@@ -165,6 +174,9 @@ class Fit(Grouped, Scorer):
                     "\n", ""
                 )
             )
+
+    def _repr_html_(self) -> str:
+        return display.to_html(self)
 
     @property
     def _fit(self) -> Fit:
