@@ -11,6 +11,8 @@ from hypothesis import strategies as st
 import mpdfit as mpd
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=60)
+# This only shortens the fits that are found by sampling.
+TOL = 1e-2
 every_case = pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
 
 magnitudes = st.builds(
@@ -48,7 +50,7 @@ def shaped(case, values):
 def test_any_input_gives_a_usable_result_or_a_reason(case, values, weight, method):
     x = shaped(case, values)
     try:
-        fit = case.fit(x, weights=weight, method=method)
+        fit = case.fit(x, weights=weight, method=method, tol=TOL)
     except mpd.EstimateError as error:
         assert "no estimate: " in str(error)  # noqa: PT017
         return
@@ -78,5 +80,6 @@ def test_a_wild_group_never_touches_its_neighbour(case, values, seed):
     )
     order = np.random.default_rng(seed).permutation(len(x))
     with warnings.catch_warnings(action="ignore", category=mpd.FitWarning):
-        fit = case.fit(x[order], by=keys[order])
-    assert_same(fit[1].params, case.fit(good).params, 1e-9 if case.engine == "closed" else 1e-6)
+        fit = case.fit(x[order], by=keys[order], tol=TOL)
+    alone = case.fit(good, tol=TOL)
+    assert_same(fit[1].params, alone.params, 1e-9 if case.engine == "closed" else 1e-6)

@@ -25,7 +25,7 @@ def cases():
     lives = data("survival", "flchain").query("futime > 0").assign(alive=lambda r: r["death"] == 0)
     cohort, alive = ["age", "sex"], {"censored": "alive"}
     yield "flchain survival by age and sex", mpd.Exponential, lives, "futime", cohort, 10, alive
-    lung = data("survival", "lung").dropna(subset="inst").assign(alive=lambda r: r["status"] == 1)
+    lung = data("survival", "cancer").dropna(subset="inst").assign(alive=lambda r: r["status"] == 1)
     yield "NCCTG lung survival by institution", mpd.Weibull, lung, "time", ["inst"], 6, alive
 
 

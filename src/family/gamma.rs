@@ -21,15 +21,23 @@ const LOWEST_LOG_GAP: f64 = -80.0;
 
 pub(super) const SUMMARY: usize = 4;
 
-/// ln(shape·gap) of the MPD estimate, over ln gap and 16/(n − 1).
-static MPD_SHAPES: Surface<88, 8, 1> = Surface::empty();
+/// ln(shape·gap) of the MPD estimate, over ln gap and 16/(n − 1). That is steep at n = 3, which
+/// has the last column to itself.
+static MPD_SHAPES: Surface<88, 9, 1> = Surface::empty();
 
 #[inline(always)]
 fn mpd_shape(n: f64, gap: f64) -> Option<f64> {
     let exact = |n: f64, gap: f64| shape_with_gap(Belief { n, mean: 1.0, gap }.expected_gap()?);
-    let tiled = MPD_SHAPES.at(gap.ln() - LOWEST_LOG_GAP, 16.0 / (n - 1.0), |x, y| {
+    let column = if n > 3.0 {
+        16.0 / (n - 1.0)
+    } else if n == 3.0 {
+        8.5
+    } else {
+        f64::NAN
+    };
+    let tiled = MPD_SHAPES.at(gap.ln() - LOWEST_LOG_GAP, column, |x, y| {
         let gap = (x + LOWEST_LOG_GAP).exp();
-        Some([(exact(1.0 + 16.0 / y, gap)? * gap).ln()])
+        Some([(exact(1.0 + 16.0 / y.min(8.0), gap)? * gap).ln()])
     });
     tiled.map(|[log]| log.exp() / gap).or_else(|| exact(n, gap))
 }
