@@ -227,3 +227,10 @@ def test_the_default_follows_the_units(kind):
     np.testing.assert_allclose(
         kind().fit(moved, y).coef_ * [1e-9, 1, 1e9], kind().fit(x, y).coef_, rtol=1e-5
     )
+
+
+def test_counts_that_say_little_do_not_explode_on_future_rows():
+    x = np.random.default_rng(0).normal(size=(40, 3))
+    assert PoissonRegression().fit(x, np.zeros(40)).predict(x).sum() < 0.5
+    with pytest.raises(mpd.EstimateError, match="does not settle"):
+        PoissonRegression(predictors=10 * x).fit(x, np.zeros(40))

@@ -40,6 +40,8 @@ CAUSES = {
     "it. Drop it{default}",
     "separated": "the responses are separated, so some coefficient grows without limit. "
     "Use more data{default}",
+    "heavy_tail": "the mean count has so heavy a tail on the future rows that it does not settle. "
+    'Use predictors="auto", or a narrower prior',
     "no_convergence": "the search for the estimate did not converge. Use a narrower prior{default}",
 }
 

@@ -111,7 +111,9 @@ pub fn posterior(job: &Job, future: &Future, count: f64, settings: &Settings) ->
     let held = (&exact.anchor.root * &rounds.gaussian.factor).squared_norm_l2();
     let freedom = (size as f64 - held).max(0.0) / link.outputs() as f64;
     let mut report = Report { method: "rounds", passes: rounds.passes, ..Report::default() };
-    let belief = exact.finish(rounds.gaussian, skew, count, settings, &mut report)?;
+    // Where the prior holds most coefficients, their errors cost little.
+let load = (size as f64).min(3.0 * (size as f64 - held)) / count;
+let belief = exact.finish(rounds.gaussian, skew, load, settings, &mut report)?;
     Ok(Ok(Found { belief, freedom, report }))
 }
 
@@ -137,12 +139,12 @@ impl Exact<'_> {
         Ok((0..gaussian.size()).step_by(design.size).any(wide))
     }
 
-    /// The Gaussian if it is good enough for the tolerance, and otherwise draws.
+    /// The Gaussian if it is good enough for the tolerance, and otherwise draws. `load` is the
+    /// number of coefficients over that of rows.
     fn finish(
         &self,
         gaussian: Gaussian,
-        skew: f64,
-        count: f64,
+        skew: f64, load: f64,
         settings: &Settings,
         report: &mut Report,
     ) -> Result<Belief> {
@@ -155,7 +157,6 @@ impl Exact<'_> {
                 (Gaussian::independent(mean, &sd), transport.averaged().unwrap_or(best));
         }
         let Some(tol) = settings.tol else { return Ok(Belief::Gaussian(best)) };
-        let load = size as f64 / count;
         report.reason = if GAUSSIAN_REGRET * load > tol {
             "there are too few rows for a Gaussian to meet tol".into()
         } else if self.learned.as_ref().is_some_and(|(_, transport)| transport.stretches) {

@@ -23,8 +23,12 @@ pub use link::Link;
 pub use predictive::Coefficients;
 pub use select::{Selection, select};
 
+use std::borrow::Cow;
+
+use super::design::{BLOCK, MAX_SIZE};
 use super::{Data, Design};
-use crate::posterior::sampling::Report;
+use crate::project::HEAVY_TAIL;
+use crate::posterior::sampling::{Belief, Report, pareto_shape};
 use crate::runtime::{Error, Job, Result, stream};
 use likelihood::Likelihood;
 use standard::Scaling;
@@ -58,11 +62,13 @@ pub enum Failure {
     Singular(usize),
     Separated,
     NoConvergence,
+/// The predictive's mean does not settle on the future rows.
+HeavyTail,
 }
 
 impl Failure {
-    pub const WORDS: [&str; 6] =
-        ["ok", "too_few", "no_spread", "singular", "separated", "no_convergence"];
+    pub const WORDS: [&str; 7] =
+        ["ok", "too_few", "no_spread", "singular", "separated", "no_convergence", "heavy_tail"];
 
     /// Its place in `WORDS`.
     pub fn code(self) -> u8 {
@@ -72,6 +78,7 @@ impl Failure {
             Self::Singular(_) => 3,
             Self::Separated => 4,
             Self::NoConvergence => 5,
+Self::HeavyTail => 6,
         }
     }
 }
@@ -107,10 +114,9 @@ pub fn fit(job: &Job, data: Data, count: f64, settings: &Settings) -> Outcome<Fi
 
 /// The fit in standardised coordinates.
 fn fit_standard(job: &Job, future: &Future, count: f64, settings: &Settings) -> Outcome<Fitted> {
-    if settings.link.outputs() * future.design.size > super::design::MAX_SIZE {
+    if settings.link.outputs() * future.design.size > MAX_SIZE {
         return Err(Error::invalid(format!(
-            "a model may have at most {} coefficients over all classes",
-            super::design::MAX_SIZE
+            "a model may have at most {MAX_SIZE} coefficients over all classes"
         )));
     }
     let rng = &mut stream(settings.seed, usize::MAX - 2);
@@ -131,9 +137,18 @@ fn fit_standard(job: &Job, future: &Future, count: f64, settings: &Settings) -> 
         Ok(found) => found,
         Err(failure) => return Ok(Err(failure)),
     };
-    let spread = future.spread_for(&belief.covariance(), freedom / (count - freedom).max(1.0));
+    let mut spread = future.spread_for(&belief.covariance(), freedom / (count - freedom).max(1.0));
+    let mut rows = future.rows(job, settings.predictors, spread, future.enough(settings), rng)?;
+    // Only the data keep a mean count finite, and away from the observed rows they may not.
+    if let (Link::Log, Cow::Owned(away)) = (settings.link, &rows)
+        && !counts_settle(job, &belief, away)?
+    {
+        if !matches!(settings.predictors, Predictors::Auto) {
+            return Ok(Err(Failure::HeavyTail));
+        }
+        (spread, rows) = (0.0, Cow::Borrowed(&future.design));
+    }
     let (start, posterior) = (belief.mean(), Coefficients::Belief(belief));
-    let rows = future.rows(job, settings.predictors, spread, future.enough(settings), rng)?;
     let targets = posterior.means(job, settings.link, &rows)?.0;
     let found =
         Likelihood { job, link: settings.link, design: &rows, targets: &targets }.project(start)?;
@@ -143,6 +158,15 @@ fn fit_standard(job: &Job, future: &Future, count: f64, settings: &Settings) -> 
         spread,
         report,
     }))
+}
+
+/// Whether the mean count over these rows has a light enough tail under the posterior.
+fn counts_settle(job: &Job, belief: &Belief, rows: &Design) -> Result<bool> {
+    let Belief::Draws(points, _) = belief else { return Ok(true) };
+    let means = |_: &[f64], f: &mut [f64]| Link::Log.activate(f, &mut [0.0; BLOCK]);
+    let totals = rows.totals(job, points, &rows.weights, means)?;
+    let share = totals.iter().copied().fold(0.0, f64::max) / totals.iter().sum::<f64>();
+    Ok(pareto_shape(&totals) < HEAVY_TAIL || share < 0.002)
 }
 
 /// The plain model that is closest to these soft targets, which stand class after class. For the
