@@ -112,8 +112,8 @@ pub fn posterior(job: &Job, future: &Future, count: f64, settings: &Settings) ->
     let freedom = (size as f64 - held).max(0.0) / link.outputs() as f64;
     let mut report = Report { method: "rounds", passes: rounds.passes, ..Report::default() };
     // Where the prior holds most coefficients, their errors cost little.
-let load = (size as f64).min(3.0 * (size as f64 - held)) / count;
-let belief = exact.finish(rounds.gaussian, skew, load, settings, &mut report)?;
+    let load = (size as f64).min(3.0 * (size as f64 - held)) / count;
+    let belief = exact.finish(rounds.gaussian, skew, load, settings, &mut report)?;
     Ok(Ok(Found { belief, freedom, report }))
 }
 
@@ -144,7 +144,8 @@ impl Exact<'_> {
     fn finish(
         &self,
         gaussian: Gaussian,
-        skew: f64, load: f64,
+        skew: f64,
+        load: f64,
         settings: &Settings,
         report: &mut Report,
     ) -> Result<Belief> {

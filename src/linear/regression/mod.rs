@@ -27,8 +27,8 @@ use std::borrow::Cow;
 
 use super::design::{BLOCK, MAX_SIZE};
 use super::{Data, Design};
-use crate::project::HEAVY_TAIL;
 use crate::posterior::sampling::{Belief, Report, pareto_shape};
+use crate::project::HEAVY_TAIL;
 use crate::runtime::{Error, Job, Result, stream};
 use likelihood::Likelihood;
 use standard::Scaling;
@@ -62,8 +62,8 @@ pub enum Failure {
     Singular(usize),
     Separated,
     NoConvergence,
-/// The predictive's mean does not settle on the future rows.
-HeavyTail,
+    /// The predictive's mean does not settle on the future rows.
+    HeavyTail,
 }
 
 impl Failure {
@@ -78,7 +78,7 @@ impl Failure {
             Self::Singular(_) => 3,
             Self::Separated => 4,
             Self::NoConvergence => 5,
-Self::HeavyTail => 6,
+            Self::HeavyTail => 6,
         }
     }
 }
