@@ -217,13 +217,9 @@ impl Belief {
             );
         };
         // At n near 3, tight data give a long plateau that ends in a cliff, so steps must not grow.
-        let bend = if self.n < 4.0 { 60.0 } else { Precision::FINE.bend };
-        let line = Line::trace(
-            density,
-            0.0,
-            (2.0 / self.n).sqrt(),
-            Precision { bend, ..Precision::FINE },
-        )?;
+        let plateau = Precision { bend: 60.0, mismatch: 1e-5, ..Precision::FINE };
+        let precision = if self.n < 4.0 { plateau } else { Precision::FINE };
+        let line = Line::trace(density, 0.0, (2.0 / self.n).sqrt(), precision)?;
         let untilted = line
             .weighted_nodes()
             .map(|(t, weight)| (weight * exp(-tilt * softplus(-t)), unit * t.exp()))

@@ -6,6 +6,8 @@ use crate::numeric::vector::{weighted_sums, widened};
 
 /// The spread may be e^±250 times its start.
 const OUTER_REACH: f64 = 250.0;
+/// Beyond this ln E[e^tilt], the tilted density has left the posterior's bulk.
+const STEEP_LIFT: f64 = 7.0;
 
 /// A posterior over the logarithm `u` of a spread, and a location `v` in the spread's units.
 pub trait Plane {
@@ -215,6 +217,18 @@ impl<'a, P: Plane> Slicer<'a, P> {
 
 /// Covers the posterior with nodes, unless it is improper or, if `tilted`, the tilt's mean is infinite.
 pub fn integrate(plane: &impl Plane, precision: Precision, tilted: bool) -> Option<Nodes> {
+    let (nodes, lift) = cover(plane, precision, tilted)?;
+    if lift < STEEP_LIFT {
+        return Some(nodes);
+    }
+    let deeper = Precision { depth: 2.0 * precision.depth, ..precision };
+    let (tail, lift) = cover(plane, deeper, true).unwrap_or((nodes, lift));
+    let (bulk, _) = cover(plane, deeper, false).or_else(|| cover(plane, precision, false))?;
+    Some(blend(plane, bulk, tail, lift))
+}
+
+/// The nodes, and ln E[e^tilt] over them.
+fn cover(plane: &impl Plane, precision: Precision, tilted: bool) -> Option<(Nodes, f64)> {
     let mut slicer = Slicer::new(plane, precision, tilted);
     let (outer, log_mass): (Vec<(f64, f64)>, f64) = match plane.has_spread() {
         true => slicer.outer().map(|line| (line.weighted_nodes().collect(), line.log_mass()))?,
@@ -255,25 +269,18 @@ pub fn integrate(plane: &impl Plane, precision: Precision, tilted: bool) -> Opti
     let total = nodes.weigh();
     nodes.log_mass = log_mass + total.ln();
     // If the average lies where the posterior has no mass to speak of, it is as good as infinite.
-    match total {
-        1e-3.. => Some(nodes),
-        1e-200.. => {
-            let deeper = Precision { depth: 2.0 * precision.depth, ..precision };
-            Some(blend(plane, integrate(plane, deeper, false)?, nodes, log_mass))
-        }
-        _ => None,
-    }
+    (total > 1e-200).then(|| (nodes, -total.ln()))
 }
 
-/// Nodes that follow a steep tilt may miss the posterior's bulk. So the `bulk` and the `tail`, whose
-/// tilted density has `log_mass`, each take the share of a point that their own density has there.
-fn blend(plane: &impl Plane, mut bulk: Nodes, mut tail: Nodes, log_mass: f64) -> Nodes {
-    let (lift, mut tilts) = (log_mass - bulk.log_mass, vec![0.0; bulk.u.len()]);
+/// Nodes that follow a steep tilt may miss the posterior's bulk. So the `bulk` and the `tail` each
+/// take the share of a point that their own density has there.
+fn blend(plane: &impl Plane, mut bulk: Nodes, mut tail: Nodes, own_lift: f64) -> Nodes {
+    let (lift, mut tilts) = (tail.log_mass + own_lift - bulk.log_mass, vec![0.0; bulk.u.len()]);
     plane.add_tilt(&bulk.u, &bulk.v, &mut tilts);
     for (weight, tilt) in bulk.tilted.iter_mut().zip(tilts) {
         *weight *= logistic(lift - tilt);
     }
-    let scale = (tail.log_mass - log_mass).exp();
+    let scale = (-own_lift).exp();
     for (weight, tilt) in tail.tilted.iter_mut().zip(&mut tail.tilts) {
         *tilt -= lift;
         *weight *= scale * logistic(*tilt);

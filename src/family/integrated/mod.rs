@@ -356,23 +356,21 @@ impl<M: Model> Family for Integrated<M> {
         let (frame, belief) = (&sample.frame, self.belief(job, &sample));
         let found = match belief.nodes(PREDICTIVE).map(|nodes| self.blur(frame, nodes)) {
             None => integrate(&belief, Precision::FAST, false).map(|_| f64::INFINITY),
-            Some(nodes) if M::SUPPORT.whole || M::DOMAINS[0] == Domain::Angle => {
-                let (u, v) = self.point_of(frame, params);
-                let (all, member) = (Window::OPEN, self.model.latent(frame, u, v, frame.size));
-                Some(divergence(
-                    &self.mixture(frame, &nodes, frame.size),
-                    &member,
-                    all.low,
-                    all.high,
-                ))
-            }
             Some(nodes) => {
-                let estimate = self.point_of(frame, params);
-                let over = |nodes: &Nodes| {
-                    pseudo::divergence(&self.model, frame, nodes, sample.window, estimate)
+                let (u, v) = self.point_of(frame, params);
+                let of_mixture = |window: Window| {
+                    let member = self.model.latent(frame, u, v, frame.size);
+                    let mixture = self.mixture(frame, &nodes, frame.size);
+                    Some(divergence(&mixture, &member, window.low, window.high))
                 };
-                // Rounding in a very sharp posterior may defeat the finer nodes.
-                over(&nodes).or_else(|| over(&belief.nodes(Precision::FAST)?))
+                if M::SUPPORT.whole || M::DOMAINS[0] == Domain::Angle {
+                    of_mixture(Window::OPEN)
+                } else {
+                    // Pseudo-data are quicker, but miss members of very different widths.
+                    pseudo::divergence(&self.model, frame, &nodes, sample.window, (u, v))
+                        .filter(|found| !found.is_nan())
+                        .or_else(|| of_mixture(sample.window))
+                }
             }
         };
         job.check(0.0).map(|()| found)
