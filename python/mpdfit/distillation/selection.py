@@ -10,9 +10,9 @@ from sklearn.base import clone
 
 from mpdfit import _core
 from mpdfit._control import draw_seed
+from mpdfit._extras import import_extra
 from mpdfit.distillation.teachers import as_oracle
 from mpdfit.gibbs.inputs import Floats
-from mpdfit.gibbs.posterior import import_extra
 from mpdfit.regression.base import Regression
 
 if TYPE_CHECKING:

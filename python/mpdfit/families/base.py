@@ -51,7 +51,7 @@ class Family(ABC):
         if isinstance(prior, str):
             if prior != LEARN or not self._can_learn:
                 raise ValueError(
-                    f'{type(self).__name__} has no prior {prior!r}; '
+                    f"{type(self).__name__} has no prior {prior!r}; "
                     'the built-in families have "learn"'
                 )
             self.prior = prior

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from mpdfit.gibbs.posterior import Posterior, import_extra
+from mpdfit._extras import import_extra
+from mpdfit.gibbs.posterior import Posterior
 
 MAX_PANELS = 8
 MAX_STEPS = 10_000

@@ -2,7 +2,6 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, fields
-from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -10,19 +9,13 @@ from numpy.typing import NDArray
 
 from mpdfit import _core
 from mpdfit._control import draw_seed
+from mpdfit._extras import import_extra
 from mpdfit.gibbs.inputs import Floats, read_new_predictors
 from mpdfit.gibbs.losses import Layout
 from mpdfit.results.scoring import check_size
 
 NUTS_CHAINS = 4
 SHOWN_ROWS = 20
-
-
-def import_extra(module: str, extra: str) -> Any:
-    try:
-        return import_module(module)
-    except ImportError as error:
-        raise ImportError(f'this needs {module}: pip install "mpdfit[{extra}]"') from error
 
 
 @dataclass(frozen=True, repr=False)
