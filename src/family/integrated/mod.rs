@@ -165,12 +165,12 @@ impl<M: Model> Integrated<M> {
         if method != Method::Mpd {
             return self.model.peak(sample, &belief).ok_or(Status::NoConvergence);
         }
-        self.project_nodes(
-            frame,
-            belief.nodes(Precision::FAST).ok_or(Status::Diverges)?,
-            sample.window,
-        )
-        .ok_or(Status::NoConvergence)
+        let nodes = belief.nodes(Precision::FAST).ok_or(Status::Diverges)?;
+        // Where the prior and the data disagree by this many nats, rounding drowns the posterior.
+        if nodes.log_mass.abs() > 1e12 + 1e3 * sample.count {
+            return Err(Status::OutOfRange);
+        }
+        self.project_nodes(frame, nodes, sample.window).ok_or(Status::NoConvergence)
     }
 
     fn project_nodes(&self, frame: &Frame, nodes: Nodes, window: Window) -> Option<Point> {
