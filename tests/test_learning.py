@@ -113,6 +113,15 @@ def test_the_poisson_prior_maximises_the_marginal_likelihood():
     assert_allclose(fit["new"].params["rate"], np.exp(mean + sd**2 / 2), rtol=1e-3)
 
 
+@pytest.mark.parametrize("family", [mpd.Poisson, mpd.Bernoulli, mpd.Geometric])
+@pytest.mark.parametrize(("groups", "events"), [(50, 0), (5000, 0), (5000, 8), (40_000, 30)])
+def test_rare_events_get_the_pooled_rate(family, groups, events):
+    x = np.zeros((groups, 3))
+    x[:events, 0] = 1
+    expected = family("learn").fit(x, axis=1).sf(0).sum() * 3
+    assert abs(expected - events) < 2 + np.sqrt(events)
+
+
 @pytest.mark.parametrize("x", [[2.0], [1, 1, 1], [0.5, 4, 2, 7, 3]])
 @pytest.mark.parametrize("sd", [0.1, 1.5])
 def test_the_normals_shortcut_is_the_general_quadrature(x, sd):
@@ -120,6 +129,15 @@ def test_the_normals_shortcut_is_the_general_quadrature(x, sd):
         priors.JointNormal(("mean", "log sd"), [1, 0.3], [2, sd], [[1, -0.6], [-0.6, 1]])
     )
     assert_same(family.fit(x).params, family.fit(x, upper=np.add(x, 1e-9)).params, 1e-3)
+
+
+@pytest.mark.parametrize("x", [[2.0], [1, 1, 1], [0.5, 4, 2, 7, 3], [3, 5, 2.5] * 9])
+@pytest.mark.parametrize("sd", [(0.1, 0.2), (0.4, 0.5), (0.4, 3), (1.2, 1)])
+def test_the_series_in_the_rate_are_the_general_quadrature(x, sd):
+    gamma = priors.JointNormal(("log shape", "log rate"), [1.5, 0.3], sd, [[1, 0.6], [0.6, 1]])
+    exponential = priors.JointNormal(("log rate",), [-1], sd[1:], [[1]])
+    for family in mpd.Gamma(gamma), mpd.Exponential(exponential):
+        assert_same(family.fit(x).params, family.fit(x, upper=np.add(x, 1e-9)).params, 1e-3)
 
 
 def test_conjugate_priors_are_recovered():

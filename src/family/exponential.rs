@@ -1,5 +1,5 @@
 use super::direct::{Direct, ShapeRate, direct_methods};
-use super::integrated::{Frame, Model, Point, Sample};
+use super::integrated::{Frame, Joint, Model, Point, Sample, Shortcut};
 use super::{Block, Layout, Method, Status, Summarizer, fixed, interleave};
 use crate::distribution::{self, Distribution, Lomax, Range};
 use crate::distribution::{Gumbel, Located};
@@ -208,6 +208,10 @@ impl Model for Exponential {
     /// A time of zero has the latent value −∞, which must stay out of the sum.
     fn log_density(&self, _: &Self::Latent, v: f64, y: f64) -> f64 {
         -v - exp(y - v)
+    }
+
+    fn shortcut(&self, sample: &Sample, prior: &Joint) -> Option<Shortcut> {
+        Shortcut::of_rate(sample, prior, -1.0)
     }
 
     fn project(&self, _: &Frame, nodes: &Nodes) -> Option<Point> {

@@ -1,6 +1,6 @@
 use super::direct::{Direct, ShapeRate, count_discrepancy, direct_methods};
 use super::fixed;
-use super::integrated::{Frame, Model, Point, Sample};
+use super::integrated::{Frame, Joint, Model, Point, Sample, Shortcut};
 use super::{Block, Layout, Method, Size, Status, Summarizer, interleave};
 use crate::distribution::{self, Distribution, NegativeBinomial, Range};
 use crate::numeric::elementary::exp_gap;
@@ -157,6 +157,10 @@ impl Model for Poisson {
             #[inline(always)]
             move |_, v| (events - mean) * v - mean * exp_gap(v),
         );
+    }
+
+    fn shortcut(&self, sample: &Sample, prior: &Joint) -> Option<Shortcut> {
+        Shortcut::of_rate(sample, prior, 1.0)
     }
 
     fn project(&self, _: &Frame, nodes: &Nodes) -> Option<Point> {

@@ -140,10 +140,7 @@ impl State {
         let (map, root) = (turn.transpose() * &whiten, &self.root * &turn);
         let hyper = root.transpose() * &root;
         let (mut pull, mut firmness) = (-0.25 * root.transpose() * &self.mean, 0.25 * &hyper);
-        let (mut excess, mut information) = (
-            &identity - &hyper,
-            Mat::from_fn(size, size, |i, j| 0.5 * (hyper[(i, i)] + hyper[(j, j)]) + 0.5),
-        );
+        let (mut excess, mut seen) = (&identity - &hyper, Mat::<f64>::zeros(size, size));
         let (mut z, mut half, mut u) =
             (vec![0.0; size], vec![0.0; size * size], vec![0.0; size * size]);
         let pairs = || (0..size).flat_map(|i| (0..size).map(move |j| (i, j)));
@@ -158,7 +155,7 @@ impl State {
             let known = |i: usize| (1.0 - u[i * size + i]).abs();
             for (i, j) in pairs() {
                 excess[(i, j)] += u[i * size + j] + z[i] * z[j] - identity[(i, j)];
-                information[(i, j)] +=
+                seen[(i, j)] +=
                     known(i) * known(j) + if i == j { 0.0 } else { u[i * size + j].powi(2) };
             }
             (0..size).for_each(|i| {
@@ -166,8 +163,11 @@ impl State {
             });
         }
         let shift = firmness.llt(Side::Lower).ok()?.solve(&pull);
+        let information = Mat::from_fn(size, size, |i, j| {
+            seen[(i, j)] + 0.5 * (hyper[(i, i)] + hyper[(j, j)]) + 0.5
+        });
         // What the mean's own error adds to the second moments is no spread between the groups.
-        let explained = |i: usize, j: usize| information[(i, j)] * shift[i] * shift[j];
+        let explained = |i: usize, j: usize| seen[(i, j)] * shift[i] * shift[j];
         let changes = Mat::from_fn(size, size, |i, j| {
             (excess[(i, j)] - explained(i, j)) / information[(i, j)]
         });

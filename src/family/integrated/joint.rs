@@ -3,7 +3,8 @@
 use super::{Belief, Integrated, Model, Point, Prior, Sample};
 use crate::distribution::VonMises;
 use crate::family::{Learner, Method, Status};
-use crate::posterior::{Domain, JointNormal, Plane, Precision, integrate};
+use crate::numeric::vector::widened;
+use crate::posterior::{Domain, JointNormal, LogRate, Plane, Precision, WIDEST, integrate};
 use crate::runtime::{Job, Result};
 
 /// Data contradict a learned prior if moving it to them gains this many nats: six standard
@@ -24,6 +25,24 @@ pub struct Shortcut {
     pub estimate: Point,
     /// As [`Learner::standard_moments`] gives them.
     pub moments: [f64; 6],
+}
+
+impl Shortcut {
+    /// For a model whose mean is eᵛ, and is this `power` of a rate: 1 or −1. Its statistics are the
+    /// events and the exposure.
+    pub fn of_rate(sample: &Sample, prior: &Joint, power: f64) -> Option<Self> {
+        let [events, exposure, ..] = sample.statistics?;
+        let (centre, root) = (prior.mean[0] - power * sample.frame.origin, prior.precision[0]);
+        let rate = LogRate { events, log_exposure: exposure.ln(), centre, precision: root * root };
+        widened!({
+            let own = rate.expand();
+            let tilted = if power > 0.0 { own } else { rate.tilted(power).expand() };
+            let (score, variance) = ((own.mean() - centre) * root, own.variance() * root * root);
+            let moments = [score, 0.0, variance, 0.0, 0.0, 0.0];
+            (tilted.width < WIDEST && score.is_finite())
+                .then_some(Self { estimate: (0.0, power * tilted.log_mean_rate()), moments })
+        })
+    }
 }
 
 impl From<&JointNormal> for Joint {

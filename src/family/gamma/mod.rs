@@ -3,16 +3,19 @@
 //! Given the shape, the rate is Gamma(n·shape + 1, Σx), so only the shape needs quadrature. The
 //! predictive mean is the data's, and all else depends on n and the gap ln(mean x) − mean(ln x).
 
+mod learned;
+
 use super::direct::{Direct, direct_methods};
-use super::integrated::{Censoring, Frame, Integrated, Model, Point, Prior, Sample};
+use super::integrated::{
+    Censoring, Frame, Integrated, Joint, Model, Point, Prior, Sample, Shortcut,
+};
 use super::{Block, Layout, Method, Status, Summarizer, fixed};
 use crate::distribution::{self, Distribution, Link, LogGamma, LogitBeta, Mapped, Mixture, Range};
 use crate::numeric::elementary::{exp, exp_gap, exp_m1, ln, ln_1p, ln_gap, ln_ratio, softplus};
 use crate::numeric::newton::maximize;
 use crate::numeric::special::{digamma_gap, ln_gamma_peak, stirling_rest, trigamma_gap};
 use crate::numeric::surface::Surface;
-use crate::numeric::vector::add_each;
-use crate::numeric::vector::{repeat_over, widened};
+use crate::numeric::vector::{add_each, repeat_over, widened};
 use crate::posterior::{Domain, Line, Nodes, Posterior, Precision};
 use crate::project::{NaturalForm, entropy, match_moments};
 use crate::runtime::Job;
@@ -381,6 +384,10 @@ impl Model for Gamma {
                 n * (-u - stirling_rest(shape) - shape * (gap + exp_gap(-v)))
             },
         );
+    }
+
+    fn shortcut(&self, sample: &Sample, prior: &Joint) -> Option<Shortcut> {
+        learned::shortcut(sample, prior)
     }
 
     fn project(&self, _: &Frame, nodes: &Nodes) -> Option<Point> {
