@@ -1,6 +1,7 @@
 use rand::RngExt;
 use rand_distr::Exp1;
 
+use super::quantile::search_whole;
 use super::{Range, Univariate};
 use crate::runtime::Stream;
 
@@ -32,6 +33,11 @@ impl Univariate for Geometric {
     fn tails(&self, k: f64) -> (f64, f64) {
         let log_above = -(k + 1.0) * self.rate;
         (-log_above.exp_m1(), log_above.exp())
+    }
+
+    fn quantile(&self, p: f64) -> f64 {
+        // The search only mends rounding.
+        search_whole(self, p, -(-p).ln_1p() / self.rate - 0.5)
     }
 
     fn sample(&self, rng: &mut Stream, out: &mut [f64]) {

@@ -126,34 +126,45 @@ impl<S> Located<S> {
         Self { standard, loc, scale, log_scale: scale.ln() }
     }
 
+    #[inline(always)]
     fn standardize(&self, x: f64) -> f64 {
         ((x - self.loc) / self.scale).clamp(f64::MIN, f64::MAX)
     }
 }
 
 impl<S: Standard> Univariate for Located<S> {
+    #[inline(always)]
     fn range(&self) -> Range {
         Range::REAL
+    }
+
+    #[inline(always)]
+    fn vectorises(&self) -> bool {
+        true
     }
 
     fn bulk(&self) -> (f64, f64) {
         (self.loc, 1.4 * self.scale)
     }
 
+    #[inline(always)]
     fn log_density(&self, x: f64) -> f64 {
         self.standard.log_density(self.standardize(x)) - self.log_scale
     }
 
+    #[inline(always)]
     fn tails(&self, x: f64) -> (f64, f64) {
         let (below, above) = self.log_tails(x);
-        (below.exp(), above.exp())
+        (exp(below), exp(above))
     }
 
+    #[inline(always)]
     fn log_tails(&self, x: f64) -> (f64, f64) {
         let z = self.standardize(x);
         (self.standard.log_below(z), self.standard.log_above(z))
     }
 
+    #[inline(always)]
     fn quantile(&self, p: f64) -> f64 {
         self.loc + self.scale * self.standard.quantile(p)
     }

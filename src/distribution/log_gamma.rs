@@ -4,7 +4,8 @@ use rand_distr::{Exp1, Gamma};
 use super::{Link, Mapped, Range, Univariate};
 use crate::numeric::elementary::{exp_gap, ln_ratio};
 use crate::numeric::special::{gamma_tails, ln_gamma_peak};
-use crate::runtime::Stream;
+use crate::numeric::vector::add_each;
+use crate::runtime::{Stream, fill};
 
 /// The logarithm of a gamma variable whose mean is e^`mode`.
 pub struct LogGamma {
@@ -37,9 +38,35 @@ pub fn draw_log_gamma(shape: f64, rng: &mut Stream) -> f64 {
     }
 }
 
+/// Adds this multiple of a [`draw_log_gamma`] to each of `out`.
+pub(super) fn add_log_gammas(shape: f64, multiple: f64, rng: &mut Stream, out: &mut [f64]) {
+    let gamma = Gamma::new(shape + f64::from(shape < 1.0), 1.0);
+    let (Ok(gamma), true) = (gamma, out.len() >= 8) else {
+        return out.iter_mut().for_each(|out| *out += multiple * draw_log_gamma(shape, rng));
+    };
+    let (mut draws, mut drops) = ([0.0; 128], [0.0; 128]);
+    for out in out.chunks_mut(draws.len()) {
+        fill(rng, gamma, &mut draws[..out.len()]);
+        fill(rng, Exp1, &mut drops[..if shape < 1.0 { out.len() } else { 0 }]);
+        add_each(
+            &draws,
+            &drops,
+            out,
+            #[inline(always)]
+            move |draw, drop| multiple * (ln_ratio(draw, shape) - drop / shape),
+        );
+    }
+}
+
 impl Univariate for LogGamma {
+    #[inline(always)]
     fn range(&self) -> Range {
         Range::REAL
+    }
+
+    #[inline(always)]
+    fn vectorises(&self) -> bool {
+        true
     }
 
     fn bulk(&self) -> (f64, f64) {
@@ -47,6 +74,7 @@ impl Univariate for LogGamma {
         (self.mode - 0.5 / self.shape, if self.shape < 1.0 { 0.7 * spread } else { spread })
     }
 
+    #[inline(always)]
     fn log_density(&self, y: f64) -> f64 {
         self.log_peak - self.shape * exp_gap(y - self.mode)
     }
@@ -61,6 +89,7 @@ impl Univariate for LogGamma {
     }
 
     fn sample(&self, rng: &mut Stream, out: &mut [f64]) {
-        out.fill_with(|| self.mode + draw_log_gamma(self.shape, rng));
+        out.fill(self.mode);
+        add_log_gammas(self.shape, 1.0, rng, out);
     }
 }

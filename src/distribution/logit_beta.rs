@@ -1,4 +1,5 @@
-use super::{Link, Mapped, Range, Univariate, draw_log_gamma};
+use super::log_gamma::add_log_gammas;
+use super::{Link, Mapped, Range, Univariate};
 use crate::numeric::elementary::{exp_gap, exp_m1, ln_1p};
 use crate::numeric::special::{beta_tails, ln_beta_peak, shares};
 use crate::runtime::Stream;
@@ -23,8 +24,14 @@ pub fn beta(a: f64, b: f64) -> Mapped<LogitBeta> {
 }
 
 impl Univariate for LogitBeta {
+    #[inline(always)]
     fn range(&self) -> Range {
         Range::REAL
+    }
+
+    #[inline(always)]
+    fn vectorises(&self) -> bool {
+        true
     }
 
     fn bulk(&self) -> (f64, f64) {
@@ -32,6 +39,7 @@ impl Univariate for LogitBeta {
         (self.mode - 0.5 / self.a + 0.5 / self.b, (variance(self.a) + variance(self.b)).sqrt())
     }
 
+    #[inline(always)]
     fn log_density(&self, y: f64) -> f64 {
         let y = y - self.mode;
         let (near, far) = if y < 0.0 { (self.a, self.b) } else { (self.b, self.a) };
@@ -51,6 +59,8 @@ impl Univariate for LogitBeta {
     }
 
     fn sample(&self, rng: &mut Stream, out: &mut [f64]) {
-        out.fill_with(|| self.mode + draw_log_gamma(self.a, rng) - draw_log_gamma(self.b, rng));
+        out.fill(self.mode);
+        add_log_gammas(self.a, 1.0, rng, out);
+        add_log_gammas(self.b, -1.0, rng, out);
     }
 }

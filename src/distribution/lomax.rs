@@ -1,7 +1,8 @@
 use rand::Rng;
 
 use super::{Range, Univariate};
-use crate::numeric::elementary::{exp_m1, ln_1m_exp, ln_normal};
+use crate::numeric::elementary::ln_1m_exp;
+use crate::numeric::fused::{exp_m1, ln};
 use crate::numeric::vector::widened;
 use crate::runtime::Stream;
 
@@ -66,12 +67,12 @@ fn invert_uniforms(rng: &mut Stream, vectors: &mut [[f64; 8]], scale: f64, power
         }
         if let Some(vector) = vectors.get_mut(lead.wrapping_sub(LAG)) {
             for u in vector {
-                *u = power * ln_normal(open_unit(u.to_bits()));
+                *u = power * ln(open_unit(u.to_bits()));
             }
         }
         if let Some(vector) = vectors.get_mut(lead.wrapping_sub(2 * LAG)) {
             for x in vector {
-                *x = scale * exp_m1(*x);
+                *x = if *x < 700.0 { scale * exp_m1(*x) } else { f64::INFINITY };
             }
         }
     }

@@ -34,6 +34,7 @@ impl Link {
         }
     }
 
+    #[inline(always)]
     fn log_slope(self, x: f64) -> f64 {
         match self {
             Self::Linear { unit, .. } => -ln(unit),
@@ -50,6 +51,7 @@ pub struct Mapped<U> {
 }
 
 impl<U: Univariate> Univariate for Mapped<U> {
+    #[inline(always)]
     fn range(&self) -> Range {
         match self.link {
             Link::Linear { .. } => {
@@ -65,12 +67,18 @@ impl<U: Univariate> Univariate for Mapped<U> {
         }
     }
 
+    #[inline(always)]
+    fn vectorises(&self) -> bool {
+        self.inner.vectorises()
+    }
+
     fn bulk(&self) -> (f64, f64) {
         let (centre, spread) = self.inner.bulk();
         let at = |y: f64| self.link.backward(y);
         (at(centre), 0.5 * (at(centre + spread) - at(centre - spread)))
     }
 
+    #[inline(always)]
     fn log_density(&self, x: f64) -> f64 {
         let y = self.link.forward(x);
         if y.is_finite() {
@@ -80,6 +88,7 @@ impl<U: Univariate> Univariate for Mapped<U> {
         }
     }
 
+    #[inline(always)]
     fn tails(&self, x: f64) -> (f64, f64) {
         self.inner.tails(self.link.forward(x))
     }
@@ -95,6 +104,7 @@ impl<U: Univariate> Univariate for Mapped<U> {
         self.inner.log_tails(self.link.forward(x))
     }
 
+    #[inline(always)]
     fn quantile(&self, p: f64) -> f64 {
         self.link.backward(self.inner.quantile(p))
     }

@@ -46,6 +46,7 @@ pub use student_t::StudentT;
 pub use von_mises::VonMises;
 
 use crate::numeric::elementary::ln_1m_exp;
+use crate::numeric::vector::widened;
 use crate::runtime::Stream;
 
 /// What can be asked of a distribution about a value.
@@ -113,6 +114,12 @@ pub trait Univariate: Send + Sync {
 
     fn sample(&self, rng: &mut Stream, out: &mut [f64]);
 
+    /// Whether its functions are inlined and have no branches, so that loops over them vectorise.
+    #[inline(always)]
+    fn vectorises(&self) -> bool {
+        false
+    }
+
     /// The logarithms of the tails, where they can be had beyond underflow.
     fn log_tails(&self, x: f64) -> (f64, f64) {
         let (below, above) = self.tails(x);
@@ -148,33 +155,9 @@ pub trait Univariate: Send + Sync {
 
 impl<U: Univariate> Distribution for U {
     fn score(&self, query: Query, x: &[f64], out: &mut [f64]) {
-        let range = self.range();
-        let turn = range.high - range.low;
-        let wrap = |x: f64| {
-            if range.wraps && x.is_finite() && !range.contains(x) {
-                range.low + (x - range.low).rem_euclid(turn)
-            } else {
-                x
-            }
-        };
-        let tails = |x: f64| match x {
-            _ if x < range.low || (x == range.low && !range.whole) => (0.0, 1.0),
-            _ if x >= range.high => (1.0, 0.0),
-            _ => self.tails(if range.whole { x.floor() } else { x }),
-        };
-        for (&x, out) in x.iter().zip(out) {
-            *out = match query {
-                _ if x.is_nan() => x,
-                Query::LogDensity if range.contains(x) || (range.wraps && x.is_finite()) => {
-                    self.log_density(x)
-                }
-                Query::LogDensity => f64::NEG_INFINITY,
-                Query::Cdf => tails(wrap(x)).0,
-                Query::Sf => tails(wrap(x)).1,
-                Query::Quantile if x <= 0.0 => range.low,
-                Query::Quantile if x >= 1.0 => range.high,
-                Query::Quantile => self.quantile(x),
-            };
+        match self.vectorises() && x.len() >= 8 {
+            true => widened!(answer(self, query, x, out)),
+            false => answer(self, query, x, out),
         }
     }
 
@@ -184,5 +167,57 @@ impl<U: Univariate> Distribution for U {
 
     fn univariate(&self) -> Option<&dyn Univariate> {
         Some(self)
+    }
+}
+
+#[inline(always)]
+fn answer(distribution: &impl Univariate, query: Query, x: &[f64], out: &mut [f64]) {
+    let range = distribution.range();
+    let rows = x.iter().zip(out);
+    // One loop for each query, with no early exit.
+    match query {
+        Query::LogDensity => {
+            for (&x, out) in rows {
+                let inside = range.contains(x) | (range.wraps & x.is_finite());
+                let outside = if x.is_nan() { x } else { f64::NEG_INFINITY };
+                *out = if inside { distribution.log_density(x) } else { outside };
+            }
+        }
+        Query::Cdf => {
+            for (&x, out) in rows {
+                *out = tails_anywhere(distribution, range, x).0;
+            }
+        }
+        Query::Sf => {
+            for (&x, out) in rows {
+                *out = tails_anywhere(distribution, range, x).1;
+            }
+        }
+        Query::Quantile => {
+            for (&p, out) in rows {
+                let end = if p <= 0.0 {
+                    range.low
+                } else if p >= 1.0 {
+                    range.high
+                } else {
+                    p
+                };
+                *out = if (p > 0.0) & (p < 1.0) { distribution.quantile(p) } else { end };
+            }
+        }
+    }
+}
+
+#[inline(always)]
+fn tails_anywhere(distribution: &impl Univariate, range: Range, x: f64) -> (f64, f64) {
+    let x = match range.wraps && x.is_finite() && !range.contains(x) {
+        true => range.low + (x - range.low).rem_euclid(range.high - range.low),
+        false => x,
+    };
+    match x {
+        _ if x.is_nan() => (x, x),
+        _ if x < range.low || (x == range.low && !range.whole) => (0.0, 1.0),
+        _ if x >= range.high => (1.0, 0.0),
+        _ => distribution.tails(if range.whole { x.floor() } else { x }),
     }
 }

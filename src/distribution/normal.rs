@@ -1,5 +1,6 @@
-use cdflib::special::{dinvnr, error_fc_scaled};
+use cdflib::special::error_fc_scaled;
 use rand_distr::StandardNormal;
+use spec_math::cephes64::ndtri;
 
 use super::{Range, Univariate};
 use crate::numeric::special::{LN_SQRT_TAU, normal_tails};
@@ -16,20 +17,28 @@ impl Normal {
         Self { mean, sd, log_peak: -sd.ln() - LN_SQRT_TAU }
     }
 
+    #[inline(always)]
     fn standardize(&self, x: f64) -> f64 {
         (x - self.mean) / self.sd
     }
 }
 
 impl Univariate for Normal {
+    #[inline(always)]
     fn range(&self) -> Range {
         Range::REAL
+    }
+
+    #[inline(always)]
+    fn vectorises(&self) -> bool {
+        true
     }
 
     fn bulk(&self) -> (f64, f64) {
         (self.mean, self.sd)
     }
 
+    #[inline(always)]
     fn log_density(&self, x: f64) -> f64 {
         self.log_peak - 0.5 * self.standardize(x).powi(2)
     }
@@ -46,7 +55,7 @@ impl Univariate for Normal {
     }
 
     fn quantile(&self, p: f64) -> f64 {
-        self.mean + self.sd * dinvnr(p, 1.0 - p)
+        self.mean + self.sd * ndtri(p)
     }
 
     fn sample(&self, rng: &mut Stream, out: &mut [f64]) {

@@ -3,7 +3,7 @@ use rand_distr::StandardNormal;
 
 use super::table::sample_counts;
 use super::{Range, Univariate};
-use crate::numeric::elementary::ln_gap;
+use crate::numeric::elementary::{ln, ln_gap};
 use crate::numeric::special::{gamma_tails, ln_gamma_peak};
 use crate::runtime::Stream;
 
@@ -24,16 +24,23 @@ impl Poisson {
 }
 
 impl Univariate for Poisson {
+    #[inline(always)]
     fn range(&self) -> Range {
         if self.mean > 0.0 { Range::COUNTS } else { Range::up_to(0.0) }
+    }
+
+    #[inline(always)]
+    fn vectorises(&self) -> bool {
+        true
     }
 
     fn bulk(&self) -> (f64, f64) {
         (self.mean, self.mean.sqrt())
     }
 
+    #[inline(always)]
     fn log_density(&self, k: f64) -> f64 {
-        if k == 0.0 { -self.mean } else { ln_gamma_peak(k) - k.ln() - k * ln_gap(self.mean, k) }
+        if k == 0.0 { -self.mean } else { ln_gamma_peak(k) - ln(k) - k * ln_gap(self.mean, k) }
     }
 
     fn tails(&self, k: f64) -> (f64, f64) {

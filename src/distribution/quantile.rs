@@ -53,7 +53,7 @@ fn halfway(low: f64, high: f64) -> f64 {
 }
 
 /// The smallest whole number whose distribution function reaches `p`.
-fn search_whole(distribution: &(impl Univariate + ?Sized), p: f64, guess: f64) -> f64 {
+pub fn search_whole(distribution: &(impl Univariate + ?Sized), p: f64, guess: f64) -> f64 {
     let range = distribution.range();
     let reaches = |k: f64| k >= range.high || (k >= range.low && distribution.tails(k).0 >= p);
     let start = guess.round().min(range.high).min(f64::MAX).max(range.low);

@@ -1,11 +1,14 @@
 use std::f64::consts::{PI, TAU};
+use std::sync::OnceLock;
 
 use rand::RngExt;
 use rand::distr::Open01;
 
 use super::{Range, Univariate};
+use crate::numeric::elementary::{exp, sin_acute};
 use crate::numeric::integral::gauss_legendre;
 use crate::numeric::special::bessel_gaps;
+use crate::numeric::vector::widened;
 use crate::runtime::Stream;
 
 /// Angles with density proportional to exp(κ·cos(x − mean)), counted from `centre − π` to
@@ -15,11 +18,19 @@ pub struct VonMises {
     kappa: f64,
     centre: f64,
     log_peak: f64,
+    /// The range's lower end, unwound.
+    start: OnceLock<(f64, f64)>,
 }
 
 impl VonMises {
     pub fn new(mean: f64, kappa: f64, centre: f64) -> Self {
-        Self { mean, kappa, centre, log_peak: -bessel_gaps(kappa).0 - TAU.ln() }
+        Self {
+            mean,
+            kappa,
+            centre,
+            log_peak: -bessel_gaps(kappa).0 - TAU.ln(),
+            start: OnceLock::new(),
+        }
     }
 
     /// The angle's like between −π and π.
@@ -31,26 +42,24 @@ impl VonMises {
     fn mass_beyond(&self, distance: f64) -> f64 {
         // The integral stops where the density has fallen by another e⁻³⁶.
         let end = 2.0 * ((0.5 * distance).sin().powi(2) + 18.0 / self.kappa).sqrt().min(1.0).asin();
-        let density =
-            |share: f64| self.log_density(self.mean + distance + share * (end - distance)).exp();
-        (end - distance)
-            * gauss_legendre(32).iter().map(|&(share, weight)| weight * density(share)).sum::<f64>()
+        let (kappa, mut terms) = (self.kappa, [0.0; 32]);
+        widened!(for (term, (share, weight)) in terms.iter_mut().zip(gauss_legendre(32)) {
+            let sine = sin_acute(0.5 * (distance + share * (end - distance)));
+            *term = weight * exp(self.log_peak - 2.0 * kappa * sine * sine);
+        });
+        (end - distance) * terms.iter().sum::<f64>()
     }
 
-    /// The mass of the arc from `low` up to `high`, which is at most a turn.
-    fn arc(&self, low: f64, high: f64) -> f64 {
-        // Whole turns from the point opposite the mean, kept apart from a small signed rest.
-        let unwound = |x: f64| {
-            let (turns, d) = (((x - self.mean) / TAU).round(), Self::wrap(x - self.mean));
-            if d < 0.0 {
-                (turns, self.mass_beyond(-d))
-            } else {
-                (turns + 1.0, -self.mass_beyond(d))
-            }
-        };
-        let (from, to) = (unwound(low), unwound(high));
-        ((to.0 - from.0) + (to.1 - from.1)).clamp(0.0, 1.0)
+    /// The mass up to `x`, as whole turns from the point opposite the mean and a small signed rest.
+    fn unwound(&self, x: f64) -> (f64, f64) {
+        let (turns, d) = (((x - self.mean) / TAU).round(), Self::wrap(x - self.mean));
+        if d < 0.0 { (turns, self.mass_beyond(-d)) } else { (turns + 1.0, -self.mass_beyond(d)) }
     }
+}
+
+/// The mass between two unwound points that are at most a turn apart.
+fn arc(from: (f64, f64), to: (f64, f64)) -> f64 {
+    ((to.0 - from.0) + (to.1 - from.1)).clamp(0.0, 1.0)
 }
 
 impl Univariate for VonMises {
@@ -67,11 +76,13 @@ impl Univariate for VonMises {
     }
 
     fn tails(&self, x: f64) -> (f64, f64) {
-        (self.arc(self.centre - PI, x), self.arc(x, self.centre + PI))
+        let start = *self.start.get_or_init(|| self.unwound(self.centre - PI));
+        let at = self.unwound(x);
+        (arc(start, at), arc(at, (start.0 + 1.0, start.1)))
     }
 
     fn log_interval(&self, low: f64, high: f64) -> f64 {
-        self.arc(low, high.min(low + TAU)).ln()
+        arc(self.unwound(low), self.unwound(high.min(low + TAU))).ln()
     }
 
     /// Rejection from a wrapped Cauchy, as Best and Fisher do, in half angles so that nothing

@@ -147,8 +147,8 @@ impl Model for Beta {
         Some(self.point(frame, [shapes[0].ln(), shapes[1].ln()]))
     }
 
-    fn quick_estimate(&self, data: &Sample) -> Option<Point> {
-        let [n, gap, ..] = data.statistics?;
+    fn quick_estimate(&self, data: &Sample, method: Method) -> Option<Point> {
+        let [n, gap, ..] = data.statistics.filter(|_| method == Method::Mpd)?;
         let surface = ESTIMATES.get(n as usize - 3).filter(|_| n == n.floor())?;
         // A mean near an edge shrinks the gap without tightening the logits.
         let edge = |log_odds: f64| ln_1p(exp(log_odds)) + ln_1p(exp(-log_odds));

@@ -1,3 +1,4 @@
+use super::Method;
 use super::integrated::{Frame, Model, Point, Sample, Window};
 use super::location_scale::{self, located_methods};
 use crate::distribution::{self, Distribution, Located, Range};
@@ -95,6 +96,25 @@ impl Model for Laplace {
             _ => median,
         };
         Some((scale.ln(), location))
+    }
+
+    /// The middle of the medians, and the mean distance from there.
+    fn quick_estimate(&self, sample: &Sample, method: Method) -> Option<Point> {
+        if method == Method::Mpd || !sample.censored.is_empty() {
+            return None;
+        }
+        let reaching = |share: f64| {
+            let mut left = share * sample.count;
+            let mut rows = sample.exact.iter();
+            rows.find_map(|row| {
+                left -= row.weight;
+                (left < 0.0).then_some(row.value)
+            })
+        };
+        let median = f64::midpoint(reaching(0.5 - 1e-12)?, reaching(0.5 + 1e-12)?);
+        let distance: f64 =
+            sample.exact.iter().map(|row| row.weight * (row.value - median).abs()).sum();
+        Some(((distance / (sample.count + f64::from(method == Method::Map))).ln(), median))
     }
 
     fn peak(&self, _: &Sample, plane: &impl Plane) -> Option<Point> {

@@ -6,7 +6,7 @@ use super::integrated::{Exact, Frame, Model, Point, Sample};
 use crate::distribution::{self, Distribution, Range};
 use crate::numeric::elementary::{exp, exp_m1, ln, ln_1p};
 use crate::numeric::fused;
-use crate::numeric::special::stirling_rest;
+use crate::numeric::special::{SHIFT, stirling_rest, stirling_series};
 use crate::numeric::vector::{add_each, weighted_sums, widened};
 use crate::posterior::{Domain, Nodes, Plane, find_peak};
 
@@ -123,19 +123,17 @@ impl Model for NegativeBinomial {
     /// Rows of one exposure are evaluated at their own mean, once for each dispersion. Moving the
     /// mean from there costs them what it costs their total.
     fn add_rows_likelihood(&self, sample: &Sample, u: &[f64], v: &[f64], out: &mut [f64]) {
-        let (origin, [counts, means, weights]) = (sample.frame.origin, &sample.columns);
+        let (origin, counts) = (sample.frame.origin, &sample.columns[0]);
+        let least = if sample.exact.len() == 1 { counts[0] } else { 0.0 };
         // A slice has one dispersion, and a stencil three.
         let mut known = [(f64::NAN, 0.0); 3];
         for (out, &u) in out.iter_mut().zip(u) {
             if known.iter().all(|&(other, _)| other != u) {
                 let shape = (-2.0 * u).exp();
-                let [sum] = weighted_sums(
-                    counts,
-                    means,
-                    weights,
-                    #[inline(always)]
-                    move |k, mean| [log_mass(k, shape, mean)],
-                );
+                let sum = match least + shape < SHIFT {
+                    true => log_masses::<false>(&sample.columns, shape),
+                    false => log_masses::<true>(&sample.columns, shape),
+                };
                 known = [(u, sum - sample.count * stirling_rest(shape)), known[0], known[1]];
             }
             *out += known.iter().find(|&&(other, _)| other == u).map_or(f64::NAN, |&(_, sum)| sum);
@@ -169,17 +167,11 @@ impl Model for NegativeBinomial {
             2e-3 / (mean + 1.0 / dispersion),
             12.0 * (dispersion + 1.0 / mean).min(4.0 * dispersion).max(dispersion),
         );
-        let count = (((highest / lowest).ln() / 0.75) as usize + 1).next_multiple_of(8).min(256);
+        let count = (((highest / lowest).ln() / 0.95) as usize + 2).clamp(8, 256);
         let step = (highest / lowest).ln() / (count - 1) as f64;
         let s: Vec<f64> = (0..count).map(|i| lowest * exp(step * i as f64)).collect();
         let lost: Vec<f64> = s.iter().map(|&s| -exp_m1(-s)).collect();
-        let mut predictive = vec![0.0; count];
-        widened!(generating_functions(
-            nodes,
-            origin,
-            lost.as_chunks().0,
-            predictive.as_chunks_mut().0
-        ));
+        let predictive = generating_functions(nodes, origin, &lost);
         // Both sides less the Poisson's are positive, and their ratio is nearly that of dispersions.
         let factors: Vec<f64> = s.iter().zip(&lost).map(|(s, lost)| s / lost).collect();
         let excesses: Vec<f64> = predictive
@@ -274,28 +266,43 @@ fn deviance(own: f64, shape: f64, mean: f64) -> f64 {
     events + shape * gap(change, ratio)
 }
 
-/// The log probability of `k`, up to a term in `k` alone and Stirling's rest of the shape.
-#[inline(always)]
-fn log_mass(k: f64, shape: f64, mean: f64) -> f64 {
-    stirling_rest(shape + k) - 0.5 * fused::ln_1p(k / shape) - deviance(k, shape, mean)
+/// The log probability of the counts at their means, up to terms in the counts alone and
+/// Stirling's rest of the shape. `LARGE` counts need only the rest's series.
+fn log_masses<const LARGE: bool>([counts, means, weights]: &[Vec<f64>; 3], shape: f64) -> f64 {
+    let [sum] = weighted_sums(
+        counts,
+        means,
+        weights,
+        #[inline(always)]
+        move |k, mean| {
+            let rest = if LARGE { stirling_series(shape + k) } else { stirling_rest(shape + k) };
+            [rest - 0.5 * fused::ln_1p(k / shape) - deviance(k, shape, mean)]
+        },
+    );
+    sum
 }
 
-/// Writes E[(1 − lost)ˣ] under the predictive.
-#[inline(always)]
-fn generating_functions(nodes: &Nodes, origin: f64, lost: &[[f64; 8]], out: &mut [[f64; 8]]) {
+/// E[(1 − lost)ˣ] under the predictive, for each of `lost`.
+fn generating_functions(nodes: &Nodes, origin: f64, lost: &[f64]) -> Vec<f64> {
     let (mut shapes, mut scales) = (nodes.u.clone(), nodes.v.clone());
-    for (shape, scale) in shapes.iter_mut().zip(&mut scales) {
+    widened!(for (shape, scale) in shapes.iter_mut().zip(&mut scales) {
         (*shape, *scale) = (fused::exp(-2.0 * *shape), fused::exp(2.0 * *shape + origin + *scale));
-    }
-    for (out, &lost) in out.iter_mut().zip(lost) {
-        let mut sums = [0.0; 8];
-        for ((shape, scale), weight) in shapes.iter().zip(&scales).zip(&nodes.weights) {
-            for lane in 0..8 {
-                sums[lane] += weight * fused::exp(-shape * fused::ln_1p(scale * lost[lane]));
-            }
-        }
-        *out = sums;
-    }
+    });
+    let mut powers = shapes.clone();
+    let at = |&lost: &f64| {
+        // Two short loops overlap better in the processor than one long chain.
+        widened!(for ((power, shape), scale) in powers.iter_mut().zip(&shapes).zip(&scales) {
+            *power = -shape * fused::ln_1p(scale * lost);
+        });
+        weighted_sums(
+            &powers,
+            &powers,
+            &nodes.weights,
+            #[inline(always)]
+            |power, _| [fused::exp(power)],
+        )[0]
+    };
+    lost.iter().map(at).collect()
 }
 
 /// A plane's one slice at this `u`.

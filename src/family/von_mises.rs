@@ -1,14 +1,14 @@
 //! The von Mises distribution of angles. κ = e^(−2u), and `v` is stretched so that the point
 //! opposite the data's direction lies at infinity.
 
-use std::f64::consts::{PI, TAU};
+use std::f64::consts::{LN_2, PI, TAU};
 
 use super::integrated::{Frame, Model, Point, Sample};
 use super::{Block, Layout, Summarizer, fixed, interleave};
 use crate::distribution::{self, Distribution, Range};
-use crate::numeric::elementary::softplus;
+use crate::numeric::elementary::{exp, exp_m1, sin_acute, softplus};
 use crate::numeric::special::bessel_gaps;
-use crate::numeric::vector::repeat_over;
+use crate::numeric::vector::{add_each, repeat_over, weighted_sums};
 use crate::posterior::{Domain, Nodes};
 use crate::project::{NaturalForm, match_moments};
 
@@ -21,11 +21,20 @@ pub struct VonMises;
 
 #[inline(always)]
 fn angle(v: f64) -> f64 {
-    PI * (v / PI).tanh()
+    let rise = exp_m1(-2.0 / PI * v.abs());
+    (PI * rise / (2.0 + rise)).copysign(v)
 }
 
+/// 1 − cos, of at most half a turn either way.
+#[inline(always)]
 fn versine(angle: f64) -> f64 {
-    2.0 * (0.5 * angle).sin().powi(2)
+    2.0 * sin_acute(0.5 * angle).powi(2)
+}
+
+/// The Bessel functions at each `u`, found once for each slice.
+fn bessel_gaps_at(u: &[f64]) -> impl Iterator<Item = (f64, f64)> {
+    u.chunk_by(|a, b| a == b)
+        .flat_map(|slice| std::iter::repeat_n(bessel_gaps((-2.0 * slice[0]).exp()), slice.len()))
 }
 
 /// The direction of the vector (1 − `versine`, `sine`), and 1 less its length.
@@ -75,7 +84,9 @@ impl Summarizer for VonMises {
         } else if other_n > 0.0 {
             let (turn, added) = (other_origin - origin, other_n / (n + other_n));
             let turned_sine = other_sine * turn.cos() + (1.0 - other_lack) * turn.sin();
-            let turned_lack = versine(turn) + other_lack * turn.cos() + other_sine * turn.sin();
+            let turned_lack = 2.0 * (0.5 * turn).sin().powi(2)
+                + other_lack * turn.cos()
+                + other_sine * turn.sin();
             summary.copy_from_slice(&[
                 n + other_n,
                 origin,
@@ -97,6 +108,7 @@ impl Model for VonMises {
         Frame::linear(distribution::VonMises::wrap(typical), 1.0)
     }
 
+    #[inline(always)]
     fn free(&self, frame: &Frame, u: f64, v: f64) -> [f64; 2] {
         [frame.origin + angle(v), -2.0 * u]
     }
@@ -106,10 +118,12 @@ impl Model for VonMises {
         (-0.5 * log_kappa, PI * turns.clamp(-1.0 + 1e-15, 1.0 - 1e-15).atanh())
     }
 
+    #[inline(always)]
     fn log_slope(&self, v: f64) -> f64 {
-        -2.0 * (v / PI).cosh().ln()
+        2.0 * (LN_2 + v / PI - softplus(2.0 / PI * v))
     }
 
+    #[inline(always)]
     fn default_prior(&self, _: &Frame, u: f64, _: f64) -> [f64; 2] {
         [0.0, -softplus(2.0 * u)]
     }
@@ -123,6 +137,7 @@ impl Model for VonMises {
     }
 
     /// The terms are 1/κ until they reach 1, where the prior has long taken over.
+    #[inline(always)]
     fn growth(&self, du: f64, _dv: f64) -> f64 {
         du.min(0.0)
     }
@@ -164,26 +179,30 @@ impl Model for VonMises {
     }
 
     fn add_summary_likelihood(&self, sample: &Sample, u: &[f64], v: &[f64], out: &mut [f64]) {
-        let ([n, lack, ..], mut slice) =
-            (sample.statistics.unwrap_or_default(), (f64::NAN, 0.0, 0.0));
-        for ((out, &u), &v) in out.iter_mut().zip(u).zip(v) {
-            if u != slice.0 {
-                let kappa = (-2.0 * u).exp();
-                slice = (u, kappa, bessel_gaps(kappa).0);
-            }
-            *out -= n * (slice.2 + slice.1 * (lack + (1.0 - lack) * versine(angle(v))));
-        }
+        let [n, lack, ..] = sample.statistics.unwrap_or_default();
+        out.iter_mut().zip(bessel_gaps_at(u)).for_each(|(out, (gap, _))| *out -= n * gap);
+        add_each(
+            u,
+            v,
+            out,
+            #[inline(always)]
+            move |u, v| -n * exp(-2.0 * u) * (lack + (1.0 - lack) * versine(angle(v))),
+        );
     }
 
     fn project(&self, frame: &Frame, nodes: &Nodes) -> Option<Point> {
-        let (mut sine, mut mean_versine, mut slice) = (0.0, 0.0, (f64::NAN, 0.0));
-        for ((&u, &v), weight) in nodes.u.iter().zip(&nodes.v).zip(&nodes.weights) {
-            if u != slice.0 {
-                slice = (u, bessel_gaps((-2.0 * u).exp()).1);
-            }
-            sine += weight * (1.0 - slice.1) * angle(v).sin();
-            mean_versine += weight * (slice.1 + (1.0 - slice.1) * versine(angle(v)));
-        }
+        let lacks: Vec<f64> = bessel_gaps_at(&nodes.u).map(|(_, lack)| lack).collect();
+        let [sine, mean_versine] = weighted_sums(
+            &lacks,
+            &nodes.v,
+            &nodes.weights,
+            #[inline(always)]
+            |lack, v| {
+                let angle = angle(v);
+                let sine = sin_acute(angle.abs().min(PI - angle.abs())).copysign(angle);
+                [(1.0 - lack) * sine, lack + (1.0 - lack) * versine(angle)]
+            },
+        );
         let (turn, lack) = polar(sine, mean_versine);
         Some(self.point(frame, [frame.origin + turn, concentration(lack)?.ln()]))
     }

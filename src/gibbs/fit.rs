@@ -147,6 +147,12 @@ impl Tempered<'_> {
             Method::Rounds if self.objective.linear().is_some() => {
                 return Ok((Route::Accept(gaussian.clone()), "it was asked for".into()));
             }
+            _ if self.objective.linear().is_some_and(|model| model.loss.is_quadratic()) => {
+                return Ok((
+                    Route::Accept(gaussian.clone()),
+                    "they are exact for this loss".into(),
+                ));
+            }
             _ => {}
         }
         let mut check = self.check(gaussian, seed)?;
@@ -157,6 +163,9 @@ impl Tempered<'_> {
         {
             check = self.check(&corrected, !seed)?;
             best = corrected;
+        }
+        if let Some(space) = &self.objective.prior().space {
+            check.include(|points| space.constrain(points));
         }
         report.efficiency = Some(check.efficiency);
         Ok(match check.objection() {

@@ -207,11 +207,16 @@ pub fn log_sum_exp(terms: impl Iterator<Item = f64>) -> f64 {
     peak + sum.ln()
 }
 
+/// The sine of at most a quarter turn either way.
+#[inline(always)]
+pub fn sin_acute(angle: f64) -> f64 {
+    angle * polynomial(const { inverse_factorials::<12>(1, 2) }, -angle * angle)
+}
+
 /// cos(2π·turns).
 #[inline(always)]
 pub fn cos_turns(turns: f64) -> f64 {
-    let angle = TAU * (0.25 - (turns - ((turns + ROUNDER) - ROUNDER)).abs());
-    angle * polynomial(const { inverse_factorials::<12>(1, 2) }, -angle * angle)
+    sin_acute(TAU * (0.25 - (turns - ((turns + ROUNDER) - ROUNDER)).abs()))
 }
 
 #[cfg(test)]

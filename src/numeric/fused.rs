@@ -18,15 +18,25 @@ pub fn polynomial<const N: usize>(coefficients: [f64; N], x: f64) -> f64 {
     sum
 }
 
-/// It levels off at e⁻⁷⁰⁰ and e⁷⁰⁰.
+/// eˣ − `less`. It levels off at e⁻⁷⁰⁰ and e⁷⁰⁰.
 #[inline(always)]
-pub fn exp(x: f64) -> f64 {
+fn exp_less(x: f64, less: f64) -> f64 {
     let x = x.clamp(-700.0, 700.0);
     let shifted = x.mul_add(LOG2_E, ROUNDER + 1023.0);
     let k = shifted - (ROUNDER + 1023.0);
     let r = k.mul_add(-LN_2_LOW, k.mul_add(-LN_2_HIGH, x));
     let power = f64::from_bits(shifted.to_bits() << 52);
-    (r * power).mul_add(polynomial(const { inverse_factorials::<12>(1, 1) }, r), power)
+    (r * power).mul_add(polynomial(const { inverse_factorials::<12>(1, 1) }, r), power - less)
+}
+
+#[inline(always)]
+pub fn exp(x: f64) -> f64 {
+    exp_less(x, 0.0)
+}
+
+#[inline(always)]
+pub fn exp_m1(x: f64) -> f64 {
+    exp_less(x, 1.0)
 }
 
 #[inline(always)]
@@ -52,9 +62,13 @@ mod tests {
     fn agree_with_the_standard_library() {
         for x in (-30_000..30_000).map(|i| 10f64.powf(f64::from(i) / 100.0)) {
             let y = x.min(700.0);
-            for (got, expected) in
-                [(ln(x), x.ln()), (ln_1p(x), x.ln_1p()), (exp(y), y.exp()), (exp(-y), (-y).exp())]
-            {
+            for (got, expected) in [
+                (ln(x), x.ln()),
+                (ln_1p(x), x.ln_1p()),
+                (exp(y), y.exp()),
+                (exp_m1(y), y.exp_m1()),
+                (exp(-y), (-y).exp()),
+            ] {
                 assert!((got - expected).abs() <= 1e-14 * expected.abs(), "{x}");
             }
         }

@@ -10,7 +10,7 @@ pub const EULER: f64 = 0.577_215_664_901_532_9;
 pub const LN_SQRT_TAU: f64 = 0.918_938_533_204_672_8;
 
 /// The asymptotic series are used from here on, and smaller arguments are shifted up by as much.
-const SHIFT: f64 = 10.0;
+pub const SHIFT: f64 = 10.0;
 
 /// The Bernoulli numbers B₂, B₄, …
 const BERNOULLI: [f64; 8] = [
@@ -46,12 +46,18 @@ fn rising_nine(a: f64) -> (f64, f64) {
     (product, slope)
 }
 
+/// [`stirling_rest`] from [`SHIFT`] on.
+#[inline(always)]
+pub fn stirling_series(a: f64) -> f64 {
+    let r = 1.0 / a;
+    r * polynomial(const { bernoulli_series(2) }, r * r)
+}
+
 /// What Stirling's formula leaves: ln Γ(a) − (a − ½)·ln a + a − ½·ln 2π.
 #[inline(always)]
 pub fn stirling_rest(a: f64) -> f64 {
     let b = if a < SHIFT { a + SHIFT } else { a };
-    let r = 1.0 / b;
-    let series = r * polynomial(const { bernoulli_series(2) }, r * r);
+    let series = stirling_series(b);
     if a < SHIFT {
         let cube = b * b * b;
         series + (a + 0.5) * ln_ratio(b, a) + ln_ratio(cube * cube * cube, rising_nine(a).0) - SHIFT

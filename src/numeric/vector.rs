@@ -2,8 +2,10 @@
 //!
 //! Lanes are fixed at eight, and the compiler fuses nothing by itself, so every instruction set gives the same bits.
 
+use std::ops::Range;
+
 use fearless_simd::prelude::*;
-use fearless_simd::{Level, dispatch, f64x8, mask64x8};
+use fearless_simd::{Level, dispatch, f64x4, f64x8, u64x8};
 
 const LANES: usize = 8;
 
@@ -19,7 +21,7 @@ pub(crate) use widened;
 /// The weighted sum of each segment `bounds[i]..bounds[i + 1]` of `values`.
 pub fn segment_sums(values: &[f64], weights: Option<&[f64]>, bounds: &[usize]) -> Vec<f64> {
     let [sums] = dispatch!(Level::new(), simd => {
-        sum_segments(simd, values, weights, bounds, #[inline(always)] |_, x, w| [w * x])
+        sum_segments(simd, values, weights, bounds, false, #[inline(always)] |x, w| [w * x])
     });
     sums
 }
@@ -27,25 +29,24 @@ pub fn segment_sums(values: &[f64], weights: Option<&[f64]>, bounds: &[usize]) -
 /// Each segment's weighted sums of `d` and `d²`, where `d` is the distance from its first value.
 pub fn segment_powers(values: &[f64], weights: Option<&[f64]>, bounds: &[usize]) -> [Vec<f64>; 2] {
     dispatch!(Level::new(), simd => {
-        sum_segments(simd, values, weights, bounds, #[inline(always)] |first, x, w| {
-            let d = x - first;
-            [w * d, w * d * d]
-        })
+        sum_segments(simd, values, weights, bounds, true, #[inline(always)] |d, w| [w * d, w * d * d])
     })
 }
 
+/// `terms` takes the values, or if `centred` their distances from the first, and is 0 at 0.
 #[inline(always)]
 fn sum_segments<S: Simd, const K: usize>(
     simd: S,
     values: &[f64],
     weights: Option<&[f64]>,
     bounds: &[usize],
-    terms: impl Fn(f64, f64x8<S>, f64x8<S>) -> [f64x8<S>; K],
+    centred: bool,
+    terms: impl Fn(f64x8<S>, f64x8<S>) -> [f64x8<S>; K],
 ) -> [Vec<f64>; K] {
     // Two copies of the loop, so that weights cost nothing where there are none.
     match weights {
-        Some(_) => sum_each(simd, values, weights, bounds, terms),
-        None => sum_each(simd, values, None, bounds, terms),
+        Some(_) => sum_each(simd, values, weights, bounds, centred, terms),
+        None => sum_each(simd, values, None, bounds, centred, terms),
     }
 }
 
@@ -55,22 +56,25 @@ fn sum_each<S: Simd, const K: usize>(
     values: &[f64],
     weights: Option<&[f64]>,
     bounds: &[usize],
-    terms: impl Fn(f64, f64x8<S>, f64x8<S>) -> [f64x8<S>; K],
+    centred: bool,
+    terms: impl Fn(f64x8<S>, f64x8<S>) -> [f64x8<S>; K],
 ) -> [Vec<f64>; K] {
     let count = bounds.len() - 1;
-    let mut sums = [(); K].map(|()| Vec::with_capacity(count + LANES));
+    let mut sums = [(); K].map(|()| vec![0.0; count.next_multiple_of(4)]);
     let weights = weights.map(|weights| &weights[..values.len()]);
-    let zero = f64x8::splat(simd, 0.0);
-    for batch in (0..count).step_by(LANES) {
-        let mut totals = [[zero; LANES]; K];
-        for (slot, ends) in bounds[batch..].windows(2).take(LANES).enumerate() {
-            let lanes = sum_lanes(simd, values, weights, ends[0], ends[1], &terms);
+    for batch in (0..count).step_by(4) {
+        let mut totals = [[f64x4::splat(simd, 0.0); 4]; K];
+        for slot in 0..4 {
+            let [start, end] = [0, 1].map(|side| bounds[(batch + slot + side).min(count)]);
+            let origin = values.get(start).copied().filter(|_| centred).unwrap_or_default();
+            let lanes = sum_lanes(simd, values, weights, start..end, origin, &terms);
             for k in 0..K {
-                totals[k][slot] = lanes[k];
+                let (low, high) = lanes[k].split();
+                totals[k][slot] = low + high;
             }
         }
         for k in 0..K {
-            sums[k].extend_from_slice(add_across(totals[k]).as_slice());
+            sums[k][batch..batch + 4].copy_from_slice(add_across(totals[k]).as_slice());
         }
     }
     sums.iter_mut().for_each(|sums| sums.truncate(count));
@@ -83,27 +87,32 @@ fn sum_lanes<S: Simd, const K: usize>(
     simd: S,
     values: &[f64],
     weights: Option<&[f64]>,
-    mut at: usize,
-    end: usize,
-    terms: &impl Fn(f64, f64x8<S>, f64x8<S>) -> [f64x8<S>; K],
+    Range { start: mut at, end }: Range<usize>,
+    origin: f64,
+    terms: &impl Fn(f64x8<S>, f64x8<S>) -> [f64x8<S>; K],
 ) -> [f64x8<S>; K] {
-    let zero = f64x8::splat(simd, 0.0);
-    let (first, mut totals) = (values.get(at).copied().unwrap_or_default(), [zero; K]);
+    // Sixteen of these clear the lanes beyond a segment's end.
+    static MASKS: [u64; 4 * LANES] = {
+        let mut masks = [0; 4 * LANES];
+        masks.split_at_mut(2 * LANES).0.copy_from_slice(&[u64::MAX; 2 * LANES]);
+        masks
+    };
+    // Adding to −0 changes nothing, so the compiler drops the first addition.
+    let mut totals = [f64x8::splat(simd, -0.0); K];
     // Two vectors a round: most small groups then take one, whatever their length.
     loop {
         prefetch(values.as_ptr().wrapping_add(at + values.len()));
-        let (x, inside) = (load(simd, values, at), (1 << (end - at).min(2 * LANES)) - 1);
+        let (x, masks) = (load(simd, values, at), &MASKS[2 * LANES - (end - at).min(2 * LANES)..]);
         let w = match weights {
             Some(weights) => load(simd, weights, at),
-            None => [zero + 1.0; 2],
+            None => [f64x8::splat(simd, 1.0); 2],
         };
         for half in 0..2 {
-            let (inside, terms) = (
-                mask64x8::from_bitmask(simd, inside >> (half * LANES)),
-                terms(first, x[half], w[half]),
-            );
+            let mask = u64x8::from_slice(simd, &masks[half * LANES..][..LANES]);
+            let inside = (x[half] - origin).bitcast::<u64x8<S>>() & mask;
+            let terms = terms(inside.bitcast(), w[half]);
             for k in 0..K {
-                totals[k] += inside.select(terms[k], zero);
+                totals[k] += terms[k];
             }
         }
         at += 2 * LANES;
@@ -115,8 +124,8 @@ fn sum_lanes<S: Simd, const K: usize>(
 
 /// The sum of vector `i`, in lane `i`.
 #[inline(always)]
-fn add_across<S: Simd>(mut vectors: [f64x8<S>; LANES]) -> f64x8<S> {
-    for count in [4, 2, 1] {
+fn add_across<S: Simd>(mut vectors: [f64x4<S>; 4]) -> f64x4<S> {
+    for count in [2, 1] {
         for i in 0..count {
             let (even, odd) = vectors[2 * i].deinterleave(vectors[2 * i + 1]);
             vectors[i] = even + odd;

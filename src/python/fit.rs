@@ -113,6 +113,11 @@ impl PyFit {
         array
     }
 
+    /// The first group's parameters, without the cost of an array.
+    fn row(&self) -> &[f64] {
+        if self.0.count() > 0 { self.0.params(0) } else { &[] }
+    }
+
     fn all_ok(&self) -> bool {
         Status::all_ok(self.0.statuses())
     }

@@ -103,7 +103,9 @@ class KeyColumn:
 
     def _text(self) -> _core.Text | None:
         if _is_text(self.values):
-            return _core.Text.from_arrow(self.values.to_native())
+            return _core.Text.from_arrow(self.values)
+        if _is_categorical(self.values) and (text := _decode_text(self.values)) is not None:
+            return _core.Text.from_arrow(text)
         array = self._array()
         if array.dtype.kind == "U" and array.itemsize:
             points = np.ascontiguousarray(array).view(np.uint32)
@@ -177,6 +179,16 @@ def _from_list(keys: list[Any] | tuple[Any, ...]) -> NDArray[Any]:
         if (array.dtype.kind == "f") == isinstance(keys[0], float | np.floating):
             return array
     return _objects(keys)
+
+
+def _decode_text(series: Any) -> Any:
+    """A categorical column as plain text, if it is text and its library can do that at once."""
+    native = series.to_native()
+    if series.implementation.is_polars():
+        return native.cast(str)
+    if series.implementation.is_pyarrow() and "string" in str(native.type.value_type):
+        return native.cast(native.type.value_type)
+    return None
 
 
 def _category_codes(series: Any) -> NDArray[Any]:

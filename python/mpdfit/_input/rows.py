@@ -40,6 +40,8 @@ def _rows(x: NDArray[Any], extras: dict[str, NDArray[Any]]) -> Rows:
 
 def flat_rows(x: NDArray[Any], extras: dict[str, NDArray[Any]]) -> Rows:
     """Rows along the first axis of `x`. A single number stands for all rows."""
+    if not extras:
+        return Rows(x)
     for name, values in extras.items():
         if values.ndim and values.shape != x.shape[:1]:
             raise ValueError(f"x has {len(x)} rows, but {name} has the shape {values.shape}")

@@ -69,6 +69,8 @@ class Source:
                 value = pa.chunked_array([value])
             elif isinstance(value, pa.RecordBatch):
                 value = pa.Table.from_batches([value])
+            if isinstance(value, pa.ChunkedArray) and value.type == pa.string_view():
+                value = value.cast(pa.large_string())  # pyarrow cannot take rows of views.
         value = nw.from_native(value, allow_series=True, pass_through=True)
         if isinstance(value, nw.LazyFrame):
             raise TypeError("a lazy frame must be collected before it is fitted")

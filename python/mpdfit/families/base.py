@@ -115,48 +115,31 @@ class Family(ABC):
         given = self._accept(
             weights=weights, censored=censored, upper=upper, exposure=exposure, trials=trials
         )
+        flagged = x._origin.settings.censored if isinstance(x, Summary) else censored is not None
+        settings = Settings.of(flagged, upper is not None, horizon, tol, rng)
         if isinstance(x, Summary):
             if given.keys() - {"trials"} or any(
                 value is not None for value in (by, data, axis, trials)
             ):
                 raise TypeError("a summary already holds what came with each row")
-            family, settings = (
-                self._adopt(x.family),
-                Settings.of(x._origin.settings.censored, False, horizon, tol, rng),
-            )
+            family = self._adopt(x.family)
             origin = x._origin._replace(
                 family=family, settings=settings, threads=workers, progress=progress, method=method
             )
             fit = fit_summary(Summary(x._recast(family), origin, x._keys))
+        elif self.prior == LEARN:
+            origin = Origin(self, settings, True, threads=workers, progress=progress, method=method)
+            fit = fit_summary(self._summarize(origin, x, by, data, axis, given))
         else:
-            settings = Settings.of(censored is not None, upper is not None, horizon, tol, rng)
-            if self.prior == LEARN:
-                origin = Origin(
-                    self, settings, True, threads=workers, progress=progress, method=method
-                )
-                fit = fit_summary(self._summarize(origin, x, by, data, axis, given))
-            else:
-                with Progress(workers, progress, "fitting") as control:
-                    family, rows, groups, keys, line, library = read_call(
-                        self, x, by, data, axis, given, control
-                    )
-                    core = _core.Fit(family._build(settings), rows, groups, method, control)
-                batch = by is not None or line is not None
-                fit = Fit(
-                    core,
-                    Origin(
-                        family,
-                        settings,
-                        batch,
-                        weights is not None,
-                        line,
-                        library,
-                        workers,
-                        progress,
-                        method,
-                    ),
-                    keys,
-                )
+            with Progress(workers, progress, "fitting") as control:
+                call = read_call(self, x, by, data, axis, given, control)
+                family, rows, groups, keys, line, library = call
+                core = _core.Fit(family._build(settings), rows, groups, method, control)
+            batch, weighted = by is not None or line is not None, weights is not None
+            origin = Origin(
+                family, settings, batch, weighted, line, library, workers, progress, method
+            )
+            fit = Fit(core, origin, keys)
         if not fit._core.all_ok():
             report_failures(fit)
         return fit
@@ -183,13 +166,12 @@ class Family(ABC):
             TypeError: If the family has no sufficient statistics, or none for censored rows.
         """
         given = self._accept(weights=weights, censored=censored, exposure=exposure, trials=trials)
-        origin = Origin(
-            self, PLAIN._replace(censored=censored is not None), True, threads=thread_count(threads)
-        )
-        self._check_summaries(origin.settings)
+        settings, workers = PLAIN._replace(censored=censored is not None), thread_count(threads)
+        self._check_summaries(settings)
         if "censored" in self._extras and censored is None and self._summarizes_censored:
             # Another part may have censored rows, and then this one's longest time counts.
             given["censored"] = False
+        origin = Origin(self, settings, True, threads=workers)
         return self._summarize(origin, x, by, data, axis, given)
 
     def _check_summaries(self, settings: Settings) -> None:
@@ -200,18 +182,14 @@ class Family(ABC):
         self, origin: Origin, x: Any, by: Any, data: Any, axis: int | None, given: dict[str, Any]
     ) -> Summary:
         with origin.work("summarising") as control:
-            family, rows, groups, keys, line, library = read_call(
-                self, x, by, data, axis, given, control
-            )
+            call = read_call(self, x, by, data, axis, given, control)
+            family, rows, groups, keys, line, library = call
             batch = by is not None or line is not None
             origin = origin._replace(
                 family=family, batch=batch, weighted="weights" in given, line=line, library=library
             )
-            return Summary(
-                _core.Summaries(with_prior(origin, None).build(), rows, groups, control),
-                origin,
-                keys,
-            )
+            core = _core.Summaries(with_prior(origin, None).build(), rows, groups, control)
+        return Summary(core, origin, keys)
 
     def project(
         self,
@@ -248,12 +226,12 @@ class Family(ABC):
         return fit
 
     def _accept(self, **extras: Any) -> dict[str, Any]:
-        given = {name: value for name, value in extras.items() if value is not None}
-        if self._trials is not None:
-            given.setdefault("trials", self._trials)
-        for name in given:
-            if name != "weights" and name not in self._extras:
-                raise TypeError(f"{type(self).__name__} takes no {name}=")
+        given = {} if self._trials is None else {"trials": self._trials}
+        for name, value in extras.items():
+            if value is not None:
+                if name != "weights" and name not in self._extras:
+                    raise TypeError(f"{type(self).__name__} takes no {name}=")
+                given[name] = value
         return given
 
     @abstractmethod

@@ -2,27 +2,23 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from mpdfit import _core
 from mpdfit._control import Control
 from mpdfit._input.groups import Groups
+from mpdfit._input.key_column import KeyColumn
 from mpdfit._input.keys import Keys
 from mpdfit._input.rows import Rows, flat_rows, matrix_rows, read_extras
-from mpdfit._input.source import Source
+from mpdfit._input.source import Source, is_frame
 
 if TYPE_CHECKING:
     from mpdfit.families.base import Family
 
 
-class Call(NamedTuple):
-    # With whatever it takes from the data filled in.
-    family: Family
-    rows: Rows
-    groups: _core.Groups
-    keys: Keys | None
-    line: int | None
-    library: str | None
+# The family with what it takes from the data, the rows, the groups, their keys, the length of a
+# matrix's lines, and the frame library.
+Call: TypeAlias = tuple["Family", Rows, _core.Groups, Keys | None, int | None, str | None]
 
 
 def read_call(
@@ -37,12 +33,14 @@ def read_call(
     if "trials" in family._extras and "trials" not in given:
         raise TypeError(f"{type(family).__name__} needs trials=")
     source = Source(data)
-    extras = read_extras(source, given)
+    extras = read_extras(source, given) if given else {}
     family, values = family._bind(source, x, extras)
     keys, line, axes = None, None, values.ndim - family._vector
     if axes == 2 and axis is not None and by is None:
         rows, count, line = matrix_rows(values, extras, axis)
         groups = _core.Groups(count, line)
+        if axis in (0, -2) and is_frame(frame := source.column(x, "x")):
+            keys = Keys([KeyColumn(frame.columns)])
     elif axes != 1 or (axis is not None and (by is not None or axis not in (0, -values.ndim))):
         raise ValueError(_shape_problem(values.shape, axes, axis, by))
     elif by is None:
@@ -52,7 +50,7 @@ def read_call(
         groups, keys = index._core, index._keys
         if groups.rows != len(values):
             raise ValueError(f"x has {len(values)} rows, but by has {groups.rows}")
-    return Call(family, rows, groups, keys, line, source.library)
+    return family, rows, groups, keys, line, source.library
 
 
 def _shape_problem(shape: tuple[int, ...], axes: int, axis: int | None, by: Any) -> str:

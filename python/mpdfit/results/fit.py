@@ -14,7 +14,7 @@ from mpdfit._input.keys import Keys
 from mpdfit._input.rows import Rows
 from mpdfit.results import display
 from mpdfit.results.failures import explain
-from mpdfit.results.frame import to_frame
+from mpdfit.results.frame import LIBRARIES, to_frame
 from mpdfit.results.grouped import Grouped
 from mpdfit.results.origin import Origin
 from mpdfit.results.posterior import Posterior, Predictive
@@ -52,13 +52,13 @@ class Fit(Grouped, Scorer):
     @property
     def params(self) -> dict[str, Any]:
         """The estimates by name, NaN where there is none. The arrays are read-only."""
-        values, names = self._core.estimates(), self.family._parameters
-        if not self._batch and self.family._domains:
-            return dict(zip(names, values.tolist(), strict=True))
+        family, batch = self._origin.family, self._origin.batch
+        if not batch and family._domains:
+            return dict(zip(family._parameters, self._core.row(), strict=True))
         params = self._by_name(self._table()[0])
         return (
             params
-            if self._batch
+            if batch
             else {name: value if value.ndim else float(value) for name, value in params.items()}
         )
 
@@ -121,7 +121,8 @@ class Fit(Grouped, Scorer):
         `library` is `"pandas"`, `"polars"` or `"pyarrow"`. By default it is the one that the
         input came from, and pandas for NumPy arrays and lists.
         """
-        return to_frame(self, library or self._origin.library or "pandas")
+        own = self._origin.library
+        return to_frame(self, library or (own if own in LIBRARIES else "pandas"))
 
     def plot(self, x: Any = None, *, ax: Any = None, **extras: Any) -> Any:
         """Draws one group's estimate, its MLE and its predictive, and returns the figure.

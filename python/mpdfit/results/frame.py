@@ -5,15 +5,19 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from mpdfit import _core
 from mpdfit._input.source import is_series
 
 if TYPE_CHECKING:
     from mpdfit.results.fit import Fit
 
+LIBRARIES = ("pandas", "polars", "pyarrow")
 
 def to_frame(fit: Fit, library: Any) -> Any:
     import narwhals as nw
 
+    if library not in LIBRARIES:
+        raise ValueError(f"library must be one of {LIBRARIES}, not {library!r}")
     columns: dict[str, Any] = {}
     for name, axes in fit.family._labels().items():
         values = np.reshape(
@@ -24,9 +28,8 @@ def to_frame(fit: Fit, library: Any) -> Any:
                 _unused(f"{name}[{', '.join(map(str, labels))}]" if axes else name, columns)
             ] = column.copy()
     columns |= {"n": np.array(fit.n, ndmin=1), "n_missing": np.array(fit.n_missing, ndmin=1)}
-    columns["status"] = nw.new_series(
-        "status", np.array(fit.status, ndmin=1).tolist(), nw.String, backend=library
-    )
+    statuses = nw.new_series("status", _core.STATUSES, nw.String, backend=library)
+    columns["status"] = nw.maybe_reset_index(statuses[fit._core.statuses().astype(np.intp)])
     keys: dict[str, Any] = {}
     for place, key in enumerate(fit._index.columns if fit._batch else ()):
         unnamed = "key" if len(fit._index.columns) == 1 else f"key_{place}"
@@ -35,6 +38,8 @@ def to_frame(fit: Fit, library: Any) -> Any:
         else:
             column = key.labels()
             column = column.tolist() if column.dtype == object else column.copy()
+            if getattr(column, "dtype", None) in ("M8[Y]", "M8[M]", "M8[W]"):
+                column = column.astype("M8[D]")  # Frames have no coarser dates.
             if key.zone is not None:
                 times = nw.new_series("", column, backend=library).dt.replace_time_zone("UTC")
                 column = times.dt.convert_time_zone(key.zone)

@@ -30,7 +30,10 @@ class Grouped:
 
     @property
     def keys(self) -> Any:
-        """Each group's key, in order of first appearance. A matrix's are its line numbers."""
+        """Each group's key, in order of first appearance. A matrix has line numbers.
+
+        A frame that was fitted with `axis=0` has its columns' names.
+        """
         return self._index.values if self._batch else None
 
     @cached_property

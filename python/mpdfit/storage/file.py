@@ -76,6 +76,9 @@ def _write(path: Path, manifest: str, arrays: dict[str, NDArray[Any]]) -> None:
             file.flush()
             os.fsync(file.fileno())
         temporary.replace(path)
+    except OSError as error:
+        error.add_note(f"while saving {path}")
+        raise
     finally:
         temporary.unlink(missing_ok=True)
 

@@ -46,14 +46,14 @@ TYPES: dict[str, tuple[type, Callable[[Any], Any], Callable[[Any], Any]]] = {
         lambda entry: _decode_prior(*entry),
     ),
 }
-PLAIN = (str, int, bool, type(None))
+PLAIN = {str, int, bool, type(None)}
 
 
 def encode(value: Any) -> Any:
     if type(value) in PLAIN or (type(value) is float and math.isfinite(value)):
         return value
     if isinstance(value, list):
-        return [item if type(item) in PLAIN else encode(item) for item in value]
+        return value if PLAIN.issuperset(map(type, value)) else list(map(encode, value))
     if isinstance(value, np.generic) and value.dtype.kind in "biufSU":
         return encode(value.item())
     if getattr(value, "nanosecond", 0) or getattr(value, "nanoseconds", 0):
@@ -61,12 +61,15 @@ def encode(value: Any) -> Any:
     for name, (kind, to_json, _) in TYPES.items():
         if isinstance(value, kind):
             return {name: to_json(value)}
-    raise TypeError(f"{value!r} cannot be stored: labels must be numbers, text, times or UUIDs")
+    raise TypeError(
+        f"{value!r} cannot be stored: labels must be numbers, text, times or UUIDs. "
+        "Convert them before the fit, for example with .astype(str)"
+    )
 
 
 def decode(value: Any) -> Any:
     if isinstance(value, list):
-        return [item if type(item) in PLAIN else decode(item) for item in value]
+        return value if PLAIN.issuperset(map(type, value)) else list(map(decode, value))
     if isinstance(value, dict):
         ((name, content),) = value.items()
         return TYPES[name][2](content)

@@ -143,9 +143,13 @@ impl<'a, M: Model> Belief<'a, M> {
                         .sum::<f64>()
                 },
             ),
-            _ if M::DOMAINS[0] == Domain::Angle => {
-                add_each(u, v, out, move |_, v| model.log_slope(v))
-            }
+            _ if M::DOMAINS[0] == Domain::Angle => add_each(
+                u,
+                v,
+                out,
+                #[inline(always)]
+                move |_, v| model.log_slope(v),
+            ),
             _ => {}
         }
     }

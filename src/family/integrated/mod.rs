@@ -152,7 +152,7 @@ impl<M: Model> Integrated<M> {
         let prior =
             if method == Method::Mle { Prior::DEFAULT } else { self.prior_for(job, sample) };
         let quick = match (method, prior) {
-            (Method::Mpd, Prior::Each([None, None])) => self.model.quick_estimate(sample),
+            (_, Prior::Each([None, None])) => self.model.quick_estimate(sample, method),
             (Method::Mpd, Prior::Joint(joint)) if sample.window == Window::OPEN => {
                 self.model.shortcut(sample, &joint).map(|shortcut| shortcut.estimate)
             }

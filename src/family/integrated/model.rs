@@ -1,6 +1,6 @@
 use super::{Frame, Joint, Sample, Shortcut, Window, pseudo};
 use crate::distribution::{Distribution, Range, Univariate};
-use crate::family::{Family, Size, Status, Summarizer};
+use crate::family::{Family, Method, Size, Status, Summarizer};
 use crate::posterior::{Domain, Nodes, Plane, Precision, find_peak};
 use crate::project::NaturalForm;
 
@@ -132,8 +132,8 @@ pub trait Model: Send + Sync + Sized + 'static {
         self.growth(du, dv).exp() + dz.abs().ln_1p()
     }
 
-    /// An MPD estimate under the default prior that is quicker than quadrature.
-    fn quick_estimate(&self, _sample: &Sample) -> Option<Point> {
+    /// An estimate under the default prior that is quicker than quadrature or a search.
+    fn quick_estimate(&self, _sample: &Sample, _method: Method) -> Option<Point> {
         None
     }
 

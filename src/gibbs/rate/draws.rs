@@ -7,7 +7,7 @@
 use faer::{ColRef, Mat, MatRef};
 
 use super::{
-    Choice, Pace, REACH, RUNAWAY, Rule, allowed_reach, degrees_of_freedom, refuse, settle,
+    Choice, Pace, RUNAWAY, Rule, allowed_reach, degrees_of_freedom, normal_reach, refuse, settle,
 };
 use crate::gibbs::Objective;
 use crate::gibbs::objective::{BATCH, Tempered};
@@ -16,13 +16,18 @@ use crate::posterior::sampling::{Belief, Smc, quantile};
 use crate::runtime::{Job, Result, chunks, stream};
 
 const DRAWS: usize = 1000;
+/// At this multiple of the rate, the posterior mean stands for the minimiser.
+const SHARPENING: f64 = 30.0;
 
 pub fn choose(job: &Job, objective: &dyn Objective, rule: Rule, seed: u64) -> Result<Choice> {
-    let mut search = Search { job, objective, seed, rounds: None };
+    let mut search = Search { job, objective, seed, rounds: None, sharp: Vec::new() };
     let start = objective.natural_rate().map_or_else(|| search.first_rate(), Ok)?;
     let mut rate =
         settle(start, Pace::information(0.2), |rate| search.factor(rate, Rule::Information))?;
     if rule == Rule::Calibrate {
+        let warm = search.rounds.clone();
+        let points = search.draws(SHARPENING * rate)?;
+        (search.sharp, search.rounds) = (search.standardize(&points).0, warm);
         rate = settle(rate, Pace::coverage(0.1), |rate| search.factor(rate, rule))?;
     }
     Ok(Choice { rate, rounds: search.rounds })
@@ -33,6 +38,8 @@ struct Search<'a> {
     objective: &'a dyn Objective,
     seed: u64,
     rounds: Option<Rounds>,
+    /// Each coordinate's mean and sd at the sharpened rate.
+    sharp: Vec<(f64, f64)>,
 }
 
 impl Search<'_> {
@@ -66,7 +73,8 @@ impl Search<'_> {
 
     fn factor(&mut self, rate: f64, rule: Rule) -> Result<f64> {
         let (points, weights) = (self.draws(rate)?, self.objective.weights());
-        let (variances, influence) = self.sensitivities(&points)?;
+        let (moments, standard) = self.standardize(&points);
+        let (variances, influence) = self.sensitivities(&points, &standard)?;
         let weighted = |values: &mut dyn Iterator<Item = f64>| {
             values.zip(weights).map(|(x, weight)| x * weight).sum::<f64>()
         };
@@ -80,22 +88,31 @@ impl Search<'_> {
         }
         let spreads =
             influence.row_iter().map(|row| rate * weighted(&mut row.iter().map(|x| x * x)).sqrt());
-        Ok((allowed_reach(degrees_of_freedom(&variances, weights))
-            / (REACH * spreads.fold(0.0, f64::max)))
-        .powi(2))
+        // A coordinate that stays wide has no unique minimiser.
+        let biases = moments.iter().zip(&self.sharp).map(|((mean, sd), (centre, left))| {
+            if *left < 0.5 * sd { (mean - centre) / sd } else { 0.0 }
+        });
+        let reach = biases.zip(spreads).map(|(bias, spread)| normal_reach(bias, spread));
+        Ok((allowed_reach(degrees_of_freedom(&variances, weights)) / reach.fold(0.0, f64::max))
+            .powi(2))
+    }
+
+    /// The mean and sd of each coordinate that is calibrated, and the points in those units.
+    fn standardize(&self, points: &[f64]) -> (Vec<(f64, f64)>, Mat<f64>) {
+        let (size, mut focused) = (self.objective.prior().size(), points.to_vec());
+        focused.chunks_mut(size).for_each(|point| self.objective.focus(point));
+        let belief = Belief::Draws(focused.clone(), size);
+        let (mean, covariance) = (belief.mean(), belief.covariance());
+        let moments: Vec<_> = (0..size).map(|j| (mean[j], covariance[(j, j)].sqrt())).collect();
+        let standard =
+            Mat::from_fn(size, DRAWS, |j, i| (focused[i * size + j] - moments[j].0) / moments[j].1);
+        (moments, standard)
     }
 
     /// The variance of each row's loss, less the mean loss, and its covariance with each
     /// standardised coordinate.
-    fn sensitivities(&self, points: &[f64]) -> Result<(Vec<f64>, Mat<f64>)> {
+    fn sensitivities(&self, points: &[f64], standard: &Mat<f64>) -> Result<(Vec<f64>, Mat<f64>)> {
         let (size, weights) = (self.objective.prior().size(), self.objective.weights());
-        let mut focused = points.to_vec();
-        focused.chunks_mut(size).for_each(|point| self.objective.focus(point));
-        let belief = Belief::Draws(focused.clone(), size);
-        let (mean, covariance) = (belief.mean(), belief.covariance());
-        let standard = Mat::from_fn(size, DRAWS, |j, i| {
-            (focused[i * size + j] - mean[j]) / covariance[(j, j)].sqrt()
-        });
         let (rows, count) = (weights.len(), weights.iter().sum::<f64>());
         let first = self.objective.losses(&points[..size])?;
         let (mut sums, mut squares, mut influence) =

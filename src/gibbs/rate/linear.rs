@@ -4,7 +4,7 @@ use faer::{Mat, MatRef};
 use rand_distr::{Distribution, Poisson};
 
 use super::{
-    Choice, Pace, REACH, RUNAWAY, Rule, allowed_reach, degrees_of_freedom, refuse, settle,
+    Choice, Pace, RUNAWAY, Rule, allowed_reach, degrees_of_freedom, normal_reach, refuse, settle,
 };
 use crate::gibbs::objective::Tempered;
 use crate::gibbs::{Linear, Objective};
@@ -35,6 +35,9 @@ pub fn choose(job: &Job, model: &Linear, rule: Rule, seed: u64) -> Result<Choice
         Ok((gaussian.size() as f64 - held).max(1e-9) / (rate * rate * trace))
     })?;
     let (near, warm) = (search.visit(rate)?, search.rounds.clone());
+    if rate > 1e3 * start && !warm.as_ref().is_some_and(|rounds| rounds.converged) {
+        return Err(refuse(RUNAWAY));
+    }
     let sharp = search.visit(SHARPENING * rate)?;
     search.refuse_perfect_fit(&sharp.mean)?;
     search.rounds = warm;
@@ -122,12 +125,10 @@ impl Search<'_> {
             };
             if normal {
                 let sandwich = &whole.factor * self.scores(&whole).0 * whole.factor.transpose();
-                let reaches = errors(&whole).into_iter().zip(whole.sd()).enumerate().map(
-                    |(j, (bias, sd))| {
-                        let spread = rate * sandwich[(j, j)].sqrt() / sd;
-                        (REACH * spread.hypot(bias)).min(bias.abs() + REACH * spread)
-                    },
-                );
+                let reaches =
+                    errors(&whole).into_iter().zip(whole.sd()).enumerate().map(
+                        |(j, (bias, sd))| normal_reach(bias, rate * sandwich[(j, j)].sqrt() / sd),
+                    );
                 return Ok((allowed / reaches.fold(0.0, f64::max)).powi(2));
             }
             let refit = |(index, rounds): (usize, &mut Rounds)| {

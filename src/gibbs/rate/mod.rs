@@ -47,7 +47,7 @@ fn refuse(cause: &str) -> Error {
 }
 
 const RUNAWAY: &str = "it grows without limit, as it does for a perfect fit, separable classes, \
-     redundant columns or a response that is mostly ties";
+     redundant columns, or a response with many ties at the fit";
 
 /// How a search proceeds.
 struct Pace {
@@ -103,6 +103,12 @@ fn settle(
         };
     }
     Err(refuse(RUNAWAY))
+}
+
+/// How many sds an interval must reach to hold the minimiser, if the mean's distance from there is
+/// normal with this bias and spread.
+fn normal_reach(bias: f64, spread: f64) -> f64 {
+    (REACH * spread.hypot(bias)).min(bias.abs() + REACH * spread)
 }
 
 /// Satterthwaite's degrees of freedom of a variance to which each row adds its share.

@@ -30,6 +30,10 @@ pub trait Loss: Send + Sync {
     /// In standard units x of each predictor, replaces `pulls` and `precisions` by the mean and
     /// variance of the density exp(pull·x − precision·x²/2 − power·loss).
     fn tilt(&self, rows: Marginals, powers: &[f64], pulls: &mut [f64], precisions: &mut [f64]);
+
+    fn is_quadratic(&self) -> bool {
+        false
+    }
 }
 
 /// Writes two results for each row, in a loop that vectorises if `pair` has no branches.

@@ -128,6 +128,10 @@ impl<const N: usize> Piecewise<N> {
 }
 
 impl<const N: usize> Loss for Piecewise<N> {
+    fn is_quadratic(&self) -> bool {
+        N == 1
+    }
+
     fn values(&self, y: &[f64], f: &mut [f64]) {
         let loss = *self;
         each_value(

@@ -43,16 +43,23 @@ pub fn select(
         // Dealing the sorted responses in turn gives every fold its share of each class.
         rows.sort_by(|&a, &b| data.y[a].total_cmp(&data.y[b]));
     }
-    let folds = folds.min(rows.len());
+    let copies = |i: usize| count(i).ceil();
+    let folds = folds.min(rows.iter().map(|&i| copies(i)).sum::<f64>() as usize);
     // The last task holds nothing out.
     let tasks = job.map(0..=folds, |fold| {
-        let held: Vec<usize> =
-            rows.iter().copied().skip(fold).step_by(folds).filter(|_| fold < folds).collect();
+        // A row's copies are dealt round the folds, and each fold holds out its share of them.
+        let (mut dealt, mut held) = (0.0, Vec::new());
         let mut weights: Vec<f64> = (0..data.y.len()).map(|i| data.weight(i)).collect();
-        held.iter().for_each(|&i| weights[i] = 0.0);
+        for &i in rows.iter().filter(|_| fold < folds) {
+            let up_to = |end: f64| ((end - fold as f64) / folds as f64).ceil();
+            let share = (up_to(dealt + copies(i)) - up_to(dealt)) / copies(i);
+            dealt = (dealt + copies(i)) % folds as f64;
+            weights[i] *= 1.0 - share;
+            held.extend((share > 0.0).then_some((i, share * count(i))));
+        }
         let future =
             Future::new(job, Data { weights: Some(&weights), ..data }, settings.intercept)?;
-        let cases = rows.iter().filter(|&&i| weights[i] > 0.0).map(|&i| count(i)).sum();
+        let cases = rows.iter().map(|&i| weights[i] / data.weight(i) * count(i)).sum();
         // Several classes have no propagation, and so are checked in the folds too.
         let tol = settings.tol.filter(|_| fold == folds || settings.link.outputs() > 1);
         Ok(search(job, &future, cases, &Settings { tol, ..settings.clone() }, most)?.map(
@@ -72,12 +79,13 @@ pub fn select(
     let total: f64 = rows.iter().map(|&i| count(i)).sum();
     let score = |size: usize| {
         let (mut sum, mut squares) = (0.0, 0.0);
-        for (path, &i) in paths.iter().flat_map(|(held, path)| held.iter().map(move |i| (path, i)))
+        for (path, &(i, cases)) in
+            paths.iter().flat_map(|(held, path)| held.iter().map(move |i| (path, i)))
         {
             let [own, full] = [size, order.len() + 1]
                 .map(|k| row_loss(settings, &path.students[k], data.row(i), data.y[i]));
             let gain = (full - own) * data.weight(i) / count(i);
-            (sum, squares) = (sum + count(i) * gain, squares + count(i) * gain * gain);
+            (sum, squares) = (sum + cases * gain, squares + cases * gain * gain);
         }
         (sum / total, (squares - sum * sum / total).max(0.0).sqrt() / total)
     };

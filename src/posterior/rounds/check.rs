@@ -21,6 +21,9 @@ pub struct Check {
     pub mean_error: f64,
     /// The Gaussian with the weighted moments.
     pub corrected: Option<Gaussian>,
+    /// The draws, and their weights under the exact density and under the Gaussian.
+    points: Vec<f64>,
+    weights: [Vec<f64>; 2],
 }
 
 impl Check {
@@ -58,7 +61,26 @@ impl Check {
                 mean_error = mean_error.max((gaussian.mean[j] - better.mean[j]).abs() / sd);
             }
         }
-        Ok(Self { efficiency, sd_error, mean_error, corrected })
+        Ok(Self { efficiency, sd_error, mean_error, corrected, points, weights: [exact, own] })
+    }
+
+    /// Also counts the errors of what `transform` makes of rows of points. An exponential, for one,
+    /// turns a slight skew into a large error.
+    pub fn include(&mut self, transform: impl FnOnce(&[f64]) -> Vec<f64>) {
+        let values = transform(&self.points);
+        let size = values.len() / DRAWS;
+        for j in 0..size {
+            let [(mean, sd), (own_mean, own_sd)] = self.weights.each_ref().map(|weights| {
+                let terms = values[j..].iter().step_by(size).zip(weights);
+                let mean: f64 = terms.clone().map(|(x, weight)| weight * x).sum();
+                (mean, terms.map(|(x, weight)| weight * (x - mean).powi(2)).sum::<f64>().sqrt())
+            });
+            let errors = [own_sd / sd - 1.0, (own_mean - mean) / sd];
+            for (worst, error) in [&mut self.sd_error, &mut self.mean_error].into_iter().zip(errors)
+            {
+                *worst = if error.abs() <= *worst { *worst } else { error.abs() };
+            }
+        }
     }
 
     /// What is wrong with the approximation, if anything.

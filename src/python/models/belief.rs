@@ -69,7 +69,11 @@ pub fn draw(
 ) -> PyResult<Vec<f64>> {
     let mut draws = Output::new(count, size)?;
     let all = draws.cutter()(count * size).claim();
-    py.detach(|| posterior.draw(&mut stream(seed, 0), all));
+    let mut rng = stream(seed, 0);
+    for some in all.chunks_mut(size * (1usize << 17).div_ceil(size)) {
+        py.detach(|| posterior.draw(&mut rng, some));
+        py.check_signals()?;
+    }
     Ok(draws.finish())
 }
 
