@@ -176,3 +176,31 @@ def test_many_rows_group_as_pandas_does(layout, as_text):
     assert_array_equal(fit.keys.astype(int), distinct)
     assert_allclose(fit.params["rate"], rates)
     assert_allclose(fit.logpdf(0, by=by), -rates[codes])
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        pd.array([None, 2**60 + 1, 2**60 + 2], "Int64"),
+        pd.date_range("2024-03-30", periods=3, tz="Europe/Paris"),
+        pd.Categorical(["b", "a", "c"], ["c", "b", "a"], ordered=True),
+    ],
+)
+def test_a_frame_of_results_keeps_the_keys_and_their_type(keys):
+    frame = pd.DataFrame({"key": keys, "x": [1, 2, 3]}, index=[7, 8, 9])
+    fit = mpd.Poisson().fit("x", by="key", data=frame)
+    pd.testing.assert_series_equal(fit.to_frame()["key"], frame["key"].reset_index(drop=True))
+
+
+def test_keys_cross_between_libraries_whole():
+    large = mpd.Poisson().fit([1, 2, 3], by=pl.Series([None, 2**60 + 1, 2**60 + 2]))
+    assert large.to_frame("pandas")["key"].tolist()[1:] == [2**60 + 1, 2**60 + 2]
+    months = mpd.Poisson().fit([1], by=np.array(["2024-03"], "M8[M]"))
+    assert str(months.to_frame("polars")["key"][0]) == "2024-03-01"
+    views = mpd.Poisson().fit([1, 2], by=pa.array(["a", "b"], pa.string_view()))
+    assert views.logpdf(1, by=pa.array(["b"]).dictionary_encode()) == views["b"].logpdf(1)
+
+
+def test_a_frames_columns_are_the_keys_of_its_samples():
+    frame = pd.DataFrame({"a": [1, 2], "b": [5, 9]})
+    assert mpd.Poisson().fit(frame, axis=0)["b"].params == mpd.Poisson().fit([5, 9]).params

@@ -62,7 +62,8 @@ impl Fit {
                 let (fit, owner) = owner(group)
                     .ok_or_else(|| Error::invalid("every group of rows needs a fit"))?;
                 fit.score_group(job, (target, query), owner, &block, places, out)
-            })
+            })?;
+            self.family.raised()
         };
         let tasks = chunks(0..groups.rows(), SCORE_ROWS);
         let Selection::Listed(order) = groups.select(0..groups.rows()) else {
@@ -80,6 +81,7 @@ impl Fit {
         Ok(scattered.into_iter().map(|bits| f64::from_bits(bits.into_inner())).collect())
     }
 
+    #[inline(always)]
     fn score_group(
         &self,
         job: &Job,
@@ -104,26 +106,17 @@ impl Fit {
                 continue;
             };
             // A predictive may be a mixture of thousands, whose every answer takes a while.
-            let stride = if target == Target::Predictive && distribution.univariate().is_some() {
-                16
-            } else {
-                run.len()
-            };
-            for part in chunks(run.clone(), stride) {
-                if target == Target::Predictive {
+            if target == Target::Predictive && distribution.univariate().is_some() {
+                for part in chunks(run.clone(), 16) {
                     job.check(0.0)?;
+                    distribution.score(query, &block.x[part.clone()], &mut out[part]);
                 }
-                distribution.score(
-                    query,
-                    &block.x[part.start * width..part.end * width],
-                    &mut out[part],
-                );
+            } else {
+                let x = &block.x[run.start * width..run.end * width];
+                distribution.score(query, x, &mut out[run.clone()]);
             }
-            self.family.raised()?;
-            let Some((upper, distribution)) = block.upper.as_ref().zip(distribution.univariate())
-            else {
-                continue;
-            };
+            let Some(upper) = &block.upper else { continue };
+            let Some(distribution) = distribution.univariate() else { continue };
             for place in run.filter(|&place| upper[place] != block.x[place]) {
                 let (x, upper) = (block.x[place], upper[place]);
                 if upper < x {
@@ -138,6 +131,7 @@ impl Fit {
     }
 
     /// There is none for a group without an estimate, or at a missing size.
+    #[inline(always)]
     fn distribution(
         &self,
         job: &Job,
@@ -148,7 +142,7 @@ impl Fit {
         if self.statuses()[group] != Status::Ok || size.is_some_and(f64::is_nan) {
             return Ok(None);
         }
-        let size = size.unwrap_or_else(|| self.default_size(group));
+        let size = size.or_else(|| self.layout.size.map(|_| self.default_size(group))).unwrap_or(1.0);
         match self.layout.size.filter(|kind| !kind.is_valid(size)) {
             Some(_) if size.is_nan() => Err(Error::invalid(
                 "give `trials`: the fitted rows of a group had no one number of them",

@@ -80,6 +80,10 @@ fn constrain(objective: &dyn Objective, free: Belief, seed: u64) -> Belief {
     Belief::Draws(space.constrain(&points), space.sizes().1)
 }
 
+fn narrowed(prior: &Gaussian) -> Gaussian {
+    Gaussian { mean: prior.mean.clone(), factor: &prior.factor * 0.03 }
+}
+
 enum Route {
     Accept(Gaussian),
     Nuts(Gaussian),
@@ -92,16 +96,21 @@ impl Tempered<'_> {
         if self.objective.shape() == Shape::Rough {
             return Ok(None);
         }
-        if let Some(warm) = warm {
-            let mut rounds = Rounds::new(warm.gaussian, warm.rate);
-            self.objective.approximate(self.job, &mut rounds, self.rate)?;
-            if rounds.converged {
-                return Ok(Some(rounds));
-            }
+        let prior = &self.objective.prior().gaussian;
+        let from = |start: Gaussian, rate: f64| -> Result<Rounds> {
+            let mut rounds = Rounds::new(start, rate);
+            self.objective.approximate(self.job, &mut rounds, self.rate).map(|()| rounds)
+        };
+        let warm = warm.map(|warm| from(warm.gaussian, warm.rate)).transpose()?;
+        if let Some(rounds) = warm.filter(|rounds| rounds.converged) {
+            return Ok(Some(rounds));
         }
-        let mut rounds = Rounds::new(self.objective.prior().gaussian.clone(), 0.0);
-        self.objective.approximate(self.job, &mut rounds, self.rate)?;
-        Ok(Some(rounds))
+        let cold = from(prior.clone(), 0.0)?;
+        // Far out in a wide prior, the gradients may overflow.
+        Ok(Some(match cold.converged || self.objective.linear().is_some() {
+            true => cold,
+            false => from(narrowed(prior), 0.0)?,
+        }))
     }
 
     pub fn check(&self, gaussian: &Gaussian, seed: u64) -> Result<Check> {
@@ -188,8 +197,7 @@ impl Tempered<'_> {
         };
         let (home, least_mass) = (Anchor::new(found), log_mass(found)? - 12.0);
         for _ in 0..RESTARTS {
-            let mut start =
-                Gaussian { mean: found.mean.clone(), factor: &prior.gaussian.factor * 0.03 };
+            let mut start = narrowed(&prior.gaussian);
             prior.gaussian.draw(rng, &mut start.mean);
             let mut rounds = Rounds::new(start, 0.0);
             self.objective.approximate(self.job, &mut rounds, self.rate)?;

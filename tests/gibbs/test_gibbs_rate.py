@@ -70,6 +70,37 @@ def test_a_wrong_family_gets_the_interval_of_the_mean():
     assert post.sd[0] == pytest.approx(stats.sem(counts), rel=0.09)
 
 
+@pytest.mark.parametrize("family", [mpd.Gamma(), mpd.Weibull(), mpd.LogNormal()], ids=repr)
+@pytest.mark.parametrize("n", [6, 20])
+def test_a_small_sample_keeps_a_rate_near_the_likelihoods(family, n):
+    for x in np.random.default_rng(0).weibull(1.5, (4, n)):
+        assert 0.1 < gibbs.Model(gibbs.LogLoss(family)).fit(x, method="rounds", rng=0).rate < 5
+
+
+def test_a_skewed_parameter_is_checked_on_its_own_scale():
+    counts = np.random.default_rng(0).poisson(1.3, 60)
+    model = gibbs.Model(gibbs.LogLoss(mpd.NegativeBinomial()))
+    auto, sampled = (model.fit(counts, rate=1, method=way, rng=0) for way in ("auto", "sample"))
+    np.testing.assert_allclose(auto.sd, sampled.sd, rtol=0.1)
+
+
+@pytest.mark.parametrize("n", [500, 5000])
+def test_a_minimiser_that_ties_pin_down_is_found(n):
+    rng = np.random.default_rng(0)
+    x = rng.integers(0, 2, n)
+    median = gibbs.Model(gibbs.Pinball()).fit(x, rng.poisson(3.15 + x), rng=0)
+    np.testing.assert_allclose(median.mean, [3, 1], atol=100 / n)
+    x = rng.normal(size=n)
+    rare = gibbs.Model(gibbs.Hinge()).fit(x, rng.logistic(size=n) < x - 2.5, rng=0)
+    np.testing.assert_allclose(rare.mean, [-1, 0], atol=100 / n)
+
+
+def test_a_squared_loss_needs_no_check():
+    x, y = noisy_line(60)
+    post = gibbs.Model(gibbs.Squared()).fit(x, 1e9 * y, rate=1)
+    np.testing.assert_allclose(post.mean, np.polyfit(x, 1e9 * y, 1)[::-1])
+
+
 @pytest.mark.parametrize("unit", [1e-4, 1e4])
 def test_a_loss_without_a_gradient_is_calibrated_like_the_built_in_one(unit):
     x, y = noisy_line(150)

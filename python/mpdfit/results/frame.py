@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from mpdfit import _core
+from mpdfit._input.key_column import KeyColumn
 from mpdfit._input.source import is_series
 
 if TYPE_CHECKING:
@@ -29,22 +30,34 @@ def to_frame(fit: Fit, library: Any) -> Any:
             ] = column.copy()
     columns |= {"n": np.array(fit.n, ndmin=1), "n_missing": np.array(fit.n_missing, ndmin=1)}
     statuses = nw.new_series("status", _core.STATUSES, nw.String, backend=library)
-    columns["status"] = nw.maybe_reset_index(statuses[fit._core.statuses().astype(np.intp)])
+    statuses = statuses[fit._core.statuses().astype(np.intp)]
+    columns["status"] = nw.maybe_reset_index(statuses).to_native()
     keys: dict[str, Any] = {}
     for place, key in enumerate(fit._index.columns if fit._batch else ()):
         unnamed = "key" if len(fit._index.columns) == 1 else f"key_{place}"
-        if is_series(key.values) and key.values.implementation.value == library:
-            column = nw.maybe_reset_index(key.values)
-        else:
-            column = key.labels()
-            column = column.tolist() if column.dtype == object else column.copy()
-            if getattr(column, "dtype", None) in ("M8[Y]", "M8[M]", "M8[W]"):
-                column = column.astype("M8[D]")  # Frames have no coarser dates.
-            if key.zone is not None:
-                times = nw.new_series("", column, backend=library).dt.replace_time_zone("UTC")
-                column = times.dt.convert_time_zone(key.zone)
-        keys[_unused(key.name or unnamed, keys | columns)] = column
+        keys[_unused(key.name or unnamed, keys | columns)] = _key_column(key, library)
     return nw.from_dict(keys | columns, backend=library).to_native()
+
+
+def _key_column(key: KeyColumn, library: Any) -> Any:
+    """An array, a list or a native series: pandas would strip a narwhals series of its dtype."""
+    import narwhals as nw
+
+    if is_series(key.values) and key.values.implementation.value == library:
+        return nw.maybe_reset_index(key.values).to_native()
+    labels = key.labels()
+    if labels.dtype == object:
+        if library == "pandas" and {int, type(None)} == set(map(type, labels)):
+            import pandas as pd
+
+            return pd.array(labels.tolist())  # By default, it would round them to floats.
+        return labels.tolist()
+    # Frames have no dates that are coarser than a day.
+    labels = labels.astype("M8[D]" if labels.dtype in ("M8[Y]", "M8[M]", "M8[W]") else labels.dtype)
+    if key.zone is None:
+        return labels
+    times = nw.new_series("", labels, backend=library).dt.replace_time_zone("UTC")
+    return times.dt.convert_time_zone(key.zone).to_native()
 
 
 def _unused(name: str, taken: dict[str, Any]) -> str:

@@ -9,21 +9,23 @@ use faer::{ColRef, Mat, MatRef};
 use super::{
     Choice, Pace, RUNAWAY, Rule, allowed_reach, degrees_of_freedom, normal_reach, refuse, settle,
 };
-use crate::gibbs::Objective;
 use crate::gibbs::objective::{BATCH, Tempered};
+use crate::gibbs::{Objective, Shape};
 use crate::posterior::rounds::Rounds;
 use crate::posterior::sampling::{Belief, Smc, quantile};
 use crate::runtime::{Job, Result, chunks, stream};
 
 const DRAWS: usize = 1000;
+const ZOOM: f64 = 30.0;
 /// At this multiple of the rate, the posterior mean stands for the minimiser.
 const SHARPENING: f64 = 30.0;
 
 pub fn choose(job: &Job, objective: &dyn Objective, rule: Rule, seed: u64) -> Result<Choice> {
     let mut search = Search { job, objective, seed, rounds: None, sharp: Vec::new() };
     let start = objective.natural_rate().map_or_else(|| search.first_rate(), Ok)?;
-    let mut rate =
-        settle(start, Pace::information(0.2), |rate| search.factor(rate, Rule::Information))?;
+    // In a small sample, a lower rate may only let the tails' huge losses in.
+    let pace = Pace { gain: 0.3, ..Pace::information(0.2) };
+    let mut rate = settle(start, pace, |rate| search.factor(rate, Rule::Information))?;
     if rule == Rule::Calibrate {
         let warm = search.rounds.clone();
         let points = search.draws(SHARPENING * rate)?;
@@ -109,11 +111,26 @@ impl Search<'_> {
         (moments, standard)
     }
 
+    /// Where there are slopes and one mode, the draws are brought this many times closer to their
+    /// mean. What is left is each row's gradient, free of the tails of a small sample.
+    fn close_in(&self, points: &[f64]) -> (Vec<f64>, f64) {
+        let zoom = match self.objective.shape() {
+            Shape::Convex => ZOOM,
+            Shape::Smooth if self.objective.natural_rate().is_some() => ZOOM,
+            _ => return (points.to_vec(), 1.0),
+        };
+        let mean = Belief::Draws(points.to_vec(), self.objective.prior().size()).mean();
+        let closer =
+            points.iter().zip(mean.iter().cycle()).map(|(x, mean)| mean + (x - mean) / zoom);
+        (closer.collect(), zoom)
+    }
+
     /// The variance of each row's loss, less the mean loss, and its covariance with each
     /// standardised coordinate.
     fn sensitivities(&self, points: &[f64], standard: &Mat<f64>) -> Result<(Vec<f64>, Mat<f64>)> {
         let (size, weights) = (self.objective.prior().size(), self.objective.weights());
         let (rows, count) = (weights.len(), weights.iter().sum::<f64>());
+        let (points, zoom) = self.close_in(points);
         let first = self.objective.losses(&points[..size])?;
         let (mut sums, mut squares, mut influence) =
             (vec![0.0; rows], vec![0.0; rows], Mat::zeros(size, rows));
@@ -121,7 +138,10 @@ impl Search<'_> {
             self.job.check(0.0)?;
             let mut losses = self.objective.losses(&points[some.start * size..some.end * size])?;
             for losses in losses.chunks_mut(rows) {
-                losses.iter_mut().zip(&first).for_each(|(loss, first)| *loss -= first);
+                losses
+                    .iter_mut()
+                    .zip(&first)
+                    .for_each(|(loss, first)| *loss = zoom * (*loss - first));
                 let level =
                     ColRef::from_slice(weights).transpose() * ColRef::from_slice(losses) / count;
                 for ((loss, sum), square) in losses.iter_mut().zip(&mut sums).zip(&mut squares) {

@@ -11,7 +11,7 @@ use crate::gibbs::{Linear, Objective};
 use crate::linear::Problem;
 use crate::posterior::rounds::Rounds;
 use crate::posterior::sampling::{Gaussian, quantile};
-use crate::runtime::{Job, Result, stream};
+use crate::runtime::{Error, Job, Result, stream};
 
 const RESAMPLES: usize = 200;
 
@@ -26,31 +26,18 @@ pub fn choose(job: &Job, model: &Linear, rule: Rule, seed: u64) -> Result<Choice
     if !start.is_finite() {
         return Err(refuse(PERFECT));
     }
-    let rate = settle(start, Pace::information(0.02), |rate| {
-        let gaussian = search.visit(rate)?;
-        search.refuse_perfect_fit(&gaussian.mean)?;
-        let held = (&model.prior.anchor.root * &gaussian.factor).squared_norm_l2();
-        let variance = search.scores(&gaussian).0;
-        let trace: f64 = variance.diagonal().column_vector().iter().sum();
-        Ok((gaussian.size() as f64 - held).max(1e-9) / (rate * rate * trace))
-    })?;
-    let (near, warm) = (search.visit(rate)?, search.rounds.clone());
-    if rate > 1e3 * start && !warm.as_ref().is_some_and(|rounds| rounds.converged) {
-        return Err(refuse(RUNAWAY));
-    }
-    let sharp = search.visit(SHARPENING * rate)?;
-    search.refuse_perfect_fit(&sharp.mean)?;
-    search.rounds = warm;
-    let rate = match rule {
-        Rule::Information => rate,
-        Rule::Calibrate => {
-            // A coordinate that stays wide has no unique minimiser.
-            let pinned =
-                sharp.sd().into_iter().zip(near.sd()).map(|(sharp, near)| sharp < 0.2 * near);
-            let centre: Vec<Option<f64>> =
-                pinned.zip(sharp.mean).map(|(pinned, at)| pinned.then_some(at)).collect();
-            search.calibrate(rate, &centre, seed)?
+    let found = search.information(start).and_then(|rate| match rule {
+        Rule::Information => search.minimiser(rate).map(|_| rate),
+        Rule::Calibrate => search.calibrate(rate, f64::INFINITY, seed),
+    });
+    let rate = match found {
+        // Many rows on one kink pin the minimiser, so every high rate covers it. The loss's own
+        // scale is then as good as any, if it covers too.
+        Err(Error::NoEstimate(cause)) if rule == Rule::Calibrate && cause.contains(RUNAWAY) => {
+            search.rounds = None;
+            search.calibrate(start, start, seed)?
         }
+        found => found?,
     };
     Ok(Choice { rate, rounds: search.rounds })
 }
@@ -69,6 +56,28 @@ impl Search<'_> {
         self.rounds = target.rounds(self.rounds.take())?;
         let rounds = self.rounds.as_ref().filter(|rounds| rounds.rate == rate);
         rounds.map(|rounds| rounds.gaussian.clone()).ok_or_else(|| refuse(RUNAWAY))
+    }
+
+    fn information(&mut self, start: f64) -> Result<f64> {
+        let rate = settle(start, Pace::information(0.02), |rate| {
+            let gaussian = self.visit(rate)?;
+            self.refuse_perfect_fit(&gaussian.mean)?;
+            let held = (&self.model.prior.anchor.root * &gaussian.factor).squared_norm_l2();
+            let trace: f64 = self.scores(&gaussian).0.diagonal().column_vector().iter().sum();
+            Ok((gaussian.size() as f64 - held).max(1e-9) / (rate * rate * trace))
+        })?;
+        let converged = self.rounds.as_ref().is_some_and(|rounds| rounds.converged);
+        if converged || rate < 1e3 * start { Ok(rate) } else { Err(refuse(RUNAWAY)) }
+    }
+
+    /// The empirical risk minimiser. A coordinate that stays wide has no unique one.
+    fn minimiser(&mut self, rate: f64) -> Result<Vec<Option<f64>>> {
+        let (near, warm) = (self.visit(rate)?, self.rounds.clone());
+        let sharp = self.visit(SHARPENING * rate)?;
+        self.refuse_perfect_fit(&sharp.mean)?;
+        self.rounds = warm;
+        let pinned = sharp.sd().into_iter().zip(near.sd()).map(|(sharp, near)| sharp < 0.2 * near);
+        Ok(pinned.zip(sharp.mean).map(|(pinned, at)| pinned.then_some(at)).collect())
     }
 
     fn predictors(&self, point: &[f64]) -> Vec<f64> {
@@ -108,8 +117,8 @@ impl Search<'_> {
         (variance, degrees_of_freedom(&shares, &design.weights))
     }
 
-    fn calibrate(&mut self, start: f64, centre: &[Option<f64>], seed: u64) -> Result<f64> {
-        let (job, model) = (self.job, self.model);
+    fn calibrate(&mut self, start: f64, highest: f64, seed: u64) -> Result<f64> {
+        let (job, model, centre) = (self.job, self.model, self.minimiser(start)?);
         let near = self.visit(start)?;
         let freedom = self.scores(&near).1;
         let (normal, allowed) =
@@ -117,6 +126,7 @@ impl Search<'_> {
         let mut resamples = vec![Rounds::new(near, start); if normal { 0 } else { RESAMPLES }];
         settle(start, Pace::coverage(0.05), |rate| {
             let whole = self.visit(rate)?;
+            let factor = |reach: f64| (allowed / reach).powi(2).clamp(0.0, highest / rate);
             let errors = |gaussian: &Gaussian| -> Vec<f64> {
                 let error = |(j, sd): (usize, f64)| {
                     (gaussian.mean[j] - centre[j].unwrap_or(whole.mean[j])) / sd
@@ -129,14 +139,14 @@ impl Search<'_> {
                     errors(&whole).into_iter().zip(whole.sd()).enumerate().map(
                         |(j, (bias, sd))| normal_reach(bias, rate * sandwich[(j, j)].sqrt() / sd),
                     );
-                return Ok((allowed / reaches.fold(0.0, f64::max)).powi(2));
+                return Ok(factor(reaches.fold(0.0, f64::max)));
             }
             let refit = |(index, rounds): (usize, &mut Rounds)| {
                 let weights = &resample(model.weights(), seed, index);
                 Problem { weights, ..model.problem(job, rate) }.approximate(rounds, 0.05)?;
                 Ok(errors(&rounds.gaussian))
             };
-            Ok((allowed / needed_reach(&job.map(resamples.iter_mut().enumerate(), refit)?)).powi(2))
+            Ok(factor(needed_reach(&job.map(resamples.iter_mut().enumerate(), refit)?)))
         })
     }
 }
