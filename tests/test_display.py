@@ -1,11 +1,18 @@
+import re
+
 import numpy as np
+import pandas as pd
 import pytest
 from battery import CASES
 from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
 from scipy import stats
+from sklearn.mixture import GaussianMixture
+from sklearn.pipeline import Pipeline
 
 import mpdfit as mpd
+from mpdfit import gibbs
+from mpdfit.regression import LinearRegression, LogisticRegression, fit_groups
 
 
 def curves(fit, *x, **extras):
@@ -33,6 +40,16 @@ def test_counts_and_labels_are_drawn_at_their_values():
     assert_allclose(curves(mpd.Categorical().fit(labels), labels)["MPD"][1], [1.5 / 4, 2.5 / 4])
 
 
+def test_poles_heavy_tails_and_angles_leave_the_bulk_in_view():
+    ax = Figure().subplots()
+    mpd.Beta().fit([0.01, 0.9, 0.99, 0.3, 0.5]).plot(ax=ax)
+    assert ax.get_ylim()[1] < 10
+    assert np.ptp(curves(mpd.StudentT(1).fit(np.arange(7)))["MPD"][0]) < 50
+    angles = [3, -3, 2.9, 3.1, -2.7]
+    assert np.ptp(curves(mpd.VonMises().fit(angles), angles)["data"][0]) < 1
+    assert curves(mpd.Poisson().fit([0] * 900))["MPD"][0].tolist() == [0, 1]
+
+
 def test_a_batch_asks_for_a_group():
     with pytest.raises(ValueError, match=r"fit\[key\]"):
         mpd.Poisson().fit([1, 2], by=[0, 1]).plot()
@@ -42,6 +59,41 @@ def test_keys_stay_text_in_a_table():
     table = mpd.Poisson().fit(np.ones(30), by=[f"<b>{i:02}" for i in range(30)])._repr_html_()
     assert "<b>" not in table
     assert table.count("&lt;b&gt;") == 10
+
+
+NAME = "<b>$a$"
+FRAME = pd.DataFrame(np.random.default_rng(0).normal(size=(40, 2)), columns=[NAME, "c"])
+Y, KEYS = FRAME[NAME] + np.arange(40) % 3, [NAME, "d"] * 20
+RESULTS = {
+    "gibbs": lambda: gibbs.Model(gibbs.Squared()).fit(FRAME, Y),
+    "posterior": lambda: LogisticRegression(tol=0.1).fit(FRAME, [*KEYS[1:], "e"]).posterior_,
+    "groups": lambda: fit_groups(LinearRegression(), FRAME, Y, by=KEYS),
+    "selection": lambda: mpd.select(LinearRegression().fit(FRAME, Y)),
+    "distillation": lambda: mpd.distill(
+        mpd.Normal().fit(Y), Pipeline([(NAME, GaussianMixture())]), max_rows=100
+    ),
+    "decision": lambda: mpd.decide(
+        mpd.Normal().fit(Y), lambda w, p: p[NAME], lambda a, x, w: -abs(a - x), {NAME: 0}, draws=100
+    ),
+}
+
+
+@pytest.mark.parametrize("name", RESULTS)
+def test_every_result_is_a_table_in_which_names_stay_text(name):
+    result = RESULTS[name]()
+    table = result._repr_html_()
+    assert set(re.findall(r"</?(\w+)", table)) == {"table", "caption", "tr", "th", "td"}
+    assert "&lt;b&gt;$a$" in table
+    assert "mathjax_ignore" in table
+    assert NAME in repr(result)
+    assert all(cell in repr(result) for cell in re.findall(r"<td>([-\d.]+)</td>", table))
+
+
+def test_long_and_wide_results_are_cut():
+    x = np.random.default_rng(0).normal(size=(120, 30))
+    lines = repr(fit_groups(LinearRegression(), x, x[::-1, 0], by=np.arange(120) % 12)).splitlines()
+    assert (len(lines), lines[-1]) == (13, "… and 2 more")
+    assert lines[1].split()[-5:] == ["x6", "…", "sd", "n", "status"]
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)

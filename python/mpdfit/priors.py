@@ -88,6 +88,12 @@ class Normal(Prior):
     _signed = ("mean",)
     _domains = ("real", "angle", "positive", "unit")
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        shapes = {np.shape(self.mean), np.shape(self.sd)} - {()}
+        if len(shapes) > 1 or any(len(shape) > 1 for shape in shapes):
+            raise ValueError(f"the mean and sd of {self!r} must be numbers, or lists of one length")
+
 
 @dataclass(frozen=True)
 class HalfNormal(Prior):

@@ -104,7 +104,11 @@ def test_bad_arguments_are_named(change, message):
     ("call", "message"),
     [
         (lambda: gibbs.Pinball(1), "between 0 and 1"),
+        (lambda: gibbs.Pinball([0.1, 0.9]), "one number"),
         (lambda: gibbs.Huber(0), "positive"),
+        (lambda: priors.Normal([0, 0], [1, 1, 1]), "lists of one length"),
+        (lambda: gibbs.Model(gibbs.LogLoss(mpd.Binomial())).fit([1, 2]), r"fit\(x, trials\)"),
+        (lambda: MEDIAN.fit(X, Y * 1e-200), "all of y .* units"),
         (lambda: gibbs.Model(gibbs.Squared), "loss must be"),
         (lambda: gibbs.Model(gibbs.Squared(), "flat"), "not proper"),
         (lambda: gibbs.Model(gibbs.Squared(), priors.Normal([0, 0], 1)).fit(X, Y), "3 parameters"),
@@ -144,6 +148,24 @@ def test_nan_and_improper_losses_are_refused(has_gradient, convex, rate):
         )
     with pytest.raises(mpd.EstimateError, match="not proper"), np.errstate(all="ignore"):
         fit_own(lambda theta, y: y - theta**4, gradient(lambda theta: -4 * theta**3), rate, convex)
+
+
+def test_a_loss_of_ones_own_takes_labels_and_skips_missing_rows():
+    def value(theta, y, kinds):
+        return (theta - np.where(kinds == "up", y, -y)) ** 2
+
+    model, kinds = gibbs.Model(gibbs.Loss(value, size=1), priors.Normal(0, 3)), ["up", "down"] * 30
+    post = model.fit([*Y, None], pl.Series([*kinds, "up"]), rate=0.01)
+    assert (post.n, post.n_missing) == (60, 1)
+    np.testing.assert_allclose(post.mean, model.fit(Y, np.array(kinds), rate=0.01).mean)
+
+
+def test_an_iteration_does_not_read_the_callers_array_later():
+    model = gibbs.Model(gibbs.Loss(lambda theta, y: (theta - y) ** 2, size=1), priors.Normal(0, 3))
+    y = Y.copy()
+    steps = model.iterate(y, rate=0.01)
+    y += 5
+    np.testing.assert_array_equal(next(steps).mean, model.fit(Y, rate=0.01).mean)
 
 
 def test_an_infinite_loss_is_a_constraint():

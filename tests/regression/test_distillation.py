@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import special, stats
+from sklearn.feature_selection import SelectKBest
 from sklearn.linear_model import QuantileRegressor, Ridge
 from sklearn.mixture import GaussianMixture
 from sklearn.neighbors import KNeighborsClassifier
@@ -59,6 +60,53 @@ def test_a_gibbs_log_loss_teaches():
     assert mpd.distill(post, mpd.Poisson(), rng=0).student.params["rate"] == pytest.approx(
         DEMAND.mean(), abs=0.4
     )
+
+
+def test_a_gibbs_quantile_teaches_its_own_quantile():
+    post = gibbs.Model(gibbs.Pinball(0.9)).fit(X[:, [5]], RESPONSES["linear"][1])
+    best = mpd.decide(
+        post, lambda w, p: p[0] + p[1] * w[:, 0], lambda a, x, w: 10 * np.minimum(a, x) - a, [0, 0]
+    )
+    np.testing.assert_array_less(np.abs(best.params - post.mean), post.sd)
+
+
+@pytest.mark.parametrize("loss", [gibbs.Logistic(), gibbs.Hinge()], ids=repr)
+def test_a_gibbs_classifier_teaches_its_labels_and_its_error_rate(loss):
+    frame, labels = pd.DataFrame(X[:, [5, 2]], columns=["a", "b"]), RESPONSES["logistic"][1]
+    post = gibbs.Model(loss).fit(frame, labels)
+    result = mpd.distill(post, LinearSVC(), max_rows=8000)
+    assert np.mean(result.student.predict(frame) == post.predict(frame)) > 0.95
+    errors = np.mean(post.predict(frame) != labels)
+    assert (result.metric, result.discrepancy) == ("error rate", pytest.approx(errors, abs=0.04))
+
+
+def test_a_family_student_keeps_labels_trials_and_components():
+    rare = mpd.Categorical(["a", "b", "c"]).fit(["a", "b"], weights=10**6)
+    assert -12 < mpd.distill(rare, mpd.Categorical()).student.logpdf("c") < -8
+    shares = mpd.Binomial().fit([1, 3, 2], trials=[10, 10, 10])
+    assert mpd.distill(shares, mpd.Binomial()).student.ppf(0.5) == 2
+    pairs = mpd.MultivariateNormal().fit(pd.DataFrame(X[:, :2], columns=["a", "b"]))
+    assert "cov[a, b]" in mpd.distill(pairs, mpd.MultivariateNormal()).student.to_frame()
+
+
+def test_a_density_has_no_divergence_from_probabilities():
+    assert mpd.distill(mpd.Poisson().fit([0, 1, 2]), mpd.Normal()).metric == "log loss"
+
+
+@pytest.mark.parametrize("last", [LogisticRegression(), DecisionTreeClassifier(max_depth=2)])
+def test_a_pipelines_earlier_steps_see_the_response(last):
+    result = mpd.distill(fitted("logistic"), make_pipeline(SelectKBest(k=3), last), max_rows=2000)
+    assert (result.soft, result.student[0].get_support(True).tolist()) == (True, [2, 5, 7])
+
+
+def test_draws_may_be_a_frame_and_responses_a_column():
+    teacher = mpd.Teacher(
+        pd.DataFrame({"a": [2.0]}),
+        lambda draws, w, rng: rng.normal(draws["a"][:, None] * w),
+        pd.DataFrame(X[:, :1]),
+    )
+    student = mpd.distill(teacher, Ridge()).student
+    assert student.predict(pd.DataFrame([[1.0]])) == pytest.approx([2], abs=0.05)
 
 
 def test_tol_sets_the_rows_under_the_cap():
@@ -202,6 +250,18 @@ def test_the_order_quantity_is_the_predictives_quantile(unit):
     assert best.utility == pytest.approx(expected, abs=4 * best.error)
 
 
+@pytest.mark.parametrize(("unit", "baseline"), [(1e-20, 0), (1e30, 0), (1, 1e8)])
+def test_neither_units_nor_a_baseline_move_the_decision(unit, baseline):
+    def best(unit, baseline):
+        def utility(a, x, w):
+            return baseline - (a - x) ** 2
+
+        fit = mpd.Normal().fit(DEMAND * unit)
+        return mpd.decide(fit, lambda w, q: q, utility, 0, draws=5000).params / unit
+
+    assert best(unit, baseline) == pytest.approx(best(1, 0), abs=0.05)
+
+
 def test_a_step_utility_is_climbed_from_a_plateau():
     teacher = LogisticRegression().fit(X[:, [5]], RESPONSES["logistic"][1])
 
@@ -245,6 +305,18 @@ FIT = mpd.Normal().fit(DEMAND)
             "simulate must return",
         ),
         (lambda: mpd.Teacher({"a": [1], "b": [1, 2]}, print), "same number of draws"),
+        (lambda: mpd.distill(FIT, mpd.MultivariateNormal()), "takes vectors"),
+        (lambda: mpd.distill(FIT, mpd.Binomial()), "from a Binomial teacher"),
+        (lambda: mpd.distill(fitted("linear"), PoissonRegression()), "negative values"),
+        (lambda: mpd.distill(make_pipeline(fitted("linear")), Ridge()), r"pipeline\[-1\]"),
+        (
+            lambda: mpd.distill(
+                mpd.Teacher({"a": [1]}, lambda draws, *_: draws["a"], X), LogisticRegression()
+            ),
+            "one class only",
+        ),
+        (lambda: mpd.select(fitted("linear", 4)), "with a fold of its rows held out"),
+        (lambda: mpd.decide(FIT, lambda w, q: q, lambda a, x, w: np.abs(x, x), 0), "read-only"),
         (lambda: mpd.select(FIT), "takes a regression"),
         (lambda: mpd.decide(FIT, lambda w, q: q, lambda a, x, w: a + x, 0), "without limit"),
         (lambda: mpd.decide(FIT, lambda w, q: q, lambda a, x, w: a, 0), "must return the shape"),

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import PolynomialFeatures
@@ -85,6 +86,18 @@ def test_pipelines_and_cross_validation():
         (lambda: LogisticRegression().fit(X, ["a", None] * 60), "missing label"),
         (lambda: PoissonRegression().fit(X, COUNTS - 1), "not negative, but row"),
         (lambda: PoissonRegression().fit(X, COUNTS, exposure=0), "positive where there are events"),
+        (lambda: PoissonRegression().fit(X, 0 * COUNTS, exposure=0), "no rows"),
+        (lambda: PoissonRegression().fit(X, COUNTS).predictive(X, np.nan), "exposure must have no"),
+        (lambda: LinearRegression().fit(X, COUNTS).predictive(X).ppf(95), "between 0 and 1"),
+        (lambda: LogisticRegression().fit(X, COUNTS > 0).predictive(X).cdf(0), "no order"),
+        (lambda: LinearRegression().fit(X * [1, 1e-200], COUNTS), "column 1 of X .* units"),
+        (lambda: LinearRegression().fit(X, COUNTS * 1e200), r"within ±1e\+50, but row"),
+        (lambda: LinearRegression().fit(COUNTS.astype("M8[D]")[:, None], COUNTS), "dates"),
+        (lambda: LinearRegression(fit_intercept=2).fit(X, COUNTS), "True or False"),
+        (lambda: LinearRegression(tol=None).fit(X, COUNTS), "tol must be"),
+        (lambda: fit_groups(LinearRegression(), np.ones((2, 2000)), [1, 2], by=[0, 0]), "limit"),
+        (lambda: fit_groups(LinearRegression(), X, COUNTS, by="a"), "each row's key"),
+        (lambda: fit_groups(LogisticRegression(), X[:0], [], by=[]), "y has no labels"),
         (lambda: fit_groups(LogisticRegression(), X, COUNTS, by=COUNTS), "two labels"),
         (lambda: fit_groups(LinearRegression(), X, COUNTS, by=COUNTS[1:]), "by has 119"),
     ],
@@ -92,6 +105,37 @@ def test_pipelines_and_cross_validation():
 def test_bad_input_is_named(call, message):
     with pytest.raises((ValueError, TypeError), match=message):
         call()
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.DataConversionWarning")
+def test_a_masked_column_of_responses_is_not_unmasked():
+    with pytest.raises(ValueError, match="no missing value"):
+        LinearRegression().fit(X, np.ma.masked_equal(COUNTS, 0)[:, None])
+
+
+@pytest.mark.parametrize("labels", [[1, 2], ["a", "b", "c"], [1, "a"]], ids=str)
+def test_a_classifiers_predictive_speaks_of_labels(labels):
+    places = np.minimum(COUNTS, len(labels) - 1)
+    y = [labels[place] for place in places]
+    model = LogisticRegression().fit(X, y)
+    predictive, order = model.predictive(X), [model.classes_.tolist().index(own) for own in labels]
+    chances = predictive.mean[:, order]
+    np.testing.assert_allclose(predictive.logpdf(y), np.log(chances[np.arange(120), places]))
+    draws = predictive.sample(4000, 0)
+    for label, chance in zip(labels, chances.T, strict=True):
+        np.testing.assert_allclose((draws == label).mean(axis=1), chance, atol=0.04)
+
+
+def test_results_outlive_changes_to_the_callers_objects():
+    x, model = X.copy(), LinearRegression().fit(X, COUNTS)
+    predictive, path, expected = model.predictive(x), mpd.select(model), model.predict(X)
+    x *= 0
+    with pytest.raises(mpd.EstimateError, match="column 2 is redundant"):
+        model.set_params(prior="flat", fit_intercept=False).fit(np.c_[X, X], COUNTS)
+    with pytest.raises(NotFittedError):
+        model.predict(np.c_[X, X])
+    np.testing.assert_allclose(predictive.mean, expected)
+    np.testing.assert_allclose(path.student(2).predict(X), expected)
 
 
 @pytest.mark.parametrize("prior", [None, "flat", priors.Normal(0, 2)])

@@ -10,20 +10,23 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import optimize
 
+from mpdfit._control import Progress
 from mpdfit._errors import EstimateError
 from mpdfit.distillation.teachers import as_oracle
-from mpdfit.gibbs.inputs import Floats, read_floats
+from mpdfit.gibbs.inputs import Floats, fixed_rng, read_floats
+from mpdfit.results.table import Table, Tabular
 
 MAX_DRAWS, MAX_PARAMETERS = 10**7, 30
 # The search explores on so many of the draws, and finishes on all.
 ROUGH_DRAWS = 4096
-# Relative to a parameter's size, or to 1.
-STRIDES = 4.0 ** np.arange(-10, 16)
+# Relative to a parameter's size. At 0 it has none, so all likely units are tried.
+STRIDES, FIRST_STRIDES = 4.0 ** np.arange(-10, 16), 4.0 ** np.arange(-80, 81)
 MAX_SWEEPS = 12
+RUNAWAY = 1e100
 
 
-@dataclass(frozen=True, eq=False)
-class Decision:
+@dataclass(frozen=True, repr=False, eq=False)
+class Decision(Tabular):
     """The best rule that was found.
 
     Attributes:
@@ -36,6 +39,33 @@ class Decision:
     utility: float
     error: float
 
+    def _table(self) -> Table:
+        named = self.params if isinstance(self.params, Mapping) else {"params": self.params}
+        title = f"Decision with the expected utility {self.utility:.6g} ± {self.error:.2g}"
+        return Table(title, ["", "value"], named.items(), len(named), MAX_PARAMETERS)
+
+
+@dataclass(frozen=True)
+class _Objective:
+    """A rule's utility on fixed draws."""
+
+    utilities: Callable[[Floats, Floats | None, NDArray[Any]], Floats]
+    w: Floats | None
+    x: NDArray[Any]
+
+    def __call__(self, point: Floats) -> float:
+        """The cost, which is minus the mean utility."""
+        mean = self.utilities(point, self.w, self.x).mean()
+        return math.inf if math.isnan(mean) else -float(mean)
+
+    def beats(self, point: Floats, rival: Floats, errors: float) -> bool:
+        """Whether it is better by so many standard errors, whatever the utility's baseline."""
+        gains = self.utilities(point, self.w, self.x) - self.utilities(rival, self.w, self.x)
+        if not np.isfinite(gains).all():
+            return self(point) < self(rival)
+        gains = gains / (np.abs(gains).max() or 1)
+        return bool(gains.mean() > errors * gains.std() / math.sqrt(len(gains)))
+
 
 def decide(
     teacher: Any,
@@ -45,6 +75,7 @@ def decide(
     *,
     draws: int = 100_000,
     rng: Any = None,
+    progress: bool | None = None,
 ) -> Decision:
     """Maximises the expected utility of a family of rules, on draws from the predictive.
 
@@ -52,20 +83,23 @@ def decide(
     is still local: with several peaks, try several starts.
 
     Args:
-        teacher: A fitted family or regression, the Gibbs posterior of a `LogLoss`, or a `Teacher`.
+        teacher: A fitted family or regression, a Gibbs posterior, or a `Teacher`.
         action: `action(w, params)` gives the action for each row of predictors, or one for all.
             `w` is an array, or None where there are no predictors.
         utility: `utility(a, x, w)` gives each draw's utility. -inf rules the parameters out.
         start: The parameters to start from: a number, an array, or a dict of those; at most 30.
         draws: The number of draws for the search, and again for the fresh score.
-        rng: The seed, as `numpy.random.default_rng` takes it.
+        rng: The seed, as `numpy.random.default_rng` takes it. By default it is fixed.
+        progress: Whether to show a bar. By default, slow calls do in a terminal or notebook.
 
     Raises:
         EstimateError: If the utility grows without limit, or no parameters are allowed.
     """
     if not 100 <= operator.index(draws) <= MAX_DRAWS:
         raise ValueError(f"draws must be from 100 to {MAX_DRAWS:,}, not {draws}")
-    oracle, rng, (point, unpack) = as_oracle(teacher), np.random.default_rng(rng), _flatten(start)
+    if not (callable(action) and callable(utility)):
+        raise TypeError("action and utility must be functions")
+    oracle, rng, (point, unpack) = as_oracle(teacher), fixed_rng(rng), _flatten(start)
 
     def utilities(point: Floats, w: Floats | None, x: NDArray[Any]) -> Floats:
         values = read_floats(utility(action(w, unpack(point)), x, w), "the utility")
@@ -73,22 +107,29 @@ def decide(
             raise ValueError(f"utility must return the shape ({len(x)},), not {values.shape}")
         return values
 
-    def cost(count: int) -> Callable[[Floats], float]:
-        def mean_loss(point: Floats) -> float:
-            mean = utilities(point, None if w is None else w[:count], x[:count]).mean()
-            return math.inf if math.isnan(mean) else -float(mean)
-
-        return mean_loss
-
     w, x = oracle._simulate(draws, rng)
+    # Every trial sees these draws, so the user's functions must not change them.
+    w, x = None if w is None else _read_only(w), _read_only(x)
     if np.isnan(utilities(point, w, x)).any():
         raise ValueError("the utility is NaN at start")
-    with np.errstate(all="ignore"):
-        point = _polish(cost(draws), *_explore(cost(ROUGH_DRAWS), point, rng))
+    rough = _Objective(utilities, None if w is None else w[:ROUGH_DRAWS], x[:ROUGH_DRAWS])
+    with Progress(0, progress, "deciding") as (_, report), np.errstate(all="ignore"):
+        point, scales = _explore(rough, point, rng)
+        # A simplex can stall at a kink or a step, so it starts anew at several sizes.
+        for done, size in enumerate((2, -0.5, 0.1), start=1):
+            if report:
+                report(done / 4)
+            point = _simplex(_Objective(utilities, w, x), point, size * scales, 2e-3 / abs(size))
     fresh = utilities(point, *oracle._simulate(draws, rng))
     if not np.isfinite(fresh).all():
         raise EstimateError("no estimate: the best rule's utility is not finite on fresh draws.")
     return Decision(unpack(point), float(fresh.mean()), float(fresh.std() / math.sqrt(draws)))
+
+
+def _read_only(values: NDArray[Any]) -> NDArray[Any]:
+    view = values.view()
+    view.flags.writeable = False
+    return view
 
 
 def _flatten(start: Any) -> tuple[Floats, Callable[[Floats], Any]]:
@@ -110,33 +151,28 @@ def _flatten(start: Any) -> tuple[Floats, Callable[[Floats], Any]]:
     return point, unpack
 
 
-def _explore(
-    cost: Callable[[Floats], float], point: Floats, rng: np.random.Generator
-) -> tuple[Floats, Floats]:
+def _explore(cost: _Objective, point: Floats, rng: np.random.Generator) -> tuple[Floats, Floats]:
     """Strides along each axis at every scale, in turn with a simplex. Returns the scales too."""
-    best, scales = cost(point), np.ones(len(point))
+    scales = np.ones(len(point))
     for sweep in range(MAX_SWEEPS):
-        before = best
+        before = point
         for j in rng.permutation(len(point)):
             point, scales[j] = _stride(cost, point, j, rng.uniform(0.5, 2))
-        best = cost(point)
-        if best == -math.inf or np.abs(point).max() > 1e40:
+        if cost(point) == -math.inf or np.abs(point).max() > RUNAWAY:
             raise EstimateError("no estimate: the utility grows without limit in the parameters.")
         point = _simplex(cost, point, scales, 1e-2)
-        best = cost(point)
-        if sweep and not best < before - 1e-5 * abs(before):
+        if sweep and not cost.beats(point, before, 0.05):
             break
-    if best == math.inf:
+    if cost(point) == math.inf:
         raise EstimateError("no estimate: the utility is -inf wherever it was tried. Change start.")
     return point, scales
 
 
-def _stride(
-    cost: Callable[[Floats], float], point: Floats, axis: int, jitter: float
-) -> tuple[Floats, float]:
+def _stride(cost: _Objective, point: Floats, axis: int, jitter: float) -> tuple[Floats, float]:
     """The best point that strides along one axis find, and the scale of that axis."""
     size, direction = abs(point[axis]) or 1.0, np.arange(len(point)) == axis
-    steps = np.r_[-STRIDES[::-1], 0, STRIDES] * size * jitter
+    strides = STRIDES if point[axis] else FIRST_STRIDES
+    steps = np.r_[-strides[::-1], 0, strides] * size * jitter
     tried = {step: cost(point + step * direction) for step in steps}
     # A peak may hide just beyond the edge of a plateau, so the edges are found by bisection.
     level = min(tried.values())
@@ -149,20 +185,14 @@ def _stride(
                 tried[middle] = cost(point + middle * direction)
                 ends[int(tried[middle] != level)] = middle
     best = min(tried, key=lambda step: (tried[step], abs(step)))
-    # The scale is the shortest way from there that changes the utility by a fair amount.
-    felt = [
+    found = point + best * direction
+    # The scale is the shortest way from there to a point that the draws show to be worse.
+    felt = (
         abs(step - best)
-        for step, value in tried.items()
-        if value - tried[best] > 0.02 * abs(tried[best])
-    ]
-    return point + best * direction, min(felt, default=size)
-
-
-def _polish(cost: Callable[[Floats], float], point: Floats, scales: Floats) -> Floats:
-    """A simplex can stall at a kink or a step, so it starts anew at several sizes."""
-    for size in (2, -0.5, 0.1):
-        point = _simplex(cost, point, size * scales, 2e-3 / abs(size))
-    return point
+        for step in sorted(tried, key=lambda step: abs(step - best))
+        if tried[step] > tried[best] and cost.beats(found, point + step * direction, 4)
+    )
+    return found, next(felt, size)
 
 
 def _simplex(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from abc import ABC, abstractmethod
 from functools import cached_property
 from importlib.util import find_spec
@@ -15,8 +16,13 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import has_fit_parameter
 
 from mpdfit._control import draw_seed
-from mpdfit.distillation.teachers import Oracle
+from mpdfit._errors import EstimateError
+from mpdfit._input.source import Source, is_frame
+from mpdfit.distillation.teachers import FamilyOracle, Oracle
 from mpdfit.families.base import Family
+from mpdfit.families.categorical import Categorical
+from mpdfit.families.kinds import DISCRETE, is_discrete
+from mpdfit.families.multivariate import VectorFamily
 from mpdfit.gibbs.inputs import Floats, read_floats
 from mpdfit.regression.base import Regression
 from mpdfit.regression.estimators import LinearRegression, PoissonRegression
@@ -51,31 +57,51 @@ class Lesson:
     def x(self) -> NDArray[Any]:
         return self.oracle._respond(self.w, self.count, self.rng)
 
+    def responses(self, vectors: bool = False) -> NDArray[Any]:
+        """The draws, if they are what the student takes."""
+        if (self.x.ndim > 1) != vectors:
+            kinds = ["single values", "vectors"]
+            raise TypeError(
+                f"the student takes {kinds[vectors]}, but the teacher gives {kinds[not vectors]}"
+            )
+        return self.x
+
+    @property
+    def has_chances(self) -> bool:
+        return self.predictive is not None and self.oracle._classes is not None
+
     @cached_property
     def chances(self) -> tuple[NDArray[Any], Floats]:
         """The classes, and each row's probabilities, which for a draw are 0 and 1."""
-        if self.predictive is not None and self.oracle._classes is not None:
-            return self.oracle._classes, self.predictive.mean
-        classes, places = np.unique(self.x, return_inverse=True)
-        if len(classes) > max(100, self.count // 100):
-            raise TypeError("the student is a classifier, but the teacher's response is no class")
-        return classes, np.eye(len(classes))[places]
+        classes = self.oracle._classes
+        if classes is None:
+            classes = np.unique(self.responses())
+            if len(classes) > max(100, self.count // 100):
+                raise TypeError(
+                    "the student is a classifier, but the teacher's response is no class"
+                )
+        elif self.predictive is not None:
+            return classes, self.predictive.mean
+        return classes, np.asarray(self.x[:, None] == classes, np.float64)
 
-    def rows(self, picks: Any = slice(None)) -> Any:
+    def rows(self) -> Any:
         """The predictors, in a frame if they have names, so that the student knows them too."""
         if self.w is None:
             raise TypeError("the student needs predictors, but the teacher has none")
-        if self.oracle._columns is not None:
+        if (names := self.oracle._columns) and all(isinstance(name, str) for name in names):
             import narwhals as nw
 
-            columns = dict(zip(map(str, self.oracle._columns), self.w[picks].T, strict=True))
+            columns = dict(zip(names, self.w.T, strict=True))
             for library in ("pandas", "polars", "pyarrow"):
                 if find_spec(library):
                     return nw.from_dict(columns, backend=library).to_native()
-        return self.w[picks]
+        return self.w
 
 
 class Learner(ABC):
+    # Whether `log_scores` are of probabilities or of a density, if that is known.
+    discrete: bool | None = False
+
     def __init__(self, student: Any) -> None:
         self.student = student
 
@@ -94,26 +120,51 @@ class Learner(ABC):
 
     def losses(self, fitted: Any, lesson: Lesson) -> tuple[Floats, str]:
         """Terms whose mean is the discrepancy, and its name."""
-        scores, best = self.log_scores(fitted, lesson), lesson.oracle._logpdf(lesson.w, lesson.x)
+        scores, teacher = self.log_scores(fitted, lesson), lesson.oracle
+        # A probability and a density have no divergence.
+        unlike = {self.discrete, teacher._discrete} == {True, False}
+        best = None if unlike else teacher._logpdf(lesson.w, lesson.x)
         return (-scores, "log loss") if best is None else (best - scores, "KL divergence")
 
     def fresh(self, lesson: Lesson) -> Any:
         """A copy in which every seed that was left open comes from the call's own."""
-        copy = clone(self.student)
+        student = clone(self.student)
         open_ = [
             name
-            for name, seed in copy.get_params().items()
+            for name, seed in student.get_params().items()
             if name.endswith("random_state") and seed is None
         ]
-        return copy.set_params(**dict.fromkeys(open_, draw_seed(lesson.rng) % 2**31))
+        return student.set_params(**dict.fromkeys(open_, draw_seed(lesson.rng) % 2**31))
 
 
 class FamilyLearner(Learner):
+    def __init__(self, student: Family) -> None:
+        super().__init__(student)
+        self.discrete = is_discrete(student)
+
     def learn(self, lesson: Lesson) -> tuple[Any, bool]:
-        trials = getattr(getattr(lesson.oracle, "_fit", None), "family", self.student)._trials
-        return self.student.fit(
-            lesson.x, method="mle", trials=trials if "trials" in self.student._extras else None
-        ), False
+        student, x = copy.copy(self.student), lesson.responses(self.student._vector)
+        options: dict[str, Any] = {"method": "mle"}
+        if isinstance(student, DISCRETE):
+            # Half an event under the default prior keeps a value that was never drawn possible.
+            student.prior, options = None, {}
+        teacher = lesson.oracle._fit if isinstance(lesson.oracle, FamilyOracle) else None
+        family, classes = teacher and teacher.family, lesson.oracle._classes
+        classes = family.categories if isinstance(family, Categorical) else classes
+        if isinstance(student, Categorical) and student.categories is None:
+            student = Categorical(classes)
+        if "trials" in student._extras and student._trials is None:
+            if teacher is None or "trials" not in teacher.family._extras:
+                raise TypeError("a Binomial student takes its trials from a Binomial teacher")
+            options["trials"] = teacher.family._trials or teacher._core.default_sizes()[0]
+        data: Any = x
+        if isinstance(family, VectorFamily) and isinstance(family._components[0], str):
+            data = [str(name) for name in family._components]
+            options["data"] = dict(zip(data, x.T, strict=True))
+        try:
+            return student.fit(data, **options), False
+        except EstimateError as error:
+            raise EstimateError(f"on the teacher's draws, the student has {error}") from None
 
     def log_scores(self, fitted: Any, lesson: Lesson) -> Floats:
         return np.asarray(fitted.logpdf(lesson.x))
@@ -131,37 +182,40 @@ def _last(student: Any) -> Any:
     return _last(student[-1]) if isinstance(student, Pipeline) else student
 
 
-def _project(student: Any, rows: Any, targets: Floats, variance: float = 0.0) -> Any:
-    """Projects onto a regression of this library, behind any steps of a pipeline."""
-    if not isinstance(student, Pipeline):
-        return student._project(rows, targets, variance)
-    _project(
-        student[-1],
-        student[:-1].fit_transform(rows) if len(student) > 1 else rows,
-        targets,
-        variance,
-    )
-    return student
+def _prepare(student: Any, lesson: Lesson) -> Any:
+    """Fits all steps of a pipeline but the last, and returns the rows that reach that one.
+
+    Those steps take no soft targets, so any that uses the response sees draws.
+    """
+    rows = lesson.rows()
+    while isinstance(student, Pipeline):
+        if len(student) > 1:
+            head = student[:-1]
+            rows = head.fit_transform(rows, lesson.responses())
+            student.steps[:-1] = head.steps
+        student = student[-1]
+    return rows
 
 
 class ClassLearner(Learner):
     def learn(self, lesson: Lesson) -> tuple[Any, bool]:
         student, (classes, chances) = self.fresh(lesson), lesson.chances
-        last, soft = _last(student), lesson.oracle._classes is not None
+        if len(classes) < 2:
+            raise ValueError(f"the teacher gave one class only, {classes.tolist()[0]!r}")
+        last, rows = _last(student), _prepare(student, lesson)
         if isinstance(last, Regression):
             last.classes_ = classes
-            return _project(student, lesson.rows(), chances.T[int(len(classes) == 2) :]), soft
-        if not (soft and has_fit_parameter(last, "sample_weight")):
-            return student.fit(lesson.rows(), lesson.x), False
-        # Each row comes once for each class, weighted by that class's probability.
-        picks, places = np.nonzero(chances > 1e-9)
-        argument, step = "sample_weight", student
-        while isinstance(step, Pipeline):
-            argument = argument.replace("sample_weight", f"{step.steps[-1][0]}__sample_weight")
-            step = step[-1]
-        return student.fit(
-            lesson.rows(picks), classes[places], **{argument: chances[picks, places]}
-        ), True
+            last._project(rows, chances.T[int(len(classes) == 2) :])
+        elif lesson.has_chances and has_fit_parameter(last, "sample_weight"):
+            # Each row comes once for each class, weighted by that class's probability.
+            picks, places = np.nonzero(chances > 1e-9)
+            table = Source(None).column(rows, "X")
+            rows = table[picks].to_native() if is_frame(table) else rows[picks]
+            last.fit(rows, classes[places], sample_weight=chances[picks, places])
+        else:
+            last.fit(rows, lesson.x)
+            return student, False
+        return student, lesson.has_chances
 
     def _chances(self, fitted: Any, lesson: Lesson) -> Floats:
         classes, rows = lesson.chances[0], lesson.rows()
@@ -178,7 +232,7 @@ class ClassLearner(Learner):
         return float(2 * roots.var(axis=0, ddof=1).sum(axis=1).mean())
 
     def losses(self, fitted: Any, lesson: Lesson) -> tuple[Floats, str]:
-        chances, soft = lesson.chances[1], lesson.oracle._classes is not None
+        chances, soft = lesson.chances[1], lesson.has_chances
         if not hasattr(fitted, "predict_proba"):
             hits = (chances * self._chances(fitted, lesson)).sum(axis=1)
             return chances.max(axis=1) - hits, "excess error rate" if soft else "error rate"
@@ -187,24 +241,32 @@ class ClassLearner(Learner):
 
 
 class NumberLearner(Learner):
+    def __init__(self, student: Any) -> None:
+        super().__init__(student)
+        self.discrete = isinstance(_last(student), PoissonRegression)
+
     def learn(self, lesson: Lesson) -> tuple[Any, bool]:
         if lesson.oracle._classes is not None:
             raise TypeError("the teacher's response is a class, but the student is no classifier")
-        student, predictive = self.fresh(lesson), lesson.predictive
-        last = _last(student)
-        if isinstance(last, LinearRegression) and predictive is not None:
-            if len(variances := predictive._moments[1]):
-                return _project(
-                    student, lesson.rows(), predictive.mean[None], variances.mean()
-                ), True
-            # The spread of counts is left to their draws.
-            variance = np.mean((lesson.x - predictive.mean) ** 2)
-            return _project(student, lesson.rows(), predictive.mean[None], float(variance)), True
-        soft = predictive is not None and _learns_means(last)
-        targets = predictive.mean if soft and predictive else read_floats(lesson.x, "the response")
+        student = self.fresh(lesson)
+        last, rows = _last(student), _prepare(student, lesson)
+        predictive, variance = lesson.predictive if _learns_means(last) else None, 0.0
+        if predictive is None:
+            targets = read_floats(lesson.responses(), "the teacher's response")
+        else:
+            targets, variances = predictive._moments
+            if isinstance(last, LinearRegression):
+                # The spread of counts is left to their draws.
+                variance = float(
+                    np.mean(variances if len(variances) else (lesson.x - targets) ** 2)
+                )
         if not isinstance(last, Regression):
-            return student.fit(lesson.rows(), targets), soft
-        return _project(student, lesson.rows(), last._encode(targets, None)[None]), soft
+            last.fit(rows, targets)
+        elif self.discrete and min(targets.min(), lesson.x.min()) < 0:
+            raise ValueError("the student predicts counts, but the teacher gives negative values")
+        else:
+            last._project(rows, targets[None], variance)
+        return student, predictive is not None
 
     def log_scores(self, fitted: Any, lesson: Lesson) -> Floats:
         last, x, means = _last(fitted), lesson.x, fitted.predict(lesson.rows())

@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+import copy
 import operator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -10,17 +11,20 @@ from sklearn.base import clone
 
 from mpdfit import _core
 from mpdfit._control import draw_seed
+from mpdfit._errors import EstimateError
 from mpdfit._extras import import_extra
-from mpdfit.distillation.teachers import as_oracle
-from mpdfit.gibbs.inputs import Floats
+from mpdfit.distillation.teachers import as_oracle, describe
+from mpdfit.gibbs.inputs import Floats, fixed_rng, name_coefficients
 from mpdfit.regression.base import Regression
+from mpdfit.results.display import shorten
+from mpdfit.results.table import Table, Tabular
 
 if TYPE_CHECKING:
     from mpdfit._core._models import _Estimate
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Selection:
+class Selection(Tabular):
     """A forward search. Entry k of each array belongs to the first k predictors of `order`.
 
     Attributes:
@@ -42,17 +46,15 @@ class Selection:
     _teacher: Regression
     _students: list[_Estimate]
 
-    def __repr__(self) -> str:
-        lines = [
-            f"Forward selection, suggested size {self.suggested}",
-            "size  discrepancy   held-out score  added",
-        ]
-        for size, name in enumerate(["", *self.names]):
-            numbers = (
-                f"{self.discrepancy[size]:12.4f} {self.score[size]:8.3f} ± {self.error[size]:.3f}"
-            )
-            lines.append(f"{size:4} {numbers}  {name}".rstrip())
-        return "\n".join(lines)
+    def _table(self) -> Table:
+        steps = zip(["", *self.names], self.discrepancy, self.score, self.error, strict=True)
+        rows = (
+            [name, size, *(f"{number:z.4f}" for number in numbers)]
+            for size, (name, *numbers) in enumerate(steps)
+        )
+        title = f"Forward selection, suggested size {self.suggested}"
+        heads = ["added", "size", "discrepancy", "held-out score", "error"]
+        return Table(title, heads, rows, len(self.score), limit=max(20, self.suggested + 5))
 
     def student(self, size: int | None = None) -> Any:
         """The projection onto so many predictors, by default the suggested number.
@@ -63,10 +65,9 @@ class Selection:
         if not 0 <= size <= len(self.order):
             raise ValueError(f"size must be from 0 to {len(self.order)}, not {size}")
         student = clone(self._teacher)
-        for name in {"classes_", "feature_names_in_", "n_features_in_"} & vars(
-            self._teacher
-        ).keys():
-            setattr(student, name, getattr(self._teacher, name))
+        for name in ("classes_", "feature_names_in_", "n_features_in_"):
+            if hasattr(self._teacher, name):
+                setattr(student, name, getattr(self._teacher, name))
         return student._adopt(self._students[size])
 
     def plot(self) -> Any:
@@ -77,12 +78,12 @@ class Selection:
             2, sharex=True, figsize=(width, 5.5), layout="constrained"
         )
         top.plot(sizes, self.discrepancy, marker="o", markersize=4)
-        top.set_ylabel("discrepancy, nats a row")
+        top.set_ylabel("discrepancy,\nnats a row")
         bottom.errorbar(sizes, self.score, self.error, marker="o", markersize=4, capsize=2)
-        bottom.set(ylabel="held-out log score,\nless that of all columns", xlabel="predictor added")
+        bottom.set(ylabel="held-out log score,\nagainst all columns", xlabel="predictor added")
         bottom.set_xticks(
             sizes,
-            ["none", *self.names],
+            ["none", *map(shorten, self.names)],
             rotation=45,
             ha="right",
             rotation_mode="anchor",
@@ -106,31 +107,36 @@ def select(teacher: Any, *, max_size: int = 50, folds: int = 10, rng: Any = None
         teacher: A fitted regression of this library.
         max_size: The most predictors to add. If none of the sizes is good enough, it is suggested.
         folds: The number of folds, from 2 to 1,000.
-        rng: The seed, as `numpy.random.default_rng` takes it.
+        rng: The seed, as `numpy.random.default_rng` takes it. By default it is fixed.
     """
     if not isinstance(teacher, Regression):
         raise TypeError(
-            f"select refits its teacher, so it takes a regression of mpdfit, not {teacher!r}"
+            "select refits its teacher, so it takes a regression of mpdfit, "
+            f"not {describe(teacher)}"
         )
     as_oracle(teacher)
     if operator.index(max_size) < 1 or not 2 <= operator.index(folds) <= 1000:
         raise ValueError("max_size must be at least 1, and folds from 2 to 1,000")
-    sample, options = teacher._sample, (*teacher._options[:5], draw_seed(rng))
-    with teacher._work("selecting") as control:
-        order, discrepancy, scores, students = _core.Regression.select(
-            sample.arrays, sample.counts, options, (max_size, folds), control
-        )
-    score, error = np.array(scores).T
-    enough, names = score + error >= -1e-9, teacher._names()
-    suggested = int(enough.argmax()) if enough.any() else len(order)
-    labels = [names[j] if names else f"x{j}" for j in order]
+    # The students are built later, when the caller's estimator may have been fitted anew.
+    model: Regression = copy.copy(teacher)
+    sample, options = model._sample, (*model._options[:5], draw_seed(fixed_rng(rng)))
+    try:
+        with model._work("selecting") as control:
+            order, discrepancy, scores, students = _core.Regression.select(
+                sample.arrays, sample.counts, options, (max_size, folds), control
+            )
+    except EstimateError as error:
+        raise EstimateError(f"with a fold of its rows held out, the teacher has {error}") from None
+    score, errors = np.array(scores).T
+    enough = score + errors >= -1e-9
+    names = name_coefficients(model._names(), model.n_features_in_, False)
     return Selection(
         np.array(order, np.intp),
-        labels,
-        suggested,
+        [names[j] for j in order],
+        int(enough.argmax()) if enough.any() else len(order),
         np.array(discrepancy),
         score,
-        error,
-        teacher,
+        errors,
+        model,
         students,
     )

@@ -7,9 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from mpdfit._control import Progress
 from mpdfit._errors import EstimateError
 from mpdfit.distillation.learners import Lesson, as_learner
 from mpdfit.distillation.teachers import as_oracle
+from mpdfit.gibbs.inputs import check_positive, fixed_rng
+from mpdfit.results.table import Table, Tabular
 
 PILOTS, PILOT_ROWS, TEST_ROWS = 4, 2000, 20_000
 MAX_ROWS = 10**7
@@ -18,15 +21,16 @@ MARGIN = 3.84
 
 
 @dataclass(frozen=True, repr=False)
-class Distillation:
+class Distillation(Tabular):
     """A student that was fitted to its teacher's predictive.
 
     Attributes:
         student: The fitted copy of the student.
         discrepancy: How far it falls short of the teacher, on fresh draws.
         error: The standard error of `discrepancy`.
-        metric: What `discrepancy` is: the KL divergence in nats where both have densities. Without
-            the teacher's, it is the log loss; without the student's, an error rate or a square.
+        metric: What `discrepancy` is: the KL divergence in nats where both have densities, or
+            both probabilities. Without the teacher's, it is the log loss;
+            without the student's, an error rate or a square.
         rows: The number of simulated rows that it learned from.
         regret: The nats that so few rows are expected to cost, if that falls as 1/rows.
         capped: Whether `tol` asked for more than `max_rows`.
@@ -42,38 +46,51 @@ class Distillation:
     capped: bool
     soft: bool
 
-    def __repr__(self) -> str:
-        lesson = (
-            f"{self.rows:,} {'soft targets' if self.soft else 'draws'}{' (the cap)' * self.capped}"
-        )
-        measured = f"{self.metric} {self.discrepancy:.3g} ± {self.error:.2g}"
-        return f"<distilled from {lesson}, {measured}: {self.student!r}>"
+    def _table(self) -> Table:
+        heads = [self.metric, "error", "rows", "capped", "targets"]
+        targets = "soft" if self.soft else "draws"
+        row = [self.discrepancy, f"{self.error:.2g}", f"{self.rows:,}", self.capped, targets]
+        return Table(f"Distilled {self.student!r}", heads, [row])
 
 
 def distill(
-    teacher: Any, student: Any, *, tol: float = 1e-3, max_rows: int = 200_000, rng: Any = None
+    teacher: Any,
+    student: Any,
+    *,
+    tol: float = 1e-3,
+    max_rows: int = 200_000,
+    rng: Any = None,
+    progress: bool | None = None,
 ) -> Distillation:
     """Fits a cheap student to the joint predictive of the teacher's predictors and response.
 
     Args:
-        teacher: A fitted family or regression, the Gibbs posterior of a `LogLoss`, or a `Teacher`.
+        teacher: A fitted family or regression, a Gibbs posterior, or a `Teacher`.
         student: A family, a regression of this library, or a scikit-learn classifier, regressor,
             density estimator or pipeline. It is left as it is. A prior of its own plays no part.
         tol: The nats that the student may lose by learning from finitely many rows. Four small
             trial fits tell how many that takes.
         max_rows: The cap on the number of rows, at most 10,000,000.
-        rng: The seed, as `numpy.random.default_rng` takes it.
+        rng: The seed, as `numpy.random.default_rng` takes it. By default it is fixed.
+        progress: Whether to show a bar. By default, slow calls do in a terminal or notebook.
     """
-    if not tol > 0 or not 100 <= operator.index(max_rows) <= MAX_ROWS:
-        raise ValueError(f"tol must be positive, and max_rows from 100 to {MAX_ROWS:,}")
-    oracle, learner, rng = as_oracle(teacher), as_learner(student), np.random.default_rng(rng)
-    pilot = min(PILOT_ROWS, max_rows)
-    rivals = [learner.learn(Lesson(oracle, pilot, rng))[0] for _ in range(PILOTS)]
-    cost = pilot * learner.regret(rivals, Lesson(oracle, 2 * PILOT_ROWS, rng))
-    needed = MARGIN * cost / tol if math.isfinite(cost) else math.inf
-    rows = math.ceil(min(max(needed, PILOTS * pilot), max_rows))
-    fitted, soft = learner.learn(Lesson(oracle, rows, rng))
-    losses, metric = learner.losses(fitted, Lesson(oracle, TEST_ROWS, rng))
+    check_positive(tol, "tol")
+    if not 100 <= operator.index(max_rows) <= MAX_ROWS:
+        raise ValueError(f"max_rows must be from 100 to {MAX_ROWS:,}, not {max_rows}")
+    oracle, learner, rng = as_oracle(teacher), as_learner(student), fixed_rng(rng)
+    pilot, rivals = min(PILOT_ROWS, max_rows), []
+    with Progress(0, progress, "distilling") as (_, report):
+        report = report or (lambda _: None)
+        for done in range(1, PILOTS + 1):
+            rivals.append(learner.learn(Lesson(oracle, pilot, rng))[0])
+            report(done * pilot / (PILOTS * pilot + max_rows))
+        cost = pilot * learner.regret(rivals, Lesson(oracle, 2 * PILOT_ROWS, rng))
+        needed = MARGIN * cost / tol if math.isfinite(cost) else math.inf
+        rows = math.ceil(min(max(needed, PILOTS * pilot), max_rows))
+        report(PILOTS * pilot / (PILOTS * pilot + rows))
+        fitted, soft = learner.learn(Lesson(oracle, rows, rng))
+        report(0.95)
+        losses, metric = learner.losses(fitted, Lesson(oracle, TEST_ROWS, rng))
     if not np.isfinite(losses).all():
         raise EstimateError("no estimate: the student rules out values that the teacher predicts.")
     error = float(losses.std() / math.sqrt(len(losses)))

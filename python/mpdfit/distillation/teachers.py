@@ -8,12 +8,19 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import special
+from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from mpdfit import _core, gibbs
 from mpdfit._control import draw_seed
-from mpdfit.gibbs.inputs import Floats, read_floats, read_predictors, refuse_rows
+from mpdfit._errors import EstimateError
+from mpdfit._input.source import Source, is_frame
+from mpdfit.families.kinds import is_discrete
+from mpdfit.gibbs.inputs import Floats, check_range, read_floats, read_predictors, refuse_rows
 from mpdfit.regression.base import Regression
+from mpdfit.regression.estimators import LinearRegression
+from mpdfit.regression.groups import GroupedFit
 from mpdfit.regression.posterior import Predictive
 from mpdfit.results.fit import Fit
 
@@ -25,6 +32,8 @@ class Oracle(ABC):
     _classes: NDArray[Any] | None = None
     # The names of the predictors.
     _columns: list[Any] | None = None
+    # Whether `_logpdf` is of probabilities or of a density, if that is known.
+    _discrete: bool | None = None
 
     def _rows(self, count: int, rng: np.random.Generator) -> Floats | None:
         """Future rows, if there are predictors."""
@@ -49,8 +58,8 @@ class Teacher(Oracle):
     """Somebody else's posterior, as a teacher for `distill` and `decide`.
 
     Args:
-        draws: Arrays by parameter name, with the draws along the first axis. Or an ArviZ
-            `InferenceData` or `DataTree`, whose chains are pooled.
+        draws: A frame, or arrays by parameter name with the draws along the first axis. Or an
+            ArviZ `InferenceData` or `DataTree`, whose chains are pooled.
         simulate: `simulate(draws, w, rng)` gets m draws by name, m rows of predictors as an array
             or None, and a NumPy generator. It returns m responses, one for each draw and row.
         predictors: The future rows: a matrix or frame from which they are drawn, a function
@@ -58,7 +67,9 @@ class Teacher(Oracle):
     """
 
     def __init__(self, draws: Any, simulate: Callable[..., Any], predictors: Any = None) -> None:
-        if hasattr(draws, "posterior"):
+        if not isinstance(draws, str) and is_frame(frame := Source(None).column(draws, "draws")):
+            draws = {column.name: column.to_numpy() for column in frame.iter_columns()}
+        elif hasattr(draws, "posterior") and hasattr(draws.posterior, "data_vars"):
             pooled = draws.posterior.data_vars.items()
             ordered = {
                 name: values.transpose("chain", "draw", ...).values for name, values in pooled
@@ -66,7 +77,7 @@ class Teacher(Oracle):
             draws = {
                 name: values.reshape(-1, *values.shape[2:]) for name, values in ordered.items()
             }
-        if not isinstance(draws, Mapping) or not callable(simulate):
+        if not (isinstance(draws, Mapping) and draws) or not callable(simulate):
             raise TypeError("draws must be a dict of arrays, and simulate a function")
         self.draws = {name: np.array(values) for name, values in draws.items()}
         lengths = {name: values.shape[:1] for name, values in self.draws.items()}
@@ -74,8 +85,8 @@ class Teacher(Oracle):
             raise ValueError(f"all parameters need the same number of draws, not {lengths}")
         self.simulate, self.predictors, self._count = simulate, predictors, min(lengths.values())[0]
         if predictors is not None and not callable(predictors):
-            rows, self._columns = read_predictors(predictors)
-            refuse_rows(~np.isfinite(rows), rows, "predictors must be finite")
+            rows, self._columns = read_predictors(predictors, "predictors")
+            check_range(rows, "predictors")
             if not len(rows):
                 raise ValueError("predictors has no rows")
             self.predictors = rows.copy()
@@ -86,7 +97,8 @@ class Teacher(Oracle):
     def _rows(self, count: int, rng: np.random.Generator) -> Floats | None:
         if not callable(self.predictors):
             return None if self.predictors is None else rng.choice(self.predictors, count)
-        rows, self._columns = read_predictors(self.predictors(count, rng))
+        rows, self._columns = read_predictors(self.predictors(count, rng), "predictors")
+        check_range(rows, "predictors")
         if len(rows) != count:
             raise ValueError(f"predictors must return {count} rows, not {len(rows)}")
         return rows
@@ -100,20 +112,26 @@ class Teacher(Oracle):
             raise ValueError(f"simulate must return {count} responses, not the shape {x.shape}")
         if x.dtype.kind == "f":
             refuse_rows(~np.isfinite(x), read_floats(x, "x"), "simulate must return finite values")
-        return x
+        return x[:, 0] if x.shape == (count, 1) else x
 
 
 class FamilyOracle(Oracle):
     def __init__(self, fit: Fit) -> None:
         if fit._batch:
             raise ValueError("a teacher is one model, and this is a batch: use fit[key]")
-        self._fit = fit
+        if not fit.ok:
+            raise EstimateError(f"the teacher has no estimate: {fit.reason}.")
+        self._fit, self._discrete = fit, is_discrete(fit.family)
 
     def _respond(self, w: Floats | None, count: int, rng: np.random.Generator) -> NDArray[Any]:
         return self._fit.predictive.sample(count, rng)
 
     def _logpdf(self, w: Floats | None, x: NDArray[Any]) -> Floats:
-        return np.asarray(self._fit.predictive.logpdf(x))
+        if x.ndim > 1 or x.dtype == object:
+            return np.asarray(self._fit.predictive.logpdf(x))
+        # Counts repeat, and each value may cost a sum over thousands of posterior draws.
+        distinct, places = np.unique(x, return_inverse=True)
+        return np.asarray(self._fit.predictive.logpdf(distinct)[places])
 
 
 class RegressionOracle(Oracle):
@@ -123,11 +141,8 @@ class RegressionOracle(Oracle):
         check_is_fitted(model)
         if not hasattr(model, "posterior_"):
             raise TypeError("a distilled student has no posterior, so it cannot teach")
-        self._model, self._classes, self._columns = (
-            model,
-            getattr(model, "classes_", None),
-            model._names(),
-        )
+        self._model, self._discrete = model, not isinstance(model, LinearRegression)
+        self._classes, self._columns = getattr(model, "classes_", None), model._names()
 
     def _rows(self, count: int, rng: np.random.Generator) -> Floats:
         model, options = self._model, self._model._options
@@ -143,28 +158,70 @@ class RegressionOracle(Oracle):
 
     def _respond(self, w: Floats | None, count: int, rng: np.random.Generator) -> NDArray[Any]:
         assert w is not None
-        x = self._predictive(w)._independent(rng)
-        return x if self._classes is None else self._classes[x]
+        return self._predictive(w)._independent(rng)
 
     def _logpdf(self, w: Floats | None, x: NDArray[Any]) -> Floats | None:
         assert w is not None
-        return self._predictive(w).logpdf(x) if self._classes is None else None
+        return self._predictive(w).logpdf(x)
+
+
+class GibbsOracle(Oracle):
+    """A loss of a linear predictor. Future rows are the observed ones.
+
+    Only the logistic loss says how responses scatter. Under the others they err as a random
+    fitted row did, by its residual or by being of the other class.
+    """
+
+    def __init__(self, posterior: gibbs.Posterior) -> None:
+        layout = posterior._layout
+        assert layout.rows is not None
+        self._x, y, weights = layout.rows
+        self._posterior, self._classes, self._columns = posterior, layout.classes, layout.columns
+        self._shares = None if weights is None else weights / weights.sum()
+        f = posterior.decision_function(self._x)
+        self._errors: NDArray[Any] = y - f if self._classes is None else (y > 0) != (f > 0)
+
+    def _rows(self, count: int, rng: np.random.Generator) -> Floats | None:
+        return rng.choice(self._x, count, p=self._shares) if self._x.size else None
+
+    def _respond(self, w: Floats | None, count: int, rng: np.random.Generator) -> NDArray[Any]:
+        theta, first = self._posterior.sample(count, rng), self._posterior._layout.intercept
+        f = theta[:, 0] if first else np.zeros(count)
+        if w is not None:
+            f = f + np.einsum("ij,ij->i", w, theta[:, -w.shape[1] :])
+        errors = rng.choice(self._errors, count, p=self._shares)
+        if self._classes is None:
+            return np.asarray(f + errors)
+        if self._posterior._layout.log_odds:
+            return np.asarray(self._classes[rng.binomial(1, special.expit(f))])
+        return np.asarray(self._classes[((f > 0) != errors).astype(np.intp)])
 
 
 def as_oracle(teacher: Any) -> Oracle:
     if isinstance(teacher, gibbs.Posterior):
+        if teacher._layout.rows is not None:
+            return GibbsOracle(teacher)
         if teacher._layout.family is None:
             raise TypeError(
-                "a loss says nothing about how responses scatter, so its posterior has no "
-                'predictive: use mpd.Teacher({"theta": post.sample(4000)}, simulate, X)'
+                "a Loss does not say which of its data are the response, so it has no predictive: "
+                'use mpd.Teacher({"theta": post.sample(4000)}, simulate, X)'
             )
         teacher = teacher._layout.family.project(teacher._by_name(teacher.sample(4000, 0)), axis=0)
     if isinstance(teacher, Fit):
         return FamilyOracle(teacher)
     if isinstance(teacher, Regression):
         return RegressionOracle(teacher)
+    if isinstance(teacher, GroupedFit):
+        raise ValueError("a teacher is one model, and this is a batch: fit one group's rows alone")
     if not isinstance(teacher, Teacher):
         raise TypeError(
-            f"the teacher must be a fitted model of mpdfit or a Teacher, not {teacher!r}"
+            f"the teacher must be a fitted model of mpdfit or a Teacher, not {describe(teacher)}"
         )
     return teacher
+
+
+def describe(teacher: Any) -> str:
+    """Something that cannot teach, with the way out if there is one."""
+    if isinstance(teacher, Pipeline) and isinstance(teacher[-1], Regression):
+        return "a pipeline: give pipeline[-1], whose predictors are the transformed columns"
+    return repr(teacher).splitlines()[0]

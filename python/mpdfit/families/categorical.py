@@ -2,12 +2,14 @@ from __future__ import annotations
 
 import contextlib
 import copy
+import reprlib
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from mpdfit import _core, priors
+from mpdfit._errors import EstimateError
 from mpdfit._input.groups import Groups
 from mpdfit._input.key_column import KeyColumn
 from mpdfit._input.keys import Keys
@@ -40,7 +42,15 @@ class Categorical(NaturalFamily):
         if categories is not None:
             self._with_categories(categories)
 
+    def __repr__(self) -> str:
+        if self.categories is None:
+            return super().__repr__()
+        prior = "" if self.prior is None else f", prior={self.prior!r}"
+        return f"Categorical({reprlib.repr(self.categories.tolist())}{prior})"
+
     def _with_categories(self, categories: Any) -> Self:
+        if isinstance(categories, str | set | frozenset):
+            raise TypeError(f"categories must be a list of labels, in order, not {categories!r}")
         source = Source(None)
         column = KeyColumn(source.column(categories, "categories"))
         self._known = Groups._of(column, source, (1, None))._keys
@@ -128,7 +138,7 @@ class Categorical(NaturalFamily):
                 counted &= np.bincount(codes[weights != 0], minlength=len(found)) > 0
             order = np.flatnonzero(counted)
             if not len(order):
-                raise ValueError("x has no labels to take the categories from: give categories=")
+                raise EstimateError("x has no labels to take the categories from: give categories=")
             with contextlib.suppress(TypeError):  # Labels of mixed types keep their order.
                 order = order[np.argsort(found.values[order])]
             family._known = Keys(

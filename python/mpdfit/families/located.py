@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import math
+import numbers
 from typing import Any
 
 from mpdfit.families.scalar import CENSORING, ScalarFamily
@@ -50,11 +50,11 @@ class StudentT(LocatedFamily):
     """Student's t with a fixed `df`, and `loc` and `scale`. The default prior is 1/scale."""
 
     def __init__(self, df: float = 4, prior: Any = None) -> None:
-        if not (math.isfinite(df) and 0.5 <= df <= MAX_DF):
+        if not (isinstance(df, numbers.Real) and 0.5 <= df <= MAX_DF):
             raise ValueError(
-                f"df must be from 0.5 to {MAX_DF:g}, not {df}; beyond that, use Normal"
+                f"df must be from 0.5 to {MAX_DF:g}, not {df!r}; beyond that, use Normal"
             )
-        self.df = float(df)
+        self.df: float = float(df)
         super().__init__(prior)
 
     def __repr__(self) -> str:

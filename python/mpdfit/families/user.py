@@ -98,7 +98,7 @@ class ExponentialFamily(NaturalFamily):
                 )
         elif prior is not None:
             for own in each_entry(prior, self._size, "theta"):
-                _check_proper(own, "theta")
+                check_proper(own, "theta")
         return prior
 
     def _labels(self) -> dict[str, tuple[list[Any], ...]]:
@@ -162,12 +162,14 @@ class CustomFamily(Family):
             raise TypeError(
                 f"prior must be a dict with the priors of 1 to {MAX_PARAMETERS} parameters"
             )
+        if not (callable(logpdf) and callable(sample)):
+            raise TypeError("logpdf and sample must be functions")
         self.logpdf, self.sample, self._parameters = logpdf, sample, tuple(prior)
         super().__init__(prior)
 
     def _check_prior(self, prior: Any) -> Any:
         for name, own in prior.items():
-            _check_proper(own, name)
+            check_proper(own, name)
         return dict(prior)
 
     def _check_summaries(self, settings: Settings) -> None:
@@ -201,7 +203,7 @@ class CustomFamily(Family):
         raise ValueError("SciPy has no such distribution: use the fit's own logpdf, cdf and ppf")
 
 
-def _check_proper(prior: Any, subject: str) -> None:
+def check_proper(prior: Any, subject: str) -> None:
     is_scalar = isinstance(prior, priors.Uniform) or (
         isinstance(prior, priors.Prior) and prior._domains
     )

@@ -17,7 +17,7 @@ from mpdfit._control import Control
 from mpdfit._input.source import Source, is_frame, is_series
 from mpdfit.families.base import Family
 from mpdfit.families.scalar import each_entry
-from mpdfit.families.user import CustomFamily, _check_proper
+from mpdfit.families.user import CustomFamily, check_proper
 from mpdfit.gibbs.inputs import (
     Floats,
     complete_rows,
@@ -52,6 +52,8 @@ class LogLoss(BaseLoss):
         sized = [name for name in ("exposure", "trials") if name in self.family._extras]
         if not 1 <= len(data) <= 1 + len(sized):
             raise TypeError(f"{self!r} is fitted to {' and '.join(['x', *sized])}")
+        if sized == ["trials"] and len(data) == 1:
+            raise TypeError(f"{self!r} needs the trials: fit(x, trials)")
         extras = dict(zip(sized, data[1:], strict=False))
         family = copy.copy(self.family)
         family.prior = family.prior if prior is None else family._check_prior(prior)
@@ -92,7 +94,8 @@ class Loss(BaseLoss):
 
     Attributes:
         value: `value(theta, *data)` maps m by `size` parameters to m by n losses, one for each row
-            of data. +inf rules a parameter out. Lists, series and frames arrive as float arrays.
+            of data. +inf rules a parameter out. Lists, series and frames arrive as arrays. A row
+            whose loss is NaN for a missing value is skipped and counted.
         gradient: `gradient(theta, *data)` gives the m by n by `size` derivatives, or without
             weights their m by `size` sums. Without it, the posterior is always sampled by SMC.
         size: The number of parameters.
@@ -127,13 +130,14 @@ class Loss(BaseLoss):
         gradient = None if self.gradient is None else bound.gradient
         counts = bound.weights[bound.used]
         core = _core.Gibbs.user(bound.value, gradient, self.convex, counts.tolist(), each)
-        return core, Layout([f"theta[{j}]" for j in range(self.size)], float(counts.sum()))
+        names = [f"theta[{j}]" for j in range(self.size)]
+        return core, Layout(names, float(counts.sum()), bound.missing)
 
 
 def _scalar_priors(prior: Any, size: int, subject: str) -> list[Any]:
     each = each_entry(prior, size, subject)
     for own in each:
-        _check_proper(own, subject)
+        check_proper(own, subject)
     return [own._for_core() for own in each]
 
 
@@ -153,26 +157,42 @@ def _bind_custom(family: CustomFamily, x: Any, weights: Any) -> tuple[_core.Gibb
 
 
 def _plain(data: Any) -> Any:
+    """An array is copied, since `iterate` reads it long after the call."""
     wrapped = data if isinstance(data, str) else Source(None).column(data, "data")
-    tabular = isinstance(wrapped, list) or is_frame(wrapped) or is_series(wrapped)
-    return read_floats(data, "the data") if tabular else data
+    if isinstance(wrapped, list | np.ma.MaskedArray) or is_frame(wrapped) or is_series(wrapped):
+        try:
+            return read_floats(data, "the data").copy()
+        except TypeError:  # Labels and dates are for the user's function to read.
+            return np.array(wrapped)
+    return data.copy() if isinstance(data, np.ndarray) else data
 
 
 class _BoundLoss:
-    """Checks what the user's functions return, and leaves out the rows of weight 0."""
+    """Checks what the user's functions return, and leaves out missing rows and weights of 0."""
 
     def __init__(self, loss: Loss, data: tuple[Any, ...], weights: Any, start: Floats) -> None:
         self.loss, self.data = loss, data
         # An unusual number of points, so that a transposed or summed result is noticed.
         count = loss.size + 6
-        shape = np.shape(loss.value(np.tile(start, (count, 1)), *data))
-        if len(shape) != 2 or shape[0] != count:
+        losses = np.asarray(loss.value(np.tile(start, (count, 1)), *data), np.float64)
+        if losses.ndim != 2 or len(losses) != count:
             raise ValueError(
-                f"value must map {count} rows of theta to the shape ({count}, n), not {shape}"
+                f"value must map {count} rows of theta to the shape ({count}, n), "
+                f"not {losses.shape}"
             )
-        given = read_weights(weights, shape[1])
-        self.weighted = given is not None
-        self.weights = np.ones(shape[1]) if given is None else np.nan_to_num(given)
+        rows = losses.shape[1]
+        given = read_weights(weights, rows)
+        counts = np.ones(rows) if given is None else given
+        missing = np.isnan(counts)
+        for part in data:
+            if (
+                isinstance(part, np.ndarray)
+                and part.dtype.kind == "f"
+                and part.shape[:1] == (rows,)
+            ):
+                missing |= np.isnan(losses[0]) & np.isnan(part).any(tuple(range(1, part.ndim)))
+        self.weights, self.missing = np.where(missing, 0, counts), int(missing.sum())
+        self.weighted = given is not None or self.missing > 0
         self.used = slice(None) if self.weights.all() else self.weights > 0
 
     def value(self, theta: Floats) -> Floats:
@@ -189,6 +209,6 @@ class _BoundLoss:
         if slopes.shape == theta.shape and not self.weighted:
             return slopes
         raise ValueError(
-            f"gradient must return the shape {expected}, or without weights {theta.shape}, "
-            f"not {slopes.shape}"
+            f"gradient must return the shape {expected}, or without weights and missing rows "
+            f"{theta.shape}, not {slopes.shape}"
         )

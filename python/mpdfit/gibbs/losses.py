@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import math
+import numbers
 from abc import ABC, abstractmethod
 from dataclasses import astuple, dataclass, field
 from typing import Any, ClassVar
@@ -12,14 +12,15 @@ from numpy.typing import NDArray
 
 from mpdfit import _core, priors
 from mpdfit._control import Control
-from mpdfit._input.source import Source
 from mpdfit.families.base import Family
-from mpdfit.families.categorical import Categorical
 from mpdfit.gibbs.inputs import (
     Floats,
+    check_positive,
     complete_rows,
+    name_coefficients,
     read_normal_prior,
     read_predictors,
+    read_two_labels,
     read_vector,
     read_weights,
 )
@@ -39,6 +40,10 @@ class Layout:
     intercept: bool | None = None
     columns: list[Any] | None = None
     classes: NDArray[Any] | None = None
+    # x, y and the weights, from which `distill` and `decide` take future rows and their noise.
+    rows: tuple[Floats, Floats, Floats | None] | None = None
+    # Whether the linear predictor is the log odds of the second class.
+    log_odds: bool = False
 
 
 class BaseLoss(ABC):
@@ -62,32 +67,28 @@ class LinearLoss(BaseLoss):
             raise TypeError(f"{self!r} is fitted to X and y, or to y alone for just an intercept")
         if prior is not None and not isinstance(prior, priors.Normal):
             raise TypeError(f"the prior of {self!r} must be None or a priors.Normal, not {prior!r}")
-        classes, y = read_signs(data[-1]) if self._classifies else (None, data[-1])
-        y = read_vector(y, "y", None)
+        classes, y = read_two_labels(data[-1]) if self._classifies else (None, data[-1])
+        y = read_vector(y if classes is None else 2 * y - 1, "y", None)
         x, columns = read_predictors(data[0]) if len(data) == 2 else (np.empty((len(y), 0)), None)
         if len(x) != len(y):
             raise ValueError(f"X has {len(x)} rows, but y has {len(y)}")
         rows, missing = complete_rows(x, y, read_weights(weights, len(y)))
-        names = ["intercept"] * intercept + list(
-            map(str, columns or (f"x{j}" for j in range(x.shape[1])))
-        )
+        names = name_coefficients(columns, x.shape[1], intercept)
         normals = None if prior is None else read_normal_prior(prior, len(names))
         core = _core.Gibbs.linear(
             (self._name, (*astuple(self), 0.0)[0]), rows, intercept, normals, control
         )
-        n = len(rows[1]) if rows[2] is None else float(rows[2].sum())
+        x, y, counts = rows
         return core, Layout(
-            names, n, missing, intercept=intercept, columns=columns, classes=classes
+            names,
+            len(y) if counts is None else float(counts.sum()),
+            missing,
+            intercept=intercept,
+            columns=columns,
+            classes=classes,
+            rows=(x.copy(), y.copy(), None if counts is None else counts.copy()),
+            log_odds=isinstance(self, Logistic),
         )
-
-
-def read_signs(labels: Any) -> tuple[NDArray[Any], Floats]:
-    family, codes = Categorical()._bind(Source(None), labels, {})
-    classes = family.categories
-    assert classes is not None
-    if len(classes) != 2:
-        raise ValueError(f"y must have two labels, but has {len(classes)}: {classes[:5].tolist()}")
-    return classes, 2.0 * codes - 1.0
 
 
 @dataclass(frozen=True)
@@ -106,8 +107,8 @@ class Pinball(LinearLoss):
     _name = "pinball"
 
     def __post_init__(self) -> None:
-        if not 0 < self.tau < 1:
-            raise ValueError(f"tau must lie between 0 and 1, not {self.tau}")
+        if not (isinstance(self.tau, numbers.Real) and 0 < self.tau < 1):
+            raise ValueError(f"tau must be one number between 0 and 1, not {self.tau!r}")
 
 
 @dataclass(frozen=True)
@@ -119,8 +120,7 @@ class Huber(LinearLoss):
     _name = "huber"
 
     def __post_init__(self) -> None:
-        if not 0 < self.delta < math.inf:
-            raise ValueError(f"delta must be positive and finite, not {self.delta}")
+        check_positive(self.delta, "delta")
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ from typing import Any, Literal, TypeAlias
 
 from mpdfit import priors
 from mpdfit._control import Progress, draw_seed, thread_count
+from mpdfit.gibbs.inputs import fixed_rng
 from mpdfit.gibbs.losses import BaseLoss
 from mpdfit.gibbs.posterior import Diagnostics, Posterior
 
@@ -63,7 +64,7 @@ class Model:
             method: `"rounds"`, a fast Gaussian approximation; `"sample"`, NUTS or SMC; or
                 `"auto"`, which checks the rounds and samples where they fail.
             weights: Frequencies: a weight of 3 equals three copies of the row.
-            rng: The seed, as `numpy.random.default_rng` takes it.
+            rng: The seed, as `numpy.random.default_rng` takes it. By default it is fixed.
             threads: By default, one for each core. The result does not depend on it.
             progress: Whether to show a bar. By default, slow calls do in a terminal or notebook.
 
@@ -100,7 +101,7 @@ class Model:
         The other arguments are those of `fit`.
         """
         _check_options(rate, method, steps)
-        workers, seed = thread_count(threads), draw_seed(rng)
+        workers, seed = thread_count(threads), draw_seed(fixed_rng(rng))
         with Progress(workers, progress, "choosing the rate") as control:
             core, layout = self.loss._bind(data, weights, self.prior, self.intercept, control)
             unit, start = (
@@ -126,11 +127,8 @@ class Model:
 
 
 def _check_options(rate: Any, method: str, steps: int | None) -> None:
-    if not (
-        0 < float(rate) < math.inf
-        if isinstance(rate, numbers.Real)
-        else rate in ("calibrate", "information")
-    ):
+    named = isinstance(rate, str) and rate in ("calibrate", "information")
+    if not (named or (isinstance(rate, numbers.Real) and 0 < float(rate) < math.inf)):
         raise ValueError(
             f'rate must be a positive number, "calibrate" or "information", not {rate!r}'
         )

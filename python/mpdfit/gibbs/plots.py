@@ -8,6 +8,7 @@ import numpy as np
 
 from mpdfit._extras import import_extra
 from mpdfit.gibbs.posterior import Posterior
+from mpdfit.results.display import shorten
 
 MAX_PANELS = 8
 MAX_STEPS = 10_000
@@ -35,11 +36,15 @@ def plot_iteration(posteriors: Iterable[Posterior]) -> Any:
     for j, name in enumerate(names):
         panels[j].fill_between(rates, *ends[:, j].T, alpha=0.25, linewidth=0, label="95% interval")
         panels[j].plot(rates, means[:, j], marker=".", markersize=3, label="mean")
-        panels[j].set_title(name, parse_math=False, usetex=False)
+        panels[j].set_title(shorten(name), parse_math=False, usetex=False)
     panels[0].legend(frameon=False)
     panels[-1].plot(rates, [step.risk for step in steps], marker=".", markersize=3, color="black")
     panels[-1].set_title("empirical risk of the mean")
+    # Matplotlib's own labels run into each other on a log scale of under a decade.
+    ticks = [f"{rate:.2g}" for rate in np.geomspace(min(rates), max(rates), 4)]
     for panel in panels:
         panel.set(xscale="log", xlabel="accumulated rate")
+        panel.set_xticks(list(map(float, ticks)), ticks)
+        panel.tick_params(axis="x", which="minor", labelbottom=False)
         panel.ticklabel_format(axis="y", useOffset=False)
     return figure

@@ -13,9 +13,9 @@ from mpdfit._extras import import_extra
 from mpdfit.gibbs.inputs import Floats, read_new_predictors
 from mpdfit.gibbs.losses import Layout
 from mpdfit.results.scoring import check_size
+from mpdfit.results.table import Table, Tabular
 
 NUTS_CHAINS = 4
-SHOWN_ROWS = 20
 
 
 @dataclass(frozen=True, repr=False)
@@ -54,7 +54,7 @@ class Diagnostics:
         return f"Diagnostics({', '.join(shown)})"
 
 
-class Posterior:
+class Posterior(Tabular):
     """A Gibbs posterior of θ.
 
     Attributes:
@@ -84,10 +84,11 @@ class Posterior:
         self.names, self.n, self.n_missing = layout.names, layout.n, layout.n_missing
         self.rate, self.risk, self.diagnostics = rate, risk, diagnostics
 
-    def __repr__(self) -> str:
-        how = f"n = {self.n:g}, rate {self.rate:.4g}, by {self.diagnostics.method}"
-        title = f"Gibbs posterior of {self._title}: {how}"
-        return summary_table(title, self.names, self.mean, self.sd, self.interval())
+    def _table(self) -> Table:
+        how = f"n = {self.n:.10g}, rate {self.rate:.4g}, by {self.diagnostics.method}"
+        rows = zip(self.names, self.mean, self.sd, *self.interval().T, strict=True)
+        heads = ["", "mean", "sd", "2.5%", "97.5%"]
+        return Table(f"Gibbs posterior of {self._title}: {how}", heads, rows, len(self.names))
 
     def interval(self, level: float = 0.95) -> Floats:
         """Equal-tailed intervals, of the shape (p, 2)."""
@@ -150,16 +151,3 @@ class Posterior:
             part = draws[..., start : (start := start + math.prod(shape))]
             parts[name] = part.reshape(*draws.shape[:-1], *shape)
         return parts
-
-
-def summary_table(title: str, names: list[str], mean: Floats, sd: Floats, interval: Floats) -> str:
-    width = max(map(len, names[:SHOWN_ROWS]))
-    lines = [
-        title,
-        " " * width + "".join(f"{head:>12}" for head in ("mean", "sd", "2.5%", "97.5%")),
-    ]
-    for name, *numbers in zip(names[:SHOWN_ROWS], mean, sd, *interval.T, strict=False):
-        lines.append(f"{name:<{width}}" + "".join(f"{number:>12.5g}" for number in numbers))
-    if len(names) > SHOWN_ROWS:
-        lines.append(f"… and {len(names) - SHOWN_ROWS} more")
-    return "\n".join(lines)

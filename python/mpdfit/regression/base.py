@@ -1,7 +1,6 @@
 from __future__ import annotations
 
 import contextlib
-import math
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
@@ -16,7 +15,13 @@ from mpdfit._errors import EstimateError
 from mpdfit._input.source import Source, is_frame
 from mpdfit.gibbs.inputs import (
     LARGEST,
+    SMALLEST,
     Floats,
+    check_positive,
+    check_range,
+    check_units,
+    fixed_rng,
+    name_coefficients,
     read_floats,
     read_new_predictors,
     read_normal_prior,
@@ -33,16 +38,16 @@ if TYPE_CHECKING:
 PREDICTORS = ("auto", "observed", "gaussian", "smoothed")
 CAUSES = {
     "too_few": "too few data: the noise needs more than two rows beyond the coefficients that have "
-    "a flat prior, and n_samples={n:g} (weights are frequencies). Use more data{default}",
+    "a flat prior, and n_samples={n:g} (weights are frequencies). Use more data",
     "no_spread": "no spread: y is constant or is fitted exactly, so the noise has no scale. "
-    "Use more data{default}",
-    "singular": "column {column} is redundant: the columns before it and any intercept determine "
-    "it. Drop it{default}",
+    "Use more data",
+    "singular": "{column} is redundant: the columns before it and any intercept determine it. "
+    "Drop it",
     "separated": "the responses are separated, so some coefficient grows without limit. "
-    "Use more data{default}",
+    "Use more data",
     "heavy_tail": "the mean count has so heavy a tail on the future rows that it does not settle. "
-    'Use predictors="auto", or a narrower prior',
-    "no_convergence": "the search for the estimate did not converge. Use a narrower prior{default}",
+    'Use predictors="auto" or a narrower prior',
+    "no_convergence": "the search for the estimate did not converge. Use a narrower prior",
 }
 
 
@@ -67,7 +72,7 @@ class Sample(NamedTuple):
 
 
 def impossible_exposures(y: Floats, exposure: Floats) -> NDArray[np.bool_]:
-    return np.asarray((exposure < 0) | (exposure > LARGEST) | ((exposure == 0) & (y > 0)))
+    return np.asarray((exposure < 0) | (exposure >= LARGEST) | ((exposure < SMALLEST) & (y > 0)))
 
 
 class Regression(BaseEstimator):  # type: ignore[misc]
@@ -82,21 +87,26 @@ class Regression(BaseEstimator):  # type: ignore[misc]
         tol: float = 1e-4,
         random_state: Any = None,
         threads: int | None = None,
+        progress: bool | None = None,
     ) -> None:
         self.prior, self.predictors, self.fit_intercept = prior, predictors, fit_intercept
-        self.tol, self.random_state, self.threads = tol, random_state, threads
+        self.tol, self.random_state = tol, random_state
+        self.threads, self.progress = threads, progress
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "coef_")
 
     def predictive(self, X: Any, exposure: Any = None) -> Predictive:
         """The full posterior predictive at each row, which the coefficients are closest to."""
         x = self._new_rows(X)
         if not hasattr(self, "posterior_"):
             raise TypeError("a distilled student is only its coefficients: ask its teacher")
-        return Predictive(self.posterior_, x, self._exposure(exposure, len(x)))
+        return Predictive(self.posterior_, x.copy(), self._known_exposure(exposure, len(x)))
 
     def _link(self) -> int:
         raise NotImplementedError
 
-    def _encode(self, y: Any, weights: Floats | None) -> Floats:
+    def _encode(self, y: Any) -> Floats:
         """The response as numbers."""
         return read_vector(y, "y", None)
 
@@ -105,49 +115,70 @@ class Regression(BaseEstimator):  # type: ignore[misc]
             raise TypeError(f"{type(self).__name__} takes no exposure")
         return None
 
+    def _known_exposure(self, exposure: Any, rows: int) -> Floats | None:
+        if (sizes := self._exposure(exposure, rows)) is None:
+            return None
+        refuse_rows(sizes < 0, sizes, "exposure must not be negative")
+        check_range(sizes, "exposure")
+        return sizes.copy()
+
     def _fit(self, X: Any, y: Any, sample_weight: Any, exposure: Any = None) -> Self:
+        # A fit that fails must not leave the last one's coefficients with this one's rows.
+        for name in ("coef_", "intercept_", "sd_", "posterior_"):
+            self.__dict__.pop(name, None)
+        self._sample = self._read_sample(X, y, sample_weight, exposure)
+        link, columns = self._link(), self.n_features_in_
+        self._options = self._read_options(columns, self._names(), link)
+        with self._work("fitting") as control:
+            core, estimate, self._spread, report = _core.Regression.fit(
+                self._sample.arrays, self._sample.n, self._options, control
+            )
+        intercept = self._options[1]
+        self.posterior_ = Posterior(
+            core,
+            link,
+            intercept,
+            name_coefficients(self._names(), columns, intercept),
+            getattr(self, "classes_", None),
+            Diagnostics(**report),
+            (thread_count(self.threads), self.progress),
+        )
+        return self._adopt(estimate)
+
+    def _read_sample(self, X: Any, y: Any, sample_weight: Any, exposure: Any) -> Sample:
         x = self._read(X, reset=True)
         if y is None:
             raise ValueError("this estimator requires y to be passed, but the target y is None")
         y = _one_column(y)
         if len(y) != len(x):
             raise ValueError(f"X has {len(x)} rows, but y has {len(y)}")
-        weights, exposure = read_weights(sample_weight, len(x)), self._exposure(exposure, len(x))
+        weights = read_weights(sample_weight, len(x))
         if weights is not None and not (weights.any() and weights.min() >= 0):
             raise ValueError("sample_weight must have no missing value, and not be all zero")
-        response = self._encode(y, weights).copy()
-        refuse_rows(~(np.abs(response) < LARGEST), response, "y must be finite, and not NaN")
-        if exposure is not None:
-            rule = "exposure must be finite, and positive where there are events"
-            refuse_rows(
-                impossible_exposures(response, exposure) | np.isnan(exposure), exposure, rule
-            )
+        response, sizes = self._encode(y), self._known_exposure(exposure, len(x))
+        check_range(response, "y")
+        check_units(response, "y")
+        check_units(x, "X")
+        if sizes is not None:
+            rule = f"exposure must be positive where there are events, at least {SMALLEST:g}"
+            refuse_rows(impossible_exposures(response, sizes), sizes, rule)
         # `select` and `distill` need the rows later, whatever the caller does to its arrays.
-        self._sample = Sample.of(
-            x.copy(), response, None if weights is None else weights.copy(), exposure
-        )
-        self._options = self._read_options(x.shape[1], self._names(), self._link())
-        with self._work("fitting") as control:
-            core, estimate, self._spread, report = _core.Regression.fit(
-                self._sample.arrays, self._sample.n, self._options, control
-            )
-        names = ["intercept"] * self._options[1] + (
-            self._names() or [f"x{j}" for j in range(x.shape[1])]
-        )
-        self.posterior_ = Posterior(
-            core, self._link(), self._options[1], names, Diagnostics(**report), self.threads
-        )
-        return self._adopt(estimate)
+        weights = None if weights is None else weights.copy()
+        sample = Sample.of(x.copy(), response.copy(), weights, sizes)
+        if not sample.n:
+            raise ValueError("there are no rows to fit: none has an exposure above 0")
+        return sample
 
     def _adopt(self, estimate: _Estimate) -> Self:
         table = estimate[0] if self._link() > 1 else estimate[0][0]
-        self.coef_ = table[..., int(self.fit_intercept) :].copy()
-        self.intercept_: Any = (table[..., 0] * self.fit_intercept)[()]
+        first = table.shape[-1] - self.n_features_in_
+        self.coef_ = table[..., first:].copy()
+        self.intercept_: Any = table[..., :first].sum(axis=-1)
         if self._link() == 0:
             self.sd_ = estimate[1]
         return self
 
-    def _project(self, X: Any, targets: Floats, variance: float) -> Self:
+    def _project(self, X: Any, targets: Floats, variance: float = 0.0) -> Self:
         """Becomes the student of soft targets, which have one row for each class."""
         x = self._read(X, reset=True)
         arrays, model = (x, np.zeros(len(x)), None), (self._link(), bool(self.fit_intercept))
@@ -161,24 +192,28 @@ class Regression(BaseEstimator):  # type: ignore[misc]
     @contextlib.contextmanager
     def _work(self, label: str) -> Iterator[Any]:
         try:
-            with Progress(thread_count(self.threads), None, label) as control:
+            with Progress(thread_count(self.threads), self.progress, label) as control:
                 yield control
         except _core.Refusal as refusal:
-            status, column = refusal.args[0], refusal.args[1] - self.fit_intercept
+            status, column = refusal.args[0], refusal.args[1] - bool(self.fit_intercept)
             n = self._sample.n if hasattr(self, "_sample") else 0
             names = self._names()
-            cause = self._explain(status, n, repr(names[column] if names else column))
+            cause = self._explain(status, n, f"column {names[column] if names else column!r}")
             raise EstimateError(f"no estimate: {cause}.") from None
 
     def _explain(self, status: str, n: float, column: str) -> str:
-        default = "" if self.prior is None else ", or the default prior"
-        return CAUSES[status].format(n=n, column=column, default=default)
+        default = "" if self.prior is None else ", or use the default prior"
+        return CAUSES[status].format(n=n, column=column) + default
 
     def _names(self) -> list[str] | None:
         return list(self.feature_names_in_) if hasattr(self, "feature_names_in_") else None
 
     def _read(self, X: Any, reset: bool) -> Floats:
-        own = isinstance(X, np.ma.MaskedArray) or is_frame(Source(None).column(X, "X"))
+        # scikit-learn would drop a mask, and take dates for numbers.
+        dates = isinstance(X, np.ndarray) and X.dtype.kind in "Mm"
+        own = (
+            dates or isinstance(X, str | np.ma.MaskedArray) or is_frame(Source(None).column(X, "X"))
+        )
         x = check_array(
             read_floats(X, "X") if own else X,
             dtype="numeric",
@@ -187,8 +222,7 @@ class Regression(BaseEstimator):  # type: ignore[misc]
         )
         x = np.ascontiguousarray(x, np.float64)
         validate_data(self, X if hasattr(X, "shape") else x, reset=reset, skip_check_array=True)
-        if not -LARGEST < x.min() <= x.max() < LARGEST:
-            refuse_rows(~(np.abs(x) < LARGEST), x, "X must be finite, with no NaN or inf")
+        check_range(x, "X")
         return np.asarray(x)
 
     def _new_rows(self, X: Any) -> Floats:
@@ -199,6 +233,8 @@ class Regression(BaseEstimator):  # type: ignore[misc]
         return np.asarray(self._new_rows(X) @ self.coef_.T + self.intercept_)
 
     def _read_options(self, columns: int, names: list[Any] | None, link: int) -> _Options:
+        if not isinstance(self.fit_intercept, bool | np.bool_):
+            raise TypeError(f"fit_intercept must be True or False, not {self.fit_intercept!r}")
         intercept, prior, predictors = bool(self.fit_intercept), self.prior, self.predictors
         if isinstance(prior, priors.Normal):
             prior = read_normal_prior(prior, columns + intercept)
@@ -207,18 +243,22 @@ class Regression(BaseEstimator):  # type: ignore[misc]
         elif not (isinstance(prior, str) and prior in ("flat", "learn")):
             raise ValueError(f'prior must be None, "flat" or a priors.Normal, not {prior!r}')
         if not isinstance(predictors, str):
-            predictors = read_new_predictors(predictors, columns, names).copy()
-            refuse_rows(~(np.abs(predictors) < LARGEST), predictors, "predictors must be finite")
+            predictors = read_new_predictors(predictors, columns, names, "predictors").copy()
+            check_range(predictors, "predictors")
+            if not len(predictors):
+                raise ValueError("predictors has no rows")
         elif predictors not in PREDICTORS:
             raise ValueError(f"predictors must be rows or one of {PREDICTORS}, not {predictors!r}")
-        if not 0 < self.tol < math.inf:
-            raise ValueError(f"tol must be positive, not {self.tol}")
+        check_positive(self.tol, "tol")
         state = self.random_state
         seed = int(state.randint(2**31)) if isinstance(state, np.random.RandomState) else state
-        return link, intercept, prior, predictors, self.tol, draw_seed(0 if seed is None else seed)
+        return link, intercept, prior, predictors, self.tol, draw_seed(fixed_rng(seed))
 
 
 def _one_column(y: Any) -> Any:
     """scikit-learn takes a matrix of one column, with a warning."""
-    plain = np.asarray(y).ndim == 1 and hasattr(y, "__len__") and np.asarray(y).dtype.kind != "c"
-    return y if plain else column_or_1d(y, warn=True)
+    array = np.asarray(y)
+    if array.ndim == 1 and hasattr(y, "__len__") and array.dtype.kind != "c":
+        return y
+    column = column_or_1d(y, warn=True)
+    return y.ravel() if isinstance(y, np.ma.MaskedArray) else column

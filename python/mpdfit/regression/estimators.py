@@ -8,9 +8,7 @@ from scipy import special
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils.multiclass import check_classification_targets
 
-from mpdfit._input.source import Source
-from mpdfit.families.categorical import Categorical
-from mpdfit.gibbs.inputs import Floats, read_vector, refuse_rows
+from mpdfit.gibbs.inputs import Floats, check_range, read_labels, read_vector, refuse_rows
 from mpdfit.regression.base import Regression
 
 
@@ -26,6 +24,7 @@ class LinearRegression(RegressorMixin, Regression):  # type: ignore[misc]
         tol: The nats of expected log density that an estimate found by sampling may lose.
         random_state: The seed. By default it is fixed, so that a fit can be repeated.
         threads: By default, one for each core. The result does not depend on it.
+        progress: Whether to show a bar. By default, slow calls do in a terminal or notebook.
 
     Attributes:
         coef_: The slopes.
@@ -59,23 +58,19 @@ class PoissonRegression(RegressorMixin, Regression):  # type: ignore[misc]
     def predict(self, X: Any, exposure: Any = None) -> Floats:
         """The mean count, by default at an exposure of 1."""
         rates = np.exp(self._predictor(X))
-        sizes = self._exposure(exposure, len(rates))
+        sizes = self._known_exposure(exposure, len(rates))
         return rates if sizes is None else rates * sizes
 
     def _link(self) -> int:
         return 1
 
-    def _encode(self, y: Any, weights: Floats | None) -> Floats:
+    def _encode(self, y: Any) -> Floats:
         counts = read_vector(y, "y", None)
         refuse_rows(counts < 0, counts, "y must hold counts, which are not negative")
         return counts
 
     def _exposure(self, exposure: Any, rows: int) -> Floats | None:
-        if exposure is None:
-            return None
-        sizes = read_vector(exposure, "exposure", rows)
-        refuse_rows(sizes < 0, sizes, "exposure must not be negative")
-        return sizes
+        return None if exposure is None else read_vector(exposure, "exposure", rows)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -122,16 +117,12 @@ class LogisticRegression(ClassifierMixin, Regression):  # type: ignore[misc]
     def _link(self) -> int:
         return len(self.classes_)
 
-    def _encode(self, y: Any, weights: Floats | None) -> Floats:
-        family, codes = Categorical()._bind(Source(None), y, {})
+    def _encode(self, y: Any) -> Floats:
+        classes, codes = read_labels(y)
         refuse_rows(np.isnan(codes), codes, "y must have no missing label or NaN")
-        assert family.categories is not None
-        labels = family.categories
-        classes = np.array(labels.tolist() if labels.dtype == object else labels)
         if classes.dtype.kind == "f":
-            refuse_rows(
-                np.isinf(classes)[codes.astype(np.intp)], codes * np.nan, "y must be finite"
-            )
+            check_range(classes[codes.astype(np.intp)], "y")
+            # Repeats keep scikit-learn from warning that most rows have a class of their own.
             check_classification_targets(classes.repeat(3))
         if len(classes) < 2:
             raise ValueError(f"y has one class only, {classes.tolist()[0]!r}: it needs two or more")

@@ -2,37 +2,46 @@
 
 from __future__ import annotations
 
-import warnings
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import special
+from sklearn.base import clone
 
 from mpdfit import _core
 from mpdfit._control import Progress, thread_count
-from mpdfit._errors import FitWarning
 from mpdfit._input.groups import Groups
 from mpdfit._input.keys import Keys
 from mpdfit._input.source import Source
 from mpdfit.gibbs.inputs import (
     LARGEST,
+    SMALLEST,
     Floats,
+    name_coefficients,
     read_new_predictors,
     read_predictors,
+    read_two_labels,
     read_vector,
     read_weights,
 )
-from mpdfit.gibbs.losses import read_signs
 from mpdfit.regression.base import Regression, Sample, impossible_exposures
 from mpdfit.regression.estimators import LogisticRegression
+from mpdfit.results.failures import warn_of_failures
+from mpdfit.results.table import Table, Tabular
 
-OUTSIDE = "a row has an infinite value, a negative count or an impossible exposure"
+STATUSES = [*_core.REGRESSION_STATUSES, "outside_support"]
+OUTSIDE = (
+    f"it has a value beyond ±{LARGEST:g}, a column that lies within ±{SMALLEST:g}, "
+    "a negative count or an impossible exposure"
+)
+MAX_COEFFICIENTS = 2000
+SHOWN_GROUPS, SHOWN_COEFFICIENTS = 10, 8
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class GroupedFit:
+class GroupedFit(Tabular):
     """One regression for each group, in order of first appearance. NaN marks those without one.
 
     Attributes:
@@ -53,14 +62,27 @@ class GroupedFit:
     _codes: NDArray[np.intp]
     _keys: Keys
     _columns: list[Any] | None
-    _estimator: Regression = field(kw_only=True)
+    _estimator: Regression
 
     def __len__(self) -> int:
         return len(self.coef)
 
-    def __repr__(self) -> str:
+    def _table(self) -> Table:
+        groups = np.arange(min(len(self), SHOWN_GROUPS))
+        names = name_coefficients(self._columns, self.coef.shape[1], True)
+        values = np.c_[self.intercept[groups], self.coef[groups]].T
+        columns = [("", list(map(str, self._keys.take(groups).values)))]
+        columns += list(zip(names, values, strict=True))[:SHOWN_COEFFICIENTS]
+        if len(names) > SHOWN_COEFFICIENTS:
+            columns.append(("…", ["…"] * len(groups)))
+        if self.sd is not None:
+            columns.append(("sd", self.sd[groups].tolist()))
+        columns.append(("n", [f"{n:.10g}" for n in self.n[groups]]))
+        columns.append(("status", [STATUSES[code] for code in self._codes[groups]]))
+        heads, cells = zip(*columns, strict=True)
         name = type(self._estimator).__name__
-        return f"<{name} of {len(self):,} groups, {self.ok.sum():,} with an estimate>"
+        title = f"{name} of {len(self):,} groups, {self.ok.sum():,} with an estimate"
+        return Table(title, heads, zip(*cells, strict=True), len(self), SHOWN_GROUPS)
 
     @property
     def keys(self) -> NDArray[Any]:
@@ -75,7 +97,7 @@ class GroupedFit:
     @property
     def status(self) -> NDArray[Any]:
         """`"ok"`, or in a word why there is no estimate."""
-        return np.array([*_core.REGRESSION_STATUSES, "outside_support"], object)[self._codes]
+        return np.array(STATUSES, object)[self._codes]
 
     def predict(self, X: Any, *, by: Any, exposure: Any = None) -> Floats:
         """Each row's mean response under its own group: for classes, the second's probability."""
@@ -85,18 +107,14 @@ class GroupedFit:
         owners = self._keys.find(groups._keys, control)
         if (unknown := np.flatnonzero(owners == _core.UNKNOWN)).size:
             raise KeyError(f"the key {groups._keys.describe(unknown[0])} was not in the fit")
-        owners, sizes = (
-            owners[groups._core.codes(control)],
-            self._estimator._exposure(exposure, len(x)),
-        )
+        owners = owners[groups._core.codes(control)]
+        sizes = self._estimator._exposure(exposure, len(x))
         f = np.einsum("ij,ij->i", x, self.coef[owners]) + self.intercept[owners]
         if self.sd is not None:
             return np.asarray(f)
-        return np.asarray(
-            special.expit(f)
-            if self.classes is not None
-            else np.exp(f) * (1 if sizes is None else sizes)
-        )
+        if self.classes is not None:
+            return np.asarray(special.expit(f))
+        return np.asarray(np.exp(f) * (1 if sizes is None else np.where(sizes < 0, np.nan, sizes)))
 
 
 def fit_groups(
@@ -121,45 +139,46 @@ def fit_groups(
         by: Each row's key, several columns of keys, or a `Groups`.
         sample_weight: Frequencies.
         exposure: For counts, how long or how much each row was watched.
-        progress: Whether to show a bar. By default, slow calls do in a terminal or notebook.
+        progress: Whether to show a bar. By default, as the estimator does.
     """
     if not isinstance(estimator, Regression):
         raise TypeError(f"estimator must be one such as LinearRegression(), not {estimator!r}")
     x, columns = read_predictors(X)
     classes, link = None, 2 if isinstance(estimator, LogisticRegression) else estimator._link()
     if link == 2:
-        classes, signs = read_signs(y)
-        y = (signs + 1) / 2
+        classes, y = read_two_labels(y)
     y, weights = read_vector(y, "y", len(x)), read_weights(sample_weight, len(x))
-    sizes = None if exposure is None else read_vector(exposure, "exposure", len(x))
-    estimator._exposure(None if sizes is None else 1, 0)
+    sizes = estimator._exposure(exposure, len(x))
     options = estimator._read_options(x.shape[1], columns, link)
-    with Progress(thread_count(estimator.threads), progress, "fitting") as control:
+    first = int(options[1])
+    if (size := first + x.shape[1]) > MAX_COEFFICIENTS:
+        raise ValueError(f"the model has {size} coefficients, and the limit is {MAX_COEFFICIENTS}")
+    show = estimator.progress if progress is None else progress
+    with Progress(thread_count(estimator.threads), show, "fitting") as control:
         groups = _read_groups(by, len(x), control)
-        direct = isinstance(options[3], str) and options[3] in ("auto", "observed")
 
         def solve(weights: Floats | None, sizes: Floats | None) -> Floats:
+            """For each group its coefficients, and then its sd, n and status."""
             sample, unchecked = Sample.of(x, y, weights, sizes), (*options[:4], None, options[5])
             return _core.Regression.fit_groups(
                 sample.arrays, sample.counts, groups._core, unchecked, control
             )
 
-        # A linear fit takes little longer than a search for faults, and fails where there is one.
-        table = solve(weights, sizes) if link == 0 and weights is None and direct else None
-        clean = table is not None and not table[:, -1].any()
-        missing, bad = (None, None) if clean else _faults(x, y, weights, sizes, link)
-        skipped, spoiled = np.zeros((2, len(groups)), np.int64)
-        if missing is not None:
+        # A linear fit takes little longer than a search for faults, and shows where there is one.
+        direct = isinstance(options[3], str) and options[3] in ("auto", "observed")
+        counted = weights is None or weights.min(initial=1) > 0
+        table = solve(weights, sizes) if link == 0 and counted and direct else None
+        skipped, spoiled = np.zeros(len(groups), np.int64), np.zeros(len(groups), bool)
+        if table is None or not _is_ordinary(table[:, first:-2]):
             codes = groups._core.codes(control)
-            skipped, spoiled = (
-                np.bincount(codes[rows], minlength=len(groups)) for rows in (missing, bad)
-            )
-            weights = np.where(missing | bad, 0.0, 1.0 if weights is None else weights)
-            sizes = None if sizes is None else np.where(missing | bad, 0, sizes)
-        if table is None or missing is not None:
-            table = solve(weights, sizes)
-    table[spoiled > 0, :-2], table[spoiled > 0, -1] = np.nan, -1
-    first = int(options[1])
+            missing, faulty = _faults(x, y, weights, sizes, link, codes)
+            skipped = np.bincount(codes[missing], minlength=len(groups))
+            spoiled[codes[faulty]] = True
+            if (unused := missing | faulty).any():
+                weights = np.where(unused, 0.0, 1.0 if weights is None else weights)
+                table = solve(weights, None if sizes is None else np.where(unused, 0, sizes))
+        table = solve(weights, sizes) if table is None else table
+    table[spoiled, :-2], table[spoiled, -1] = np.nan, len(STATUSES) - 1
     fit = GroupedFit(
         table[:, first:-3],
         table[:, 0] * first,
@@ -170,7 +189,7 @@ def fit_groups(
         table[:, -1].astype(np.intp),
         groups._keys,
         columns,
-        _estimator=estimator,
+        clone(estimator),
     )
     if not fit.ok.all():
         _warn(fit)
@@ -178,42 +197,51 @@ def fit_groups(
 
 
 def _read_groups(by: Any, rows: int, control: Any) -> Groups:
+    if by is None or isinstance(by, str):
+        raise TypeError(f"by must hold each row's key, such as frame['name'], not {by!r}")
     groups = Groups._of(by, Source(None), control)
     if groups._core.rows != rows:
         raise ValueError(f"X has {rows} rows, but by has {groups._core.rows}")
     return groups
 
 
+def _is_ordinary(values: Floats) -> bool:
+    """Whether none is NaN, huge, tiny or 0."""
+    sizes = np.abs(values)
+    return bool(sizes.min(initial=1) > SMALLEST and sizes.max(initial=1) < LARGEST)
+
+
 def _faults(
-    x: Floats, y: Floats, weights: Floats | None, sizes: Floats | None, link: int
-) -> tuple[Any, Any]:
-    """Which rows have a missing value and which an impossible one, or None if none has either."""
-    given = [values for values in (x, y, weights, sizes) if values is not None]
-    bad = y < 0 if link == 1 else np.False_
-    bad = bad if sizes is None else bad | impossible_exposures(y, sizes)
-    with np.errstate(all="ignore"):
-        if not bad.any() and all(
-            abs(np.einsum("i->", values.ravel())) < LARGEST for values in given
-        ):
-            return None, None
-    table = np.column_stack(given)
-    missing = np.isnan(table).any(axis=1)
+    x: Floats,
+    y: Floats,
+    weights: Floats | None,
+    sizes: Floats | None,
+    link: int,
+    codes: NDArray[np.uint32],
+) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
+    """Which rows have a missing value, and which a value that leaves their group no estimate."""
+    missing = np.zeros(len(y), bool)
+    for values in (x, y, weights, sizes):
+        if values is not None and np.isnan(values.max(initial=0)):
+            missing |= np.isnan(values).reshape(len(y), -1).any(axis=1)
     counted = ~missing if weights is None else ~missing & (weights > 0)
-    return missing, counted & (bad | (np.abs(table) >= LARGEST).any(axis=1))
+    faulty = y < 0 if link == 1 else np.zeros(len(y), bool)
+    if sizes is not None:
+        faulty |= impossible_exposures(y, sizes)
+    for table in (np.abs(x), np.abs(y)[:, None]):
+        if (huge := table >= LARGEST).any():
+            faulty |= huge.any(axis=1)
+        if (tiny := (table > 0) & (table < SMALLEST)).any():
+            for j in np.flatnonzero(tiny.any(axis=0)):
+                has_scale = np.bincount(codes, counted & (table[:, j] >= SMALLEST)) > 0
+                faulty |= tiny[:, j] & ~has_scale[codes]
+    return missing, counted & faulty
 
 
 def _warn(fit: GroupedFit) -> None:
-    words, counts = np.unique(fit.status[~fit.ok].astype(str), return_counts=True)
-    first = int(np.argmin(fit.ok))
-    status = fit.status[first]
-    cause = (
-        OUTSIDE
-        if status == "outside_support"
-        else fit._estimator._explain(status, fit.n[first], "of X")
-    )
-    causes = ", ".join(f"{count:,} {word}" for word, count in zip(words, counts, strict=True))
-    message = (
-        f"{counts.sum():,} of {len(fit):,} groups have no estimate ({causes}); see `status`. "
-        f"The first is {fit._keys.describe(first)}: {cause.replace('column of X', 'a column')}."
-    )
-    warnings.warn(message, FitWarning, stacklevel=3)
+    def cause(group: int) -> str:
+        if (status := STATUSES[fit._codes[group]]) == "outside_support":
+            return OUTSIDE
+        return fit._estimator._explain(status, fit.n[group], "a column")
+
+    warn_of_failures(fit._codes, STATUSES, fit._keys, cause)

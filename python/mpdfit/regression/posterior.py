@@ -9,15 +9,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mpdfit import _core
-from mpdfit._control import Control, draw_seed, thread_count
-from mpdfit.gibbs.inputs import Floats, read_vector
-from mpdfit.gibbs.posterior import Diagnostics, summary_table
+from mpdfit._control import Progress, draw_seed
+from mpdfit._input.source import Source
+from mpdfit.families.categorical import Categorical
+from mpdfit.gibbs.inputs import Floats, read_vector, refuse_rows
+from mpdfit.gibbs.posterior import Diagnostics
 from mpdfit.results.scoring import check_size
+from mpdfit.results.table import Table, Tabular
 
 MAX_VALUES = 2**28
 
 
-class Posterior:
+class Posterior(Tabular):
     """The posterior of a regression's coefficients. Results are dicts by attribute name.
 
     Attributes:
@@ -30,25 +33,24 @@ class Posterior:
         link: int,
         intercept: bool,
         names: list[str],
+        classes: NDArray[Any] | None,
         diagnostics: Diagnostics,
-        threads: int | None,
+        work: tuple[int, bool | None],
     ) -> None:
         self._core, self._link, self._intercept, self._names = core, link, intercept, names
-        self._control: Control = (thread_count(threads), None)
+        self._classes, self._work = classes, work
         self._width = link if link > 2 else 1
         self.diagnostics = diagnostics
 
-    def __repr__(self) -> str:
-        names = (
-            self._names
-            if self._width == 1
-            else [f"{name}, class {k}" for k in range(self._width) for name in self._names]
-        )
-        draws, title = (
-            self._core.sample(4000, 0)[:, : len(names)],
-            f"Posterior, {self.diagnostics.method}",
-        )
-        return summary_table(title, names, draws.mean(0), draws.std(0), self._core.intervals(0.95))
+    def _table(self) -> Table:
+        names = self._names
+        if self._classes is not None and self._width > 1:
+            names = [f"{name}, class {label}" for label in self._classes for name in names]
+        # The narrowest of intervals is the median.
+        medians, ends = self._core.intervals(1e-12)[:, 0], self._core.intervals(0.95)
+        rows = zip(names, medians, *ends.T, strict=True)
+        title = f"Posterior of the coefficients ({self.diagnostics.method})"
+        return Table(title, ["", "median", "2.5%", "97.5%"], rows, len(names))
 
     def interval(self, level: float = 0.95) -> dict[str, Floats]:
         """Equal-tailed intervals of `intercept` and `coef`. The last axis holds the two ends."""
@@ -73,7 +75,7 @@ class Posterior:
 class Predictive:
     """The full posterior predictive of the response at each of some rows.
 
-    A classifier's offers `mean`, `logpdf` and `sample`, with classes as their places in `classes_`.
+    A classifier's offers only `mean`, `logpdf` and `sample`, since labels have no order.
     """
 
     def __init__(self, posterior: Posterior, x: Floats, exposure: Floats | None) -> None:
@@ -85,25 +87,25 @@ class Predictive:
     @cached_property
     def _moments(self) -> tuple[Floats, Floats]:
         arrays = (self._x, np.zeros(len(self._x)), None)
-        return self._posterior._core.means(arrays, self._posterior._control)
+        with Progress(*self._posterior._work, "scoring") as control:
+            return self._posterior._core.means(arrays, control)
 
     @property
     def mean(self) -> Floats:
         """The mean response, or for a classifier one column of probabilities for each class."""
-        means, link = self._moments[0], self._posterior._link
+        means, link = self._moments[0].copy(), self._posterior._link
         if link > 1:
             return np.c_[1 - means, means] if link == 2 else means.reshape(link, -1).T
         return means if self._exposure is None else means * self._exposure
 
     def logpdf(self, y: Any) -> Floats:
         """The log density or log probability of each row's `y`."""
-        if (classes := self._posterior._link) < 2:
+        if (classes := self._posterior._classes) is None:
             return self._score("logpdf", y)
-        places = read_vector(y, "y", len(self._x))
-        if not np.isin(places, np.arange(classes)).all():
-            raise ValueError(f"y must hold places in classes_, from 0 to {classes - 1}")
+        places = read_vector(Categorical(classes)._read(Source(None), y), "y", len(self._x))
+        chances = self.mean[np.arange(len(places)), np.nan_to_num(places).astype(np.intp)]
         with np.errstate(divide="ignore"):
-            return np.asarray(np.log(self.mean[np.arange(len(places)), places.astype(np.intp)]))
+            return np.where(np.isnan(places), np.nan, np.log(chances))
 
     def cdf(self, y: Any) -> Floats:
         """P(Y ≤ y)."""
@@ -150,16 +152,23 @@ class Predictive:
         rng: np.random.Generator,
         exposure: Floats | None,
     ) -> NDArray[Any]:
-        link = self._posterior._link
+        link, classes = self._posterior._link, self._posterior._classes
         if link == 0:
             return np.asarray(rng.normal(scores, draws["sd"]))
-        if link == 1:
-            means = np.exp(scores) * (1 if exposure is None else exposure)
-            return np.asarray(rng.poisson(np.minimum(means, 1e18)), np.float64)
+        if classes is None:
+            with np.errstate(over="ignore"):
+                means = np.exp(scores) * (1 if exposure is None else exposure)
+            # NumPy refuses larger means, whose counts equal them to eight digits.
+            return np.where(means < 1e18, rng.poisson(np.fmin(means, 1e18)), means)
         if link == 2:
-            return np.asarray(scores[..., 0] > rng.logistic(size=scores.shape[:-1]), np.intp)
-        return np.asarray((scores + rng.gumbel(size=scores.shape)).argmax(axis=-1))
+            scores = np.concatenate([np.zeros_like(scores), scores], axis=-1)
+        return np.asarray(classes[(scores + rng.gumbel(size=scores.shape)).argmax(axis=-1)])
 
-    def _score(self, query: str, values: Any) -> Floats:
-        arrays = (self._x, read_vector(values, "the values", len(self._x)), self._exposure)
-        return self._posterior._core.score(query, arrays, self._posterior._control)
+    def _score(self, query: str, given: Any) -> Floats:
+        if self._posterior._classes is not None:
+            raise TypeError(f"classes have no order, so no {query}: use mean, logpdf or sample")
+        values = read_vector(given, "q" if query == "ppf" else "y", len(self._x))
+        if query == "ppf":
+            refuse_rows((values < 0) | (values > 1), values, "q must lie between 0 and 1")
+        with Progress(*self._posterior._work, "scoring") as control:
+            return self._posterior._core.score(query, (self._x, values, self._exposure), control)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import html
+import math
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,33 +10,26 @@ import numpy as np
 from mpdfit import _core
 from mpdfit._extras import import_extra
 from mpdfit._input.source import Source
+from mpdfit.results.table import Table
 
 if TYPE_CHECKING:
     from mpdfit.results.fit import Fit
 
 SHOWN_GROUPS = 10
-POINTS = 300
+POINTS, MARKED_POINTS = 300, 40
+LONGEST_LABEL = 28
+# The dashes and the marker of each curve.
+STYLES = [("-", "o"), ("--", "x"), (":", "+")]
 
 
 def to_html(fit: Fit) -> str:
-    groups = {"": fit}
+    groups = [("", fit)]
     if fit._batch:
-        keys = fit._index.values[:SHOWN_GROUPS]
-        groups = {str(key): fit._take(group) for group, key in enumerate(keys)}
-    rows = [_row("th", ["", *fit.family._parameters, "n", "status"])]
-    for key, one in groups.items():
-        numbers = [
-            np.array2string(np.asarray(value), precision=4, threshold=12)
-            for value in one.params.values()
-        ]
-        rows.append(_row("td", [key, *numbers, f"{one.n:g}", one.status]))
-    if len(fit) > SHOWN_GROUPS:
-        rows.append(_row("td", ["…"]))
-    return f"<table><caption>{html.escape(repr(fit)[1:-1])}</caption>{''.join(rows)}</table>"
-
-
-def _row(tag: str, cells: list[str]) -> str:
-    return f"<tr>{''.join(f'<{tag}>{html.escape(cell)}</{tag}>' for cell in cells)}</tr>"
+        keys = fit._index.take(np.arange(min(len(fit), SHOWN_GROUPS))).values
+        groups = [(str(key), fit._take(group)) for group, key in enumerate(keys)]
+    rows = ([key, *one.params.values(), f"{one.n:.10g}", one.status] for key, one in groups)
+    heads = ["", *fit.family._parameters, "n", "status"]
+    return Table(repr(fit)[1:-1], heads, rows, len(fit), SHOWN_GROUPS).html()
 
 
 def plot(fit: Fit, x: Any, ax: Any, extras: dict[str, Any]) -> Any:
@@ -54,31 +47,54 @@ def plot(fit: Fit, x: Any, ax: Any, extras: dict[str, Any]) -> Any:
         if core.all_ok():
             curves["MLE"] = type(fit)(core, fit._origin._replace(method="mle"), None)
 
-    points, is_discrete = _points(fit, extras)
+    points, discrete = _points(fit, extras)
     if ax is None:
         _, ax = import_extra("matplotlib.pyplot", "plot").subplots(layout="constrained")
-    categories = fit.family._labels().get("p", ())
-    places = np.arange(len(points)) if categories else points
-    for (label, curve), dashes in zip(curves.items(), ["-", "--", ":"], strict=False):
-        heights = np.exp(curve.logpdf(points, **extras))
-        ax.plot(places, heights, dashes, marker="o" if is_discrete else "", label=label)
+    labelled = bool(fit.family._labels().get("p"))
+    marked = labelled or (discrete and len(points) <= MARKED_POINTS)
+    places = np.arange(len(points)) if labelled else points
+    heights = np.exp([curve.logpdf(points, **extras) for curve in curves.values()])
+    for label, own, (dashes, marker) in zip(curves, heights, STYLES, strict=False):
+        ax.plot(places, own, marker * marked + dashes * (not labelled), label=label)
+    # A pole at an end would flatten all the rest.
+    bulk = heights if marked else heights[:, 3:-3]
+    if top := 1.1 * bulk.max(where=np.isfinite(bulk), initial=0):
+        ax.set_ylim(-0.04 * top, top)
     if x is not None:
         seen = fit.family._read(Source(None), x)
+        if "angle" in fit.family._domains:
+            seen = seen - np.round((seen - fit.params["mu"]) / math.tau) * math.tau
         ax.plot(seen, np.zeros(len(seen)), "k|", markersize=14, alpha=0.6, label="data")
-    if categories:
-        ax.set_xticks(places, [str(label) for label in points], parse_math=False)
-    ax.set(ylabel="probability" if is_discrete else "density", title=type(fit.family).__name__)
+    if labelled:
+        ax.set_xticks(places, [shorten(label) for label in points], parse_math=False, usetex=False)
+    elif marked and len(points) <= 10:
+        ax.set_xticks(points)
+    ax.set(ylabel="probability" if discrete else "density", title=type(fit.family).__name__)
     ax.legend()
     return ax.figure
 
 
+def shorten(label: Any) -> str:
+    """A user's name, cut to a length that leaves room for the plot."""
+    text = str(label)
+    return text if len(text) <= LONGEST_LABEL else text[: LONGEST_LABEL - 1] + "…"
+
+
 def _points(fit: Fit, extras: dict[str, Any]) -> tuple[Any, bool]:
-    """Where to draw the curves, and whether nothing lies between those points."""
+    """Where to draw the curves, and whether their heights are probabilities."""
+    from mpdfit.families.kinds import is_discrete
+
     if categories := fit.family._labels().get("p", ()):
         return categories[0], True
-    levels = np.linspace(0.002, 0.998, POINTS)
-    quantiles = fit.ppf(levels, **extras)
-    if len(distinct := np.unique(quantiles)) < POINTS:
+    quantiles = fit.ppf(np.linspace(0.002, 0.998, POINTS), **extras)
+    distinct, whole = np.unique(quantiles), bool((quantiles % 1 == 0).all())
+    discrete = whole if (known := is_discrete(fit.family)) is None else known
+    if discrete and len(distinct) == 1 and whole:
+        return np.unique([distinct[0], abs(distinct[0] - 1)]), True
+    if discrete and (len(distinct) <= MARKED_POINTS or not whole):
         return distinct, True
-    points = np.linspace(quantiles[0], quantiles[-1], POINTS)
-    return points.round() if (quantiles % 1 == 0).all() else points, False
+    # A heavy tail is cut short, or the bulk would be one thin spike.
+    low, high = quantiles[POINTS // 4], quantiles[-POINTS // 4]
+    ends = np.clip([low - 4 * (high - low), high + 4 * (high - low)], quantiles[0], quantiles[-1])
+    points = np.linspace(ends[0], ends[1], POINTS)
+    return points.round() if discrete else points, discrete

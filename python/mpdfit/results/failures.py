@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import warnings
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from mpdfit import _core
 from mpdfit._errors import EstimateError, FitWarning
 
 if TYPE_CHECKING:
+    from mpdfit._input.keys import Keys
     from mpdfit.families.base import Family
     from mpdfit.results.fit import Fit
 
@@ -79,15 +82,21 @@ def _way_out(family: Family) -> str:
 def report_failures(fit: Fit) -> None:
     if not fit._batch:
         raise EstimateError(f"no estimate: {explain(fit)}.")
-    statuses = fit._core.statuses()
-    counts, first = np.bincount(statuses)[1:], int(np.argmax(statuses != 0))
+    warn_of_failures(
+        fit._core.statuses(), _core.STATUSES, fit._index, lambda group: explain(fit._take(group))
+    )
+
+
+def warn_of_failures(
+    codes: NDArray[Any], words: Sequence[str], keys: Keys, cause: Callable[[int], str]
+) -> None:
+    """One warning for a batch. Each group's code is a place in `words`, and 0 stands for ok."""
+    counts, first = np.bincount(codes)[1:], int(np.argmax(codes != 0))
     causes = ", ".join(
-        f"{count:,} {word}"
-        for word, count in zip(_core.STATUSES[1:], counts, strict=False)
-        if count
+        f"{count:,} {word}" for word, count in zip(words[1:], counts, strict=False) if count
     )
     message = (
-        f"{counts.sum():,} of {len(fit):,} groups have no estimate ({causes}); see `status`. "
-        f"The first is {fit._index.describe(first)}: {explain(fit._take(first))}."
+        f"{counts.sum():,} of {len(codes):,} groups have no estimate ({causes}); see `status`. "
+        f"The first is {keys.describe(first)}: {cause(first)}."
     )
-    warnings.warn(message, FitWarning, stacklevel=3)
+    warnings.warn(message, FitWarning, stacklevel=4)

@@ -30,13 +30,13 @@ class Summary(Grouped):
         return merge([self, other]) if isinstance(other, Summary) else NotImplemented
 
     def __radd__(self, other: Any) -> Summary:
-        return (
-            self if isinstance(other, int) and other == 0 else NotImplemented
-        )  # `sum` starts at 0.
+        # `sum` starts at 0.
+        return self if isinstance(other, int) and other == 0 else NotImplemented
 
     def __repr__(self) -> str:
         name = type(self.family).__name__
-        return f"<{name} summary of {np.sum(self.n):,.6g} rows in {len(self):,} groups>"
+        groups = f" in {len(self):,} groups" if self._batch else ""
+        return f"<{name} summary of {np.sum(self.n):,.15g} rows{groups}>"
 
     @property
     def _summaries(self) -> _core.Summaries:
