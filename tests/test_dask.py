@@ -87,6 +87,20 @@ def test_nothing_runs_until_it_is_asked_for(client):
         mpd.dask.fit(mpd.Normal(), failing, x, by="town")
 
 
+def test_wrong_arguments_are_named():
+    frame, x = table(CASES[0])
+    spread = dd.from_pandas(frame, npartitions=2)
+    for change, message in [
+        ({"family": mpd.Normal}, "family must be"),
+        ({"frame": frame}, "must be a Dask frame"),
+        ({"x": spread[x]}, "x must be the name"),
+        ({"by": []}, "by must be the name"),
+        ({"weights": spread["weight"]}, "weights must be the name"),
+    ]:
+        with pytest.raises(TypeError, match=message):
+            mpd.dask.fit(**{"family": mpd.Normal(), "frame": spread, "x": x, "by": BY} | change)
+
+
 def test_the_teachers_are_the_same_however_the_groups_are_divided(client):
     rng = np.random.default_rng(0)
     frame = pd.DataFrame(

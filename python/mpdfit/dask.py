@@ -57,11 +57,9 @@ def fit(
     """
     plan = _Plan(family, frame, x, by, **options)
     shares = plan.shares(frame, npartitions)
-    prior = plan.learned(shares) if plan.origin.family.prior == LEARN else plan.origin.family.prior
-    meta = _fit_share(
-        plan.summarize(frame._meta), None if plan.origin.family.prior == LEARN else prior
-    )
-    prior = prior if plan.origin.family.prior == LEARN else delayed(prior, traverse=False)
+    learns = family.prior == LEARN
+    meta = _fit_share(plan.summarize(frame._meta), None if learns else family.prior)
+    prior = plan.learned(shares) if learns else delayed(family.prior, traverse=False)
     return dd.from_delayed(
         [delayed(_fit_share)(share, prior) for share in shares], meta=meta, verify_meta=False
     )
@@ -73,6 +71,13 @@ def learn(
     """The prior that `fit` learns, as a Dask delayed value. The arguments are the same."""
     plan = _Plan(family, frame, x, by, **options)
     return plan.learned(plan.shares(frame, None))
+
+
+def _names(columns: Any, argument: str) -> list[str]:
+    names = list(columns) if isinstance(columns, list | tuple) else [columns]
+    if not names or not all(isinstance(name, str) for name in names):
+        raise TypeError(f"{argument} must be the name of a column, or a list of names")
+    return names
 
 
 class _Plan:
@@ -91,13 +96,16 @@ class _Plan:
         rng: Any = None,
         **extras: Any,
     ) -> None:
-        self.x, self.by, self.given = (
-            x,
-            [by] if isinstance(by, str) else list(by),
-            family._accept(**extras),
-        )
+        if not isinstance(family, Family):
+            raise TypeError(f"family must be one such as mpd.Normal(), not {family!r}")
+        if not isinstance(frame, dd.DataFrame):
+            raise TypeError(f"frame must be a Dask frame, not a {type(frame).__name__}")
+        self.x, self.by, self.given = x, _names(by, "by"), family._accept(**extras)
+        for name, value in self.given.items():
+            if not np.isscalar(value):
+                raise TypeError(f"{name} must be the name of a column, or one number")
         names = [
-            *([x] if isinstance(x, str) else x),
+            *_names(x, "x"),
             *self.by,
             *(value for value in self.given.values() if isinstance(value, str)),
         ]
