@@ -26,6 +26,9 @@ from mpdfit.results.fit import Fit
 from mpdfit.results.summary import Summary
 
 if TYPE_CHECKING:
+    from mpdfit import dask as dask
+    from mpdfit import gibbs, regression
+    from mpdfit.distillation import Teacher, decide, distill, select
     from mpdfit.storage.file import load
 
 __all__ = [
@@ -54,16 +57,26 @@ __all__ = [
     "Poisson",
     "StudentT",
     "Summary",
+    "Teacher",
     "VonMises",
     "Weibull",
     "__version__",
+    "decide",
+    "distill",
+    "gibbs",
     "load",
     "priors",
+    "regression",
+    "select",
 ]
 
 # These load scikit-learn or other slow imports, so they wait until they are used.
-_SUBMODULES = ("dask", "gibbs", "regression")
+_SUBMODULES = ("dask", "distillation", "gibbs", "regression")
 _DISTILLATION = ("Teacher", "decide", "distill", "select")
+
+
+def __dir__() -> list[str]:
+    return __all__
 
 
 def __getattr__(name: str) -> Any:

@@ -1,0 +1,66 @@
+"""What `help` shows, and what happens without an extra."""
+
+import dataclasses
+import inspect
+import re
+import sys
+from importlib import import_module
+
+import pytest
+
+import mpdfit as mpd
+from mpdfit.results.posterior import Posterior, Predictive
+
+MODULES = [mpd, mpd.dask, mpd.distillation, mpd.gibbs, mpd.priors, mpd.regression]
+PUBLIC = [getattr(module, name) for module in MODULES for name in module.__all__]
+# Users get these from a fit, and never by name.
+PUBLIC += [Posterior, Predictive]
+
+
+def undocumented(thing):
+    # A dataclass without a docstring gets its signature as one.
+    if not thing.__doc__ or thing.__doc__.startswith(f"{thing.__name__}("):
+        yield thing.__name__
+    if not inspect.isclass(thing):
+        return
+    for name in dir(thing):
+        owner = next(base for base in thing.__mro__ if name in vars(base))
+        member = vars(owner)[name]
+        is_own = owner.__module__.startswith("mpdfit") and not name.startswith("_")
+        if is_own and hasattr(member, "__get__") and not inspect.getdoc(getattr(thing, name)):
+            yield f"{thing.__name__}.{name}"
+    # A prior's fields are the textbook parameters of its distribution.
+    if dataclasses.is_dataclass(thing) and not issubclass(thing, mpd.priors.Prior):
+        for field in dataclasses.fields(thing):
+            if not field.name.startswith("_") and not re.search(
+                rf"\b{field.name}\b", thing.__doc__
+            ):
+                yield f"{thing.__name__}.{field.name}"
+
+
+def test_every_public_name_and_member_has_a_docstring():
+    things = [*MODULES, *(thing for thing in PUBLIC if not isinstance(thing, str))]
+    assert [name for thing in things for name in undocumented(thing)] == []
+
+
+def test_lazy_names_are_listed():
+    assert {"Teacher", "decide", "distill", "gibbs", "load", "regression", "select"} <= {*dir(mpd)}
+
+
+@pytest.mark.parametrize(
+    ("module", "extra", "call"),
+    [
+        ("matplotlib.pyplot", "plot", lambda: mpd.Poisson().fit([1]).plot()),
+        (
+            "xarray",
+            "xarray",
+            lambda: mpd.gibbs.Model(mpd.gibbs.Squared()).fit([1, 2], rate=1).to_datatree(),
+        ),
+        ("dask.dataframe", "dask", lambda: import_module("mpdfit.dask")),
+    ],
+)
+def test_a_missing_extra_names_its_install_command(module, extra, call, monkeypatch):
+    monkeypatch.setitem(sys.modules, module, None)
+    monkeypatch.delitem(sys.modules, "mpdfit.dask")
+    with pytest.raises(ImportError, match=re.escape(f'pip install "mpdfit[{extra}]"')):
+        call()
