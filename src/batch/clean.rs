@@ -48,12 +48,12 @@ impl Size {
 
 #[inline(always)]
 fn all<T>(items: impl Iterator<Item = T>, test: impl Fn(T) -> bool) -> bool {
-    // Without an early exit, the loop vectorises.
-    let mut passed = true;
+    // Without an early exit, and with a count as wide as a float, the loop vectorises well.
+    let mut failed = 0;
     for item in items {
-        passed &= test(item);
+        failed += u64::from(!test(item));
     }
-    passed
+    failed == 0
 }
 
 /// A quick test that passes only blocks in which `inspect` would keep every row.

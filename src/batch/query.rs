@@ -142,7 +142,8 @@ impl Fit {
         if self.statuses()[group] != Status::Ok || size.is_some_and(f64::is_nan) {
             return Ok(None);
         }
-        let size = size.or_else(|| self.layout.size.map(|_| self.default_size(group))).unwrap_or(1.0);
+        let size =
+            size.or_else(|| self.layout.size.map(|_| self.default_size(group))).unwrap_or(1.0);
         match self.layout.size.filter(|kind| !kind.is_valid(size)) {
             Some(_) if size.is_nan() => Err(Error::invalid(
                 "give `trials`: the fitted rows of a group had no one number of them",

@@ -72,7 +72,7 @@ fn invert_uniforms(rng: &mut Stream, vectors: &mut [[f64; 8]], scale: f64, power
         }
         if let Some(vector) = vectors.get_mut(lead.wrapping_sub(2 * LAG)) {
             for x in vector {
-                *x = if *x < 700.0 { scale * exp_m1(*x) } else { f64::INFINITY };
+                *x = exp_m1(*x) * if *x < 700.0 { scale } else { f64::INFINITY };
             }
         }
     }

@@ -126,27 +126,32 @@ impl Model for NegativeBinomial {
         let (origin, counts) = (sample.frame.origin, &sample.columns[0]);
         let least = if sample.exact.len() == 1 { counts[0] } else { 0.0 };
         // A slice has one dispersion, and a stencil three.
-        let mut known = [(f64::NAN, 0.0); 3];
-        for (out, &u) in out.iter_mut().zip(u) {
-            if known.iter().all(|&(other, _)| other != u) {
-                let shape = (-2.0 * u).exp();
-                let sum = match least + shape < SHIFT {
-                    true => log_masses::<false>(&sample.columns, shape),
-                    false => log_masses::<true>(&sample.columns, shape),
-                };
-                known = [(u, sum - sample.count * stirling_rest(shape)), known[0], known[1]];
-            }
-            *out += known.iter().find(|&&(other, _)| other == u).map_or(f64::NAN, |&(_, sum)| sum);
+        let (mut known, mut shapes) = ([(f64::NAN, 0.0, 0.0); 3], Vec::with_capacity(u.len()));
+        for run in u.chunk_by(|a, b| a == b) {
+            let (_, shape, sum) =
+                known.into_iter().find(|at| at.0 == run[0]).unwrap_or_else(|| {
+                    let shape = (-2.0 * run[0]).exp().clamp(1e-300, 1e300);
+                    let sum = match least + shape < SHIFT {
+                        true => log_masses::<false>(&sample.columns, shape),
+                        false => log_masses::<true>(&sample.columns, shape),
+                    };
+                    known = [
+                        (run[0], shape, sum - sample.count * stirling_rest(shape)),
+                        known[0],
+                        known[1],
+                    ];
+                    known[0]
+                });
+            out[shapes.len()..][..run.len()].iter_mut().for_each(|out| *out += sum);
+            shapes.resize(shapes.len() + run.len(), shape);
         }
         for &Exact { value: own, weight, size } in &sample.exact {
             add_each(
-                u,
+                &shapes,
                 v,
                 out,
                 #[inline(always)]
-                move |u, v| {
-                    -weight * deviance(own, fused::exp(-2.0 * u), size * fused::exp(origin + v))
-                },
+                move |shape, v| -weight * deviance(own, shape, size * fused::exp(origin + v)),
             );
         }
     }

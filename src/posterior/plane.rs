@@ -243,14 +243,14 @@ fn cover(plane: &impl Plane, precision: Precision, tilted: bool) -> Option<(Node
         .for_each(|values| values.reserve(room));
     for (u, share) in outer.into_iter().filter(|&(_, share)| share > floor) {
         let line = &slicer.slices[slicer.slices.partition_point(|slice| slice.u < u)].line;
-        for (index, (v, weight)) in
-            line.weighted_nodes().enumerate().filter(|(_, node)| share * node.1 > floor)
-        {
-            nodes.u.push(u);
-            nodes.v.push(v);
-            nodes.tilted.push(share * weight);
-            nodes.gaps.push((line.nodes[index.max(1)] - line.nodes[index.max(1) - 1]).abs());
-        }
+        let scale = share / line.total();
+        let is_kept = |mass: &f64| scale * mass > floor;
+        let Some(first) = line.masses.iter().position(is_kept) else { continue };
+        let kept = first..line.masses.iter().rposition(is_kept).unwrap_or(first) + 1;
+        nodes.u.resize(nodes.u.len() + kept.len(), u);
+        nodes.v.extend_from_slice(&line.nodes[kept.clone()]);
+        nodes.tilted.extend(line.masses[kept.clone()].iter().map(|mass| scale * mass));
+        nodes.gaps.extend(kept.map(|at| (line.nodes[at.max(1)] - line.nodes[at.max(1) - 1]).abs()));
     }
     // Weightless copies of a node fill the last vector.
     let (count, u, v) = (nodes.u.len().next_multiple_of(8), *nodes.u.first()?, nodes.v[0]);
