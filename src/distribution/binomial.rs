@@ -42,6 +42,9 @@ impl Univariate for Binomial {
     }
 
     fn tails(&self, k: f64) -> (f64, f64) {
+        if self.trials == 1.0 {
+            return (self.q, self.p);
+        }
         beta_tails(self.trials - k, k + 1.0, self.q, self.p)
     }
 

@@ -4,7 +4,7 @@ use std::f64::consts::LN_2;
 
 use rand::distr::Open01;
 
-use super::{Range, Univariate};
+use super::{Query, Range, Univariate};
 use crate::numeric::elementary::{exp, ln, ln_1m_exp, ln_1p, softplus};
 use crate::numeric::fused;
 use crate::numeric::vector::widened;
@@ -139,7 +139,7 @@ impl<S: Standard> Univariate for Located<S> {
     }
 
     #[inline(always)]
-    fn vectorises(&self) -> bool {
+    fn vectorises(&self, _: Query) -> bool {
         true
     }
 

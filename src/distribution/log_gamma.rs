@@ -1,7 +1,7 @@
 use rand::RngExt;
 use rand_distr::{Exp1, Gamma};
 
-use super::{Link, Mapped, Range, Univariate};
+use super::{Link, Mapped, Query, Range, Univariate};
 use crate::numeric::elementary::{exp_gap, ln_ratio};
 use crate::numeric::special::{gamma_tails, ln_gamma_peak};
 use crate::numeric::vector::add_each;
@@ -65,8 +65,8 @@ impl Univariate for LogGamma {
     }
 
     #[inline(always)]
-    fn vectorises(&self) -> bool {
-        true
+    fn vectorises(&self, query: Query) -> bool {
+        query == Query::LogDensity
     }
 
     fn bulk(&self) -> (f64, f64) {

@@ -1,5 +1,5 @@
 use super::log_gamma::add_log_gammas;
-use super::{Link, Mapped, Range, Univariate};
+use super::{Link, Mapped, Query, Range, Univariate};
 use crate::numeric::elementary::{exp_gap, exp_m1, ln_1p};
 use crate::numeric::special::{beta_tails, ln_beta_peak, shares};
 use crate::runtime::Stream;
@@ -30,8 +30,8 @@ impl Univariate for LogitBeta {
     }
 
     #[inline(always)]
-    fn vectorises(&self) -> bool {
-        true
+    fn vectorises(&self, query: Query) -> bool {
+        query == Query::LogDensity
     }
 
     fn bulk(&self) -> (f64, f64) {

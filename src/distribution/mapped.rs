@@ -1,6 +1,6 @@
-use super::{Range, Univariate};
+use super::{Distribution, Query, Range, Univariate};
 use crate::numeric::elementary::{exp, ln, ln_1p, ln_ratio};
-use crate::numeric::vector::widened;
+use crate::numeric::vector::{add_each, widened};
 use crate::runtime::Stream;
 
 /// An increasing map from a variable's range onto the real line.
@@ -34,6 +34,12 @@ impl Link {
         }
     }
 
+    fn backward_all(self, values: &mut [f64]) {
+        widened!(for y in values {
+            *y = self.backward(*y);
+        });
+    }
+
     #[inline(always)]
     fn log_slope(self, x: f64) -> f64 {
         match self {
@@ -51,7 +57,6 @@ pub struct Mapped<U> {
 }
 
 impl<U: Univariate> Univariate for Mapped<U> {
-    #[inline(always)]
     fn range(&self) -> Range {
         match self.link {
             Link::Linear { .. } => {
@@ -67,9 +72,30 @@ impl<U: Univariate> Univariate for Mapped<U> {
         }
     }
 
-    #[inline(always)]
-    fn vectorises(&self) -> bool {
-        self.inner.vectorises()
+    fn vectorises(&self, _: Query) -> bool {
+        !self.inner.range().wraps
+    }
+
+    fn answer_all(&self, query: Query, x: &[f64], out: &mut [f64]) {
+        let link = self.link;
+        if query == Query::Quantile {
+            self.inner.score(query, x, out);
+            return link.backward_all(out);
+        }
+        let mut y = x.to_vec();
+        widened!(for y in &mut y {
+            *y = link.forward(*y);
+        });
+        self.inner.score(query, &y, out);
+        if query == Query::LogDensity {
+            add_each(
+                x,
+                &y,
+                out,
+                #[inline(always)]
+                move |x, y| if y.is_finite() { link.log_slope(x) } else { 0.0 },
+            );
+        }
     }
 
     fn bulk(&self) -> (f64, f64) {
@@ -78,7 +104,6 @@ impl<U: Univariate> Univariate for Mapped<U> {
         (at(centre), 0.5 * (at(centre + spread) - at(centre - spread)))
     }
 
-    #[inline(always)]
     fn log_density(&self, x: f64) -> f64 {
         let y = self.link.forward(x);
         if y.is_finite() {
@@ -88,7 +113,6 @@ impl<U: Univariate> Univariate for Mapped<U> {
         }
     }
 
-    #[inline(always)]
     fn tails(&self, x: f64) -> (f64, f64) {
         self.inner.tails(self.link.forward(x))
     }
@@ -104,16 +128,12 @@ impl<U: Univariate> Univariate for Mapped<U> {
         self.inner.log_tails(self.link.forward(x))
     }
 
-    #[inline(always)]
     fn quantile(&self, p: f64) -> f64 {
         self.link.backward(self.inner.quantile(p))
     }
 
     fn sample(&self, rng: &mut Stream, out: &mut [f64]) {
         self.inner.sample(rng, out);
-        let link = self.link;
-        widened!(for y in out.iter_mut() {
-            *y = link.backward(*y);
-        });
+        self.link.backward_all(out);
     }
 }

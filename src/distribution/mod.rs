@@ -97,6 +97,20 @@ impl Range {
         let (low, high) = (self.low.max(f64::MIN), self.high.min(f64::MAX));
         (x >= low) & (x <= high) & (!self.whole || x == x.floor())
     }
+
+    /// The answer, where it follows from the range alone.
+    #[inline(always)]
+    fn edge(self, query: Query, x: f64) -> Option<f64> {
+        let below = x < self.low || (x == self.low && !self.whole);
+        match query {
+            _ if x.is_nan() => Some(x),
+            Query::LogDensity => (!self.contains(x)).then_some(f64::NEG_INFINITY),
+            Query::Cdf => (below || x >= self.high).then_some(f64::from(!below)),
+            Query::Sf => (below || x >= self.high).then_some(f64::from(below)),
+            Query::Quantile if x <= 0.0 => Some(self.low),
+            Query::Quantile => (x >= 1.0).then_some(self.high),
+        }
+    }
 }
 
 /// A distribution of one number. Its methods are only asked about values in its range.
@@ -114,10 +128,24 @@ pub trait Univariate: Send + Sync {
 
     fn sample(&self, rng: &mut Stream, out: &mut [f64]);
 
-    /// Whether its functions are inlined and have no branches, so that loops over them vectorise.
+    /// Whether this query's function is inlined, takes any number and has no branches.
     #[inline(always)]
-    fn vectorises(&self) -> bool {
+    fn vectorises(&self, _query: Query) -> bool {
         false
+    }
+
+    /// Is only asked if the query `vectorises`. Outside the range, the answers mean nothing.
+    fn answer_all(&self, query: Query, x: &[f64], out: &mut [f64]) {
+        macro_rules! one_loop_for_each {
+            ($($query:ident),*) => {
+                $(if query == Query::$query && self.vectorises(Query::$query) {
+                    widened!(for (&x, out) in x.iter().zip(&mut *out) {
+                        *out = answer(self, Query::$query, x);
+                    });
+                })*
+            };
+        }
+        one_loop_for_each!(LogDensity, Cdf, Sf, Quantile);
     }
 
     /// The logarithms of the tails, where they can be had beyond underflow.
@@ -155,9 +183,24 @@ pub trait Univariate: Send + Sync {
 
 impl<U: Univariate> Distribution for U {
     fn score(&self, query: Query, x: &[f64], out: &mut [f64]) {
-        match self.vectorises() && x.len() >= 8 {
-            true => widened!(answer(self, query, x, out)),
-            false => answer(self, query, x, out),
+        let (range, is_quick) = (self.range(), x.len() >= 8 && self.vectorises(query));
+        if is_quick {
+            self.answer_all(query, x, out);
+        }
+        for (&x, out) in x.iter().zip(out) {
+            let x = match query {
+                Query::Quantile => x,
+                _ if range.wraps && x.is_finite() && !range.contains(x) => {
+                    (range.low + (x - range.low).rem_euclid(range.high - range.low)).min(range.high)
+                }
+                Query::Cdf | Query::Sf if range.whole => x.floor(),
+                _ => x,
+            };
+            match range.edge(query, x) {
+                Some(edge) => *out = edge,
+                None if is_quick => {}
+                None => *out = answer(self, query, x),
+            }
         }
     }
 
@@ -171,53 +214,11 @@ impl<U: Univariate> Distribution for U {
 }
 
 #[inline(always)]
-fn answer(distribution: &impl Univariate, query: Query, x: &[f64], out: &mut [f64]) {
-    let range = distribution.range();
-    let rows = x.iter().zip(out);
-    // One loop for each query, with no early exit.
+fn answer(distribution: &(impl Univariate + ?Sized), query: Query, x: f64) -> f64 {
     match query {
-        Query::LogDensity => {
-            for (&x, out) in rows {
-                let inside = range.contains(x) | (range.wraps & x.is_finite());
-                let outside = if x.is_nan() { x } else { f64::NEG_INFINITY };
-                *out = if inside { distribution.log_density(x) } else { outside };
-            }
-        }
-        Query::Cdf => {
-            for (&x, out) in rows {
-                *out = tails_anywhere(distribution, range, x).0;
-            }
-        }
-        Query::Sf => {
-            for (&x, out) in rows {
-                *out = tails_anywhere(distribution, range, x).1;
-            }
-        }
-        Query::Quantile => {
-            for (&p, out) in rows {
-                let end = if p <= 0.0 {
-                    range.low
-                } else if p >= 1.0 {
-                    range.high
-                } else {
-                    p
-                };
-                *out = if (p > 0.0) & (p < 1.0) { distribution.quantile(p) } else { end };
-            }
-        }
-    }
-}
-
-#[inline(always)]
-fn tails_anywhere(distribution: &impl Univariate, range: Range, x: f64) -> (f64, f64) {
-    let x = match range.wraps && x.is_finite() && !range.contains(x) {
-        true => range.low + (x - range.low).rem_euclid(range.high - range.low),
-        false => x,
-    };
-    match x {
-        _ if x.is_nan() => (x, x),
-        _ if x < range.low || (x == range.low && !range.whole) => (0.0, 1.0),
-        _ if x >= range.high => (1.0, 0.0),
-        _ => distribution.tails(if range.whole { x.floor() } else { x }),
+        Query::LogDensity => distribution.log_density(x),
+        Query::Cdf => distribution.tails(x).0,
+        Query::Sf => distribution.tails(x).1,
+        Query::Quantile => distribution.quantile(x),
     }
 }

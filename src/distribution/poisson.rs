@@ -2,7 +2,7 @@ use rand::RngExt;
 use rand_distr::StandardNormal;
 
 use super::table::sample_counts;
-use super::{Range, Univariate};
+use super::{Query, Range, Univariate};
 use crate::numeric::elementary::{ln, ln_gap};
 use crate::numeric::special::{gamma_tails, ln_gamma_peak};
 use crate::runtime::Stream;
@@ -30,8 +30,8 @@ impl Univariate for Poisson {
     }
 
     #[inline(always)]
-    fn vectorises(&self) -> bool {
-        true
+    fn vectorises(&self, query: Query) -> bool {
+        query == Query::LogDensity
     }
 
     fn bulk(&self) -> (f64, f64) {

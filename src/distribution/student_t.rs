@@ -1,5 +1,6 @@
 use rand_distr::{Exp1, StandardUniform};
 
+use super::quantile::invert;
 use super::{Range, Univariate};
 use crate::numeric::elementary::{cos_turns, exp_m1};
 use crate::numeric::special::{LN_SQRT_TAU, beta_tails, ln_rising_rest, shares};
@@ -44,6 +45,16 @@ impl Univariate for StudentT {
         let (p, q) = shares(self.df, z * z);
         let small = 0.5 * beta_tails(0.5 * self.df, 0.5, p, q).0;
         if z < 0.0 { (small, 1.0 - small) } else { (1.0 - small, small) }
+    }
+
+    /// At four degrees of freedom, the family's default, the distribution function is a cubic.
+    fn quantile(&self, p: f64) -> f64 {
+        if self.df != 4.0 {
+            return invert(self, p);
+        }
+        let (sine, cosine) = (2.0 * p - 1.0, 2.0 * (p * (1.0 - p)).sqrt());
+        let (rise, run) = (sine.atan2(cosine) / 3.0).sin_cos();
+        self.loc + self.scale * 4.0 * rise * (run / cosine).sqrt()
     }
 
     /// Bailey's polar method: a radius and an angle, with no rejection, so it vectorises.

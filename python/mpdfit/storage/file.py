@@ -172,12 +172,10 @@ def _describe(family: Family) -> dict[str, Any]:
 
 
 def _revive(entry: dict[str, Any], given: Family | None) -> Family:
-    kinds = {name: getattr(mpdfit, name) for name in mpdfit.__all__}
-    if not issubclass(kinds[entry["name"]], Family):
+    kind = getattr(mpdfit, entry["name"]) if entry["name"] in mpdfit.__all__ else None
+    if not (isinstance(kind, type) and issubclass(kind, Family)):
         raise TypeError(entry["name"])
-    family: Family = (
-        copy.copy(given) if entry["name"] in USER_FAMILIES and given else kinds[entry["name"]]()
-    )
+    family: Family = copy.copy(given) if entry["name"] in USER_FAMILIES and given else kind()
     family._restore({name: decode(value) for name, value in entry["state"].items()})
     family.prior = decode(entry["prior"])
     return family
