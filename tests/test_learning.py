@@ -168,6 +168,44 @@ def test_wild_groups_neither_spoil_the_prior_nor_are_spoilt_by_it(family):
     assert_allclose(wild.ppf(0.5)[300:], 1e7 * np.median(x[:3], axis=1), rtol=0.45)
 
 
+@pytest.mark.parametrize("share", [0.05, 0.2])
+def test_a_new_key_may_belong_to_a_second_cluster(share):
+    rng = np.random.default_rng(0)
+    levels = rng.normal(100, 2, 1000) + 50 * (rng.random(1000) < share)
+    x = rng.normal(levels, 1, (5, 1000))
+    unseen = mpd.Normal("learn").fit(x, axis=0)[-1]
+    assert unseen.logpdf(x[0]).mean() > mpd.Normal().fit(x.ravel()).logpdf(x[0]).mean() - 0.05
+
+
+@pytest.mark.parametrize("family", [mpd.Poisson, mpd.Geometric, mpd.NegativeBinomial])
+@pytest.mark.parametrize(("rows", "rate"), [(10, 3), (3, 20)])
+def test_a_new_key_among_idle_groups_gets_about_their_average(family, rows, rate):
+    rng = np.random.default_rng(0)
+    x = rng.poisson((rng.random(500) < 0.2) * rate * rng.lognormal(0, 0.7, 500), (rows, 500))
+    assert 0.5 < family("learn").fit(x, axis=0)[-1].dist.mean() / x.mean() < 2
+
+
+@pytest.mark.parametrize("family", [mpd.Exponential, mpd.Weibull])
+@pytest.mark.parametrize("horizon", [None, 100])
+def test_a_new_key_has_the_horizon_of_the_batch(family, horizon):
+    rng = np.random.default_rng(0)
+    times = rng.exponential(2000 * rng.lognormal(0, 2, 300), (10, 300))
+    fit = family("learn").fit(np.minimum(times, 100), censored=times > 100, horizon=horizon, axis=0)
+    assert fit[-1].cdf(100) == pytest.approx(np.mean(times < 100), rel=0.15)
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("family", [mpd.Weibull, mpd.Gamma, mpd.LogNormal, mpd.MultivariateNormal])
+def test_groups_of_one_row_do_not_decide_the_spread(family, seed):
+    rng, keys = np.random.default_rng(seed), np.r_[np.arange(400), np.arange(600) % 3]
+    levels = rng.choice([1, 150], 400, p=[0.9, 0.1])[keys]
+    x, new = rng.weibull(2, (2, 1000)) * levels
+    if family is mpd.MultivariateNormal:
+        x, new = (np.c_[np.log(values), rng.normal(size=1000)] for values in (x, new))
+    learned = family("learn").fit(x, by=keys).logpdf(new, by=keys)
+    assert learned[:400].mean() > family().fit(x[:400]).logpdf(new[:400]).mean()
+
+
 @pytest.mark.parametrize("family", [mpd.Gamma, mpd.Weibull, mpd.LogNormal])
 def test_alike_shapes_are_shared_across_orders_of_magnitude(family):
     rng = np.random.default_rng(0)

@@ -287,3 +287,22 @@ def test_an_infinite_d_is_refused():
         mpd.Normal({"sd": priors.InverseGamma(1, 1)}).fit([1])
     with pytest.raises(mpd.EstimateError, match="does not settle"):
         mpd.Weibull().fit([0, 0, 2, 1], upper=[1.5, 3, np.inf, np.inf])
+
+
+def test_a_negative_binomial_of_one_or_two_rows_has_its_mean():
+    for x in np.arange(30)[:, None], np.transpose(np.triu_indices(30)):
+        means = mpd.NegativeBinomial().fit(x, axis=1).params["mean"]
+        np.testing.assert_allclose(means, (x.sum(1) + 0.5) / x.shape[1], rtol=1e-3)
+
+
+@pytest.mark.parametrize("x", [[3.14, -3.14], [0, 0.1], [3.1, -3.1, 3.0]])
+def test_a_few_tight_angles_against_a_fine_grid(x):
+    kappa, length = np.geomspace(1e-7, 1e9, 40_000), np.abs(np.exp(1j * np.array(x)).sum())
+    logs = np.log(special.i0e(kappa * length) / special.i0e(kappa) ** len(x) * kappa / (1 + kappa))
+
+    def shortening(kappa):
+        return special.i1e(kappa) / special.i0e(kappa)
+
+    weights = special.softmax(logs + kappa * (length - len(x)))
+    expected = 1 - weights @ (shortening(kappa) * shortening(kappa * length))
+    assert 1 - shortening(mpd.VonMises().fit(x).params["kappa"]) == pytest.approx(expected, 1e-3)

@@ -265,3 +265,8 @@ def test_draws_in_a_data_tree_or_along_any_axis():
         mpd.Normal().project({"mean": X})
     with pytest.raises(ValueError, match="no value of it"):
         mpd.Normal().project({"mean": draws["mean"][0], "sd": -draws["sd"][0]})
+
+
+def test_a_lopsided_dirichlet_is_not_mistaken_for_a_heavy_tail():
+    x = np.random.default_rng(0).dirichlet([0.1, 0.2, 5], (12, 5))
+    assert mpd.Dirichlet().fit(x, axis=1, tol=1e-3).ok.all()

@@ -101,7 +101,7 @@ impl Summaries {
         }
     }
 
-    pub(super) fn check_layout(&self, layout: Layout) -> Result<()> {
+    pub fn check_layout(&self, layout: Layout) -> Result<()> {
         let fits = (self.layout.summary, self.layout.per_row) == (layout.summary, layout.per_row);
         if fits {
             Ok(())

@@ -2,6 +2,7 @@ use std::sync::OnceLock;
 
 use super::{Categorical, Range, Univariate};
 use crate::numeric::elementary::log_sum_exp;
+use crate::numeric::order::weighted_rank;
 use crate::runtime::Stream;
 
 /// A weighted mixture of distributions with one range: a predictive found by quadrature.
@@ -49,14 +50,7 @@ impl<U: Univariate> Univariate for Mixture<U> {
             let mut values: Vec<(f64, f64)> =
                 self.parts().map(|(weight, part)| (values(part), weight)).collect();
             values.sort_unstable_by(|a, b| a.0.total_cmp(&b.0));
-            let mut left = 0.5;
-            values
-                .iter()
-                .find(|(_, weight)| {
-                    left -= weight;
-                    left <= 0.0
-                })
-                .map_or(f64::NAN, |&(value, _)| value)
+            weighted_rank(values, 0.5).unwrap_or(f64::NAN)
         };
         *self.bulk.get_or_init(|| {
             let centre = median(&|part| part.bulk().0);

@@ -1,9 +1,9 @@
 //! The Beta, which is the Dirichlet with two components. Its latent scale is the logit, with
 //! `v` the logit of the mean and a + b = e^(−2u).
 
-use super::dirichlet::{Shares, match_shares};
 use super::gamma::{self, SUMMARY};
 use super::integrated::{Belief, Frame, Model, Point, Prior, Sample};
+use super::shares::{Shares, match_shares};
 use super::{Block, Layout, Method, Summarizer};
 use crate::distribution::{self, Distribution, Link, LogitBeta, Range};
 use crate::numeric::elementary::{exp, exp_gap, exp_m1, ln_1p, logistic};
@@ -172,6 +172,6 @@ impl Model for Beta {
     }
 
     fn natural_form(&self) -> Option<&dyn NaturalForm> {
-        Some(&super::dirichlet::PAIR)
+        Some(&super::shares::PAIR)
     }
 }

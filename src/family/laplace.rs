@@ -4,6 +4,7 @@ use super::location_scale::{self, located_methods};
 use crate::distribution::{self, Distribution, Located, Range};
 use crate::numeric::fused::exp;
 use crate::numeric::newton::maximize;
+use crate::numeric::order::weighted_rank;
 use crate::posterior::{Domain, Nodes, Plane, Precision, find_rough_peak};
 
 pub struct Laplace;
@@ -103,14 +104,8 @@ impl Model for Laplace {
         if method == Method::Mpd || !sample.censored.is_empty() {
             return None;
         }
-        let reaching = |share: f64| {
-            let mut left = share * sample.count;
-            let mut rows = sample.exact.iter();
-            rows.find_map(|row| {
-                left -= row.weight;
-                (left < 0.0).then_some(row.value)
-            })
-        };
+        let rows = sample.exact.iter().map(|row| (row.value, row.weight));
+        let reaching = |share: f64| weighted_rank(rows.clone(), share * sample.count);
         let median = f64::midpoint(reaching(0.5 - 1e-12)?, reaching(0.5 + 1e-12)?);
         let distance: f64 =
             sample.exact.iter().map(|row| row.weight * (row.value - median).abs()).sum();

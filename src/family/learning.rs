@@ -28,8 +28,18 @@ pub trait Learner: Sync {
         prior: &JointNormal,
     ) -> Result<Option<Vec<f64>>>;
 
+    /// For unbounded counts: the first free value, times this, is the logarithm of the mean.
+    fn log_mean_sign(&self) -> Option<f64> {
+        None
+    }
+
     fn most_teachers(&self) -> usize {
         MOST_TEACHERS
+    }
+
+    /// Learning stops when a step would add fewer nats than this to the marginal likelihood.
+    fn least_gain(&self) -> f64 {
+        0.01
     }
 }
 

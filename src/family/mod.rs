@@ -22,6 +22,7 @@ mod negative_binomial;
 mod normal;
 mod poisson;
 pub mod sampled;
+mod shares;
 mod status;
 mod student_t;
 pub mod user;
@@ -178,6 +179,11 @@ pub trait Family: Summarizer {
     /// The predictive of these draws.
     fn mixture(&self, draws: &Draws, size: f64) -> Option<Box<dyn Distribution>> {
         sampled::blend(draws, self.layout().components, |params| self.distribution(params, size))
+    }
+
+    /// The largest recorded value, if some row is censored above.
+    fn horizon(&self, _summary: &[f64]) -> Option<f64> {
+        None
     }
 
     fn natural_form(&self) -> Option<&dyn NaturalForm> {

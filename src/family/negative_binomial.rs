@@ -14,6 +14,8 @@ use crate::posterior::{Domain, Nodes, Plane, find_peak};
 const DISPERSION_PRIOR: (f64, f64) = (0.5, 0.25);
 /// A dispersion that adds less than this share to the variance is none.
 const NEGLIGIBLE: f64 = 1e-7;
+/// Beyond this log mean, which the tail of one or two rows reaches, log densities are linear.
+const FAR: f64 = 300.0;
 
 pub struct NegativeBinomial;
 
@@ -41,9 +43,10 @@ impl Model for NegativeBinomial {
     /// mean^(−1/2)·(1 + dispersion·mean)^(−3/2) makes the predictive mean (Σx + ½)/n.
     #[inline(always)]
     fn default_prior(&self, frame: &Frame, u: f64, v: f64) -> [f64; 2] {
-        let (shape, rate) = DISPERSION_PRIOR;
+        let ((shape, rate), excess) = (DISPERSION_PRIOR, 2.0 * u + frame.origin + v);
         [
-            0.5 * v - 1.5 * fused::ln(1.0 + fused::exp(2.0 * u + frame.origin + v)),
+            0.5 * v
+                - 1.5 * (fused::ln(1.0 + fused::exp(excess.min(FAR))) + (excess - FAR).max(0.0)),
             2.0 * shape * u - rate * fused::exp(2.0 * u),
         ]
     }
@@ -151,7 +154,10 @@ impl Model for NegativeBinomial {
                 v,
                 out,
                 #[inline(always)]
-                move |shape, v| -weight * deviance(own, shape, size * fused::exp(origin + v)),
+                move |shape, v| {
+                    let mean = size * fused::exp((origin + v).min(FAR));
+                    -weight * (deviance(own, shape, mean) + shape * (origin + v - FAR).max(0.0))
+                },
             );
         }
     }

@@ -136,10 +136,10 @@ impl Model for VonMises {
         Some(Box::new(distribution::VonMises::new(params[0], params[1], params[0])))
     }
 
-    /// The terms are 1/κ until they reach 1, where the prior has long taken over.
+    /// The terms are 1/κ until they reach 1, so their growth levels off.
     #[inline(always)]
     fn growth(&self, du: f64, _dv: f64) -> f64 {
-        du.min(0.0)
+        2.0 * du / (1.0 + 0.03 * du * du).sqrt()
     }
 
     fn is_enough(&self, count: f64) -> bool {

@@ -39,3 +39,12 @@ pub fn solve(matrix: &[f64], vector: &mut [f64]) -> bool {
         }
     }
 }
+
+/// Applies a function to a symmetric matrix's eigenvalues.
+pub fn spectral(matrix: MatRef<f64>, function: impl Fn(f64) -> f64) -> Mat<f64> {
+    let Ok(eigen) = matrix.self_adjoint_eigen(Side::Lower) else {
+        return Mat::identity(matrix.nrows(), matrix.nrows());
+    };
+    Mat::from_fn(matrix.nrows(), matrix.nrows(), |i, j| eigen.U()[(i, j)] * function(eigen.S()[j]))
+        * eigen.U().transpose()
+}

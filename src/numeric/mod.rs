@@ -5,6 +5,7 @@ pub mod fused;
 pub mod integral;
 pub mod matrix;
 pub mod newton;
+pub mod order;
 pub mod special;
 pub mod surface;
 pub mod vector;

@@ -109,6 +109,14 @@ impl PySummaries {
             .collect()
     }
 
+    /// The largest of the groups' own horizons.
+    fn horizon(&self, family: &PyFamily) -> PyResult<Option<f64>> {
+        self.0.check_layout(family.0.layout())?;
+        Ok((0..self.0.count())
+            .filter_map(|group| family.0.horizon(self.0.get(group)))
+            .reduce(f64::max))
+    }
+
     fn teachers<'py>(
         &self,
         py: Python<'py>,

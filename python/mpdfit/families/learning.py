@@ -47,6 +47,10 @@ def fit_summary(summary: Summary) -> Fit:
     origin = summary._origin
     if origin.family.prior == LEARN:
         origin = with_prior(origin, None if origin.method == "mle" else learn_prior(summary))
+    settings = origin.settings
+    if isinstance(origin.family.prior, priors.Learned) and (settings.censored or settings.intervals):
+        longest = summary._core.horizon(origin.build())
+        origin = origin._replace(settings=settings._replace(longest=longest))
     with origin.work("fitting") as control:
         core = _core.Fit.from_summaries(origin.build(), summary._core, origin.method, control)
     return Fit(core, origin, summary._keys)

@@ -196,7 +196,10 @@ class Fit(Grouped, Scorer):
         """Under a learned prior, the fit of a group with no data."""
         if not isinstance(self.prior, priors.Learned) or self.method == "mle":
             return None
-        origin = self._origin._replace(batch=False, bare=False)
+        settings = self._origin.settings
+        low, high = settings.horizons
+        settings = settings._replace(horizons=(low, settings.longest if high is None else high))
+        origin = self._origin._replace(batch=False, bare=False, settings=settings)
         core = _core.Fit(
             origin.build(), Rows(np.empty(0)), _core.Groups(1, 0), origin.method, (1, None)
         )

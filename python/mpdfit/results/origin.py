@@ -20,6 +20,8 @@ class Settings(NamedTuple):
     horizons: tuple[float | None, float | None] = (None, None)
     tol: float = 1e-4
     seed: int = 0
+    # Under a learned prior, the horizon of a key that was not fitted, unless one was given.
+    longest: float | None = None
 
     @classmethod
     def of(cls, censored: bool, intervals: bool, horizon: Any, tol: float, rng: Any) -> Settings:

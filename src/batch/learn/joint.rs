@@ -5,20 +5,27 @@
 //! less its posterior variance. EM has the same fixed point, and takes ten times the passes.
 
 use faer::linalg::solvers::{DenseSolveCore, Solve};
-use faer::{Col, Mat, MatRef, Side};
+use faer::{Col, Mat, Side};
 
-use crate::distribution::VonMises;
+use crate::distribution::{Normal, Univariate, VonMises};
 use crate::family::Learner;
+use crate::numeric::elementary::log_sum_exp;
+use crate::numeric::matrix::spectral;
+use crate::numeric::order::finite_quantile;
 use crate::posterior::{Domain, JointNormal};
 use crate::runtime::{Error, Job, Result};
 
 const MAX_ROUNDS: usize = 60;
-/// Learning stops when a step would add fewer nats than this to the marginal likelihood.
-const LEAST_GAIN: f64 = 0.01;
 /// The hyperprior's scale, in natural units: those of a logarithm, or of one observation's spread.
 const HYPER_SCALE: f64 = 2.0;
 /// With many groups, the first rounds use only so many.
 const PILOT_GROUPS: usize = 2000;
+/// More wild groups than this share, and than a few, are a second cluster. A new key may belong to
+/// it, so the prior must cover it.
+const MOST_WILD: f64 = 0.03;
+const FEW: f64 = 3.0;
+/// The prior's mean count is at most about so many times the groups' average.
+const MOST_OVERSHOOT: f64 = 1.5;
 
 /// The prior in units of the hyperprior, which is a normal on the mean with twice that scale, and
 /// on the covariance the Wishart density √det·exp(−trace/2). That keeps identical groups from
@@ -31,21 +38,17 @@ struct State {
     root: Mat<f64>,
 }
 
-fn median(mut values: Vec<f64>) -> Option<f64> {
-    let middle = values.len() / 2;
-    (!values.is_empty()).then(|| *values.select_nth_unstable_by(middle, f64::total_cmp).1)
-}
-
 impl State {
-    /// From medians, so that wild groups stand out from the start.
-    fn new(domains: &[Domain], guesses: &[Vec<f64>]) -> Result<Self> {
+    /// From the distance within which this `share` of the guesses lie, so that the others stand out
+    /// from the start.
+    fn new(domains: &[Domain], guesses: &[Vec<f64>], share: f64) -> Result<Self> {
         let column =
             |j: usize| guesses.iter().map(move |guess| guess[j]).filter(|value| value.is_finite());
         let centre = |j: usize| match domains[j] {
             Domain::Angle => {
                 Some(column(j).map(f64::sin).sum::<f64>().atan2(column(j).map(f64::cos).sum()))
             }
-            _ => median(column(j).collect()),
+            _ => finite_quantile(column(j), 0.5),
         };
         let lacks_spread = || {
             Error::NoEstimate("no group has two different values, so a prior cannot be learned. Give a proper prior".into())
@@ -62,7 +65,8 @@ impl State {
                 }
                 .abs()
             };
-            let spread = 1.48 * median(column(j).map(distance).collect()).unwrap_or(0.0);
+            let spread = finite_quantile(column(j).map(distance), share).unwrap_or(0.0)
+                / Normal::new(0.0, 1.0).quantile(0.5 + 0.5 * share);
             let natural =
                 if domain == Domain::Real { origin[domains.len() - 1].exp() } else { 1.0 };
             units.push(HYPER_SCALE * natural.hypot(spread));
@@ -89,8 +93,9 @@ impl State {
         }
     }
 
-    /// Scores until the gain is spent.
-    fn climb(&mut self, job: &Job, learner: &dyn Learner, records: &[&[f64]]) -> Result<()> {
+    /// Scores until the gain is spent, and tells how many groups were left out as wild.
+    fn climb(&mut self, job: &Job, learner: &dyn Learner, records: &[&[f64]]) -> Result<usize> {
+        let mut wild = 0;
         let (size, mut damping, mut last) = (self.origin.len(), 1.0, None::<Mat<f64>>);
         for _ in 0..MAX_ROUNDS {
             let (prior, width) = (self.prior(), size * (size + 1));
@@ -103,7 +108,9 @@ impl State {
                 })?;
                 Ok(table)
             })?;
-            let Some(step) = self.step(&parts.concat()) else { break };
+            let table = parts.concat();
+            wild = records.len() - table.len() / width;
+            let Some(step) = self.step(&table) else { break };
             // A step that turns back on the last has overshot.
             let motion = &step.turn * &step.changes * step.turn.transpose();
             let agreement = last
@@ -111,11 +118,11 @@ impl State {
             damping = if agreement < 0.0 { 0.6 * damping } else { (1.2f64 * damping).min(1.0) };
             self.take(&step, damping);
             last = Some(motion);
-            if step.gain < LEAST_GAIN {
+            if step.gain < learner.least_gain() {
                 break;
             }
         }
-        Ok(())
+        Ok(wild)
     }
 
     /// From each group's posterior mean and covariance, in the prior's standard deviations.
@@ -197,15 +204,6 @@ struct Step {
     gain: f64,
 }
 
-/// Applies a function to a symmetric matrix's eigenvalues.
-fn spectral(matrix: MatRef<f64>, function: impl Fn(f64) -> f64) -> Mat<f64> {
-    let Ok(eigen) = matrix.self_adjoint_eigen(Side::Lower) else {
-        return Mat::identity(matrix.nrows(), matrix.nrows());
-    };
-    Mat::from_fn(matrix.nrows(), matrix.nrows(), |i, j| eigen.U()[(i, j)] * function(eigen.S()[j]))
-        * eigen.U().transpose()
-}
-
 pub fn learn(job: &Job, learner: &dyn Learner, records: &[&[f64]]) -> Result<JointNormal> {
     let pilot =
         &records[..if records.len() > 3 * PILOT_GROUPS { PILOT_GROUPS } else { records.len() }];
@@ -213,11 +211,26 @@ pub fn learn(job: &Job, learner: &dyn Learner, records: &[&[f64]]) -> Result<Joi
     let guesses = |records: &[&[f64]]| {
         records.iter().filter_map(|record| learner.guess(record)).collect::<Vec<_>>()
     };
-    let mut state = State::new(&learner.domains(), &guesses(pilot))
-        .or_else(|_| State::new(&learner.domains(), &guesses(records)))?;
-    state.climb(job, learner, pilot)?;
+    let start = |share: f64| {
+        State::new(&learner.domains(), &guesses(pilot), share)
+            .or_else(|_| State::new(&learner.domains(), &guesses(records), share))
+    };
+    let mut state = start(0.5)?;
+    let wild = state.climb(job, learner, pilot)?;
+    if wild as f64 > FEW.max(MOST_WILD * pilot.len() as f64) {
+        state = start(1.0 - 0.5 * MOST_WILD)?;
+        state.climb(job, learner, pilot)?;
+    }
     if pilot.len() < records.len() {
         state.climb(job, learner, records)?;
     }
-    Ok(state.prior())
+    let mut prior = state.prior();
+    // Zeros ask for a long lower tail, whose mirror image would put a new key's mean far beyond
+    // all the groups.
+    if let Some(sign) = learner.log_mean_sign() {
+        let means = guesses(records).into_iter().map(|guess| sign * guess[0]);
+        let highest = log_sum_exp(means) + (MOST_OVERSHOOT / records.len() as f64).ln();
+        prior.sd[0] = prior.sd[0].min((2.0 * (highest - sign * prior.mean[0])).max(0.5).sqrt());
+    }
+    Ok(prior)
 }

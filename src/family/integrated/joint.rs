@@ -1,8 +1,11 @@
 //! Learned priors, for the families that are integrated.
 
-use super::{Belief, Integrated, Model, Point, Prior, Sample};
-use crate::distribution::VonMises;
-use crate::family::{Learner, Method, Status};
+use faer::{Col, ColRef, Mat, mat};
+
+use super::{Belief, Frame, Integrated, Model, Point, Prior, Sample};
+use crate::distribution::{Univariate, VonMises};
+use crate::family::{Learner, Method, Size, Status};
+use crate::numeric::matrix::view;
 use crate::numeric::vector::widened;
 use crate::posterior::{Domain, JointNormal, LogRate, Plane, Precision, WIDEST, integrate};
 use crate::runtime::{Job, Result};
@@ -72,15 +75,33 @@ impl Joint {
             * (-0.5 / (1.0 - self.correlation * self.correlation))
     }
 
-    /// The variances of `u` and `v`, and their covariance, to first order.
-    pub(super) fn covariance<M: Model>(&self, model: &M, frame: &super::Frame) -> [f64; 3] {
+    /// Leaves out what standard moments say about the spread `u`, and keeps what they say about the
+    /// rest, given `u`.
+    fn forget_spread<M: Model>(&self, model: &M, frame: &Frame, moments: [f64; 6]) -> [f64; 6] {
+        let slopes = Col::from_fn(2, |index| self.slopes(model, frame)[index].0);
+        let prior = mat![[1.0, self.correlation], [self.correlation, 1.0]];
+        let along = &prior * &slopes / (slopes.transpose() * &prior * &slopes);
+        let rest = Mat::<f64>::identity(2, 2) - &along * slopes.transpose();
+        let mean = &rest * ColRef::from_slice(&moments[..2]);
+        let covariance = &rest * view(&moments[2..], 2) * rest.transpose()
+            + along * (prior * slopes).transpose();
+        std::array::from_fn(|at| if at < 2 { mean[at] } else { covariance[(at / 2 - 1, at % 2)] })
+    }
+
+    /// How the point moves with each standardised free value.
+    fn slopes<M: Model>(&self, model: &M, frame: &Frame) -> [Point; 2] {
         let centre = model.point(frame, self.mean);
-        let [a, b] = [0, 1].map(|index| {
+        [0, 1].map(|index| {
             let mut free = self.mean;
             free[index] += if index < M::DOMAINS.len() { 0.1 / self.precision[index] } else { 0.0 };
             let moved = model.point(frame, free);
             (10.0 * (moved.0 - centre.0), 10.0 * (moved.1 - centre.1))
-        });
+        })
+    }
+
+    /// The variances of `u` and `v`, and their covariance, to first order.
+    pub(super) fn covariance<M: Model>(&self, model: &M, frame: &Frame) -> [f64; 3] {
+        let [a, b] = self.slopes(model, frame);
         let product = |x: (f64, f64), y: (f64, f64)| {
             x.0 * y.0 + x.1 * y.1 + self.correlation * (x.0 * y.1 + x.1 * y.0)
         };
@@ -140,6 +161,16 @@ impl<M: Model> Learner for Integrated<M> {
         M::DOMAINS.to_vec()
     }
 
+    fn log_mean_sign(&self) -> Option<f64> {
+        let frame = self.model.frame(1.0, 1.0);
+        let log_mean = |free: f64| {
+            let (u, v) = self.model.point(&frame, [free, 0.0]);
+            self.model.latent(&frame, u, v, 1.0).bulk().0.ln()
+        };
+        (M::SUPPORT.whole && M::SIZE != Some(Size::Trials))
+            .then(|| (log_mean(1.0) - log_mean(0.0)).signum())
+    }
+
     fn guess(&self, record: &[f64]) -> Option<Vec<f64>> {
         let (sample, has_spread) = (self.sample(record), M::DOMAINS.len() == 2);
         let is_tied = has_spread && !M::SUPPORT.whole && sample.count > 1.0 && !sample.any_spread;
@@ -186,8 +217,13 @@ impl<M: Model> Learner for Integrated<M> {
             .shortcut(&sample, &joint)
             .map(|shortcut| shortcut.moments)
             .or_else(integrated);
-        Ok(moments.map(|moments| {
-            if M::DOMAINS.len() == 2 { moments.to_vec() } else { vec![moments[0], moments[2]] }
+        Ok(moments.map(|moments| match M::DOMAINS.len() {
+            1 => vec![moments[0], moments[2]],
+            // One row cannot tell its group's spread from the spread between the groups.
+            _ if record[0] <= 1.0 => {
+                joint.forget_spread(&self.model, &sample.frame, moments).to_vec()
+            }
+            _ => moments.to_vec(),
         }))
     }
 }

@@ -104,7 +104,7 @@ impl<M: Model> Integrated<M> {
             .into_iter()
             .zip(self.censoring.horizons)
         {
-            *end = match horizon.filter(|_| end.is_finite()) {
+            *end = match horizon.filter(|_| end.is_finite() || record[0] == 0.0) {
                 Some(horizon) if horizon <= M::SUPPORT.low => f64::NEG_INFINITY,
                 Some(horizon) if horizon >= M::SUPPORT.high => f64::INFINITY,
                 Some(horizon) => sample.frame.link.forward(horizon),
@@ -408,6 +408,11 @@ impl<M: Model> Family for Integrated<M> {
         Ok(Status::Ok
             .unless(pareto_shape(&burdens) > HEAVY_TAIL, Status::Diverges)
             .unless(true, self.write(&frame, (u, v), params)))
+    }
+
+    fn horizon(&self, record: &[f64]) -> Option<f64> {
+        let Sample { window, frame, .. } = self.sample(record);
+        window.high.is_finite().then(|| frame.link.backward(window.high))
     }
 
     fn natural_form(&self) -> Option<&dyn NaturalForm> {

@@ -2,6 +2,7 @@
 
 use super::{Model, Point};
 use crate::distribution::Link;
+use crate::numeric::order::weighted_rank;
 
 /// Longer samples are pooled into about twice as many rows before quadrature.
 const BINS: f64 = 1024.0;
@@ -243,17 +244,8 @@ fn are_apart<'a>(rows: impl Iterator<Item = &'a [f64; 3]>) -> bool {
 /// The extremes and the quartiles of sorted, weighted values.
 fn five_numbers(values: &[(f64, f64)]) -> Option<[f64; 5]> {
     let total: f64 = values.iter().map(|&(_, weight)| weight).sum();
-    let at = |share: f64| {
-        // Not quite the quartile, so that rounding does not decide between two rows.
-        let mut left = (share + 1e-7) * total;
-        values
-            .iter()
-            .find(|(_, weight)| {
-                left -= weight;
-                left < 0.0
-            })
-            .map(|&(value, _)| value)
-    };
+    // Not quite the quartile, so that rounding does not decide between two rows.
+    let at = |share: f64| weighted_rank(values.iter().copied(), (share + 1e-7) * total);
     Some([values.first()?.0, at(0.25)?, at(0.5)?, at(0.75)?, values.last()?.0])
 }
 

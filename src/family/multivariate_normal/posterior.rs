@@ -7,6 +7,7 @@ use rand_distr::StandardNormal;
 use super::NormalInverseWishart;
 use crate::distribution::{LogGamma, StudentT, Univariate, draw_gamma};
 use crate::numeric::matrix::{view, view_mut};
+use crate::numeric::order::quantile;
 use crate::posterior::Posterior;
 use crate::runtime::{Stream, stream};
 
@@ -70,9 +71,7 @@ impl Posterior for Factored {
                 let residual = unit * (1.0 - (scale[(i, j)] / unit).powi(2)).sqrt();
                 let mut values: Vec<f64> =
                     draws.iter().map(|[a, b]| a * scale[(i, j)] + b * residual).collect();
-                let rank = |p: f64| (p * (INTERVAL_DRAWS - 1) as f64).round() as usize;
-                covs[i * size + j] = [tail, 1.0 - tail]
-                    .map(|p| *values.select_nth_unstable_by(rank(p), f64::total_cmp).1);
+                covs[i * size + j] = [tail, 1.0 - tail].map(|p| quantile(&mut values, p));
                 covs[j * size + i] = covs[i * size + j];
             }
         }

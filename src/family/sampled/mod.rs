@@ -64,6 +64,11 @@ pub trait Sampler: Summarizer {
     /// The longest batches, which take some seconds.
     const MOST_LENGTH: usize = 1 << 15;
 
+    /// Whether the estimate is known to exist, so that a tail which looks heavy is only slow.
+    fn settles(&self, _summary: &[f64]) -> bool {
+        false
+    }
+
     /// Lends `work` a source of draws from one group's posterior.
     fn with_source<T>(
         &self,
@@ -144,6 +149,7 @@ impl<S: Sampler> Sampled<S> {
         &self,
         job: &Job,
         source: &Source,
+        settles: bool,
         params: &mut [f64],
         notes: &mut [f64],
     ) -> Outcome<()> {
@@ -161,6 +167,7 @@ impl<S: Sampler> Sampled<S> {
                 r_hat,
                 divergences as f64,
             ]);
+            let tail = if settles && tail.is_finite() { tail.min(HEAVY_TAIL) } else { tail };
             // A short run's tail is only a hint.
             if tail > HEAVY_TAIL && (length >= SHOWN_LENGTH || tail == f64::INFINITY) {
                 return Err(Status::Diverges.into());
@@ -234,7 +241,7 @@ impl<S: Sampler> Family for Sampled<S> {
             notes.fill(f64::NAN);
             let outcome = match method {
                 Method::Mpd => self.sampler.with_source(job, summary, self.seed, |source| {
-                    self.estimate(job, source, params, notes)
+                    self.estimate(job, source, self.sampler.settles(summary), params, notes)
                 }),
                 _ => self.sampler.peak(job, summary, method, self.seed, params),
             };

@@ -11,8 +11,9 @@ use super::{
 };
 use crate::gibbs::objective::{BATCH, Tempered};
 use crate::gibbs::{Objective, Shape};
+use crate::numeric::order::quantile;
 use crate::posterior::rounds::Rounds;
-use crate::posterior::sampling::{Belief, Smc, quantile};
+use crate::posterior::sampling::{Belief, Smc};
 use crate::runtime::{Job, Result, chunks, stream};
 
 const DRAWS: usize = 1000;

@@ -9,8 +9,9 @@ use super::{
 use crate::gibbs::objective::Tempered;
 use crate::gibbs::{Linear, Objective};
 use crate::linear::Problem;
+use crate::numeric::order::quantile;
 use crate::posterior::rounds::Rounds;
-use crate::posterior::sampling::{Gaussian, quantile};
+use crate::posterior::sampling::Gaussian;
 use crate::runtime::{Error, Job, Result, stream};
 
 const RESAMPLES: usize = 200;

@@ -3,6 +3,7 @@ use rand::seq::SliceRandom;
 
 use super::Gaussian;
 use crate::distribution::{Normal, Univariate};
+use crate::numeric::order::quantile;
 use crate::posterior::Posterior;
 use crate::runtime::Stream;
 
@@ -95,12 +96,4 @@ impl Posterior for Belief {
             }
         }
     }
-}
-
-/// The sample quantile, interpolated at the rank p·(n + 1). It reorders the values.
-pub fn quantile(values: &mut [f64], p: f64) -> f64 {
-    let place = (p * (values.len() + 1) as f64 - 1.0).clamp(0.0, (values.len() - 1) as f64);
-    let (_, &mut below, above) = values.select_nth_unstable_by(place as usize, f64::total_cmp);
-    let above = above.iter().copied().reduce(f64::min).unwrap_or(below);
-    if above == below { below } else { below + place.fract() * (above - below) }
 }

@@ -8,7 +8,7 @@ mod report;
 mod smc;
 mod tail;
 
-pub use belief::{Belief, quantile};
+pub use belief::Belief;
 pub use gaussian::Gaussian;
 pub use nuts::{CHAINS, Chains, Density, Nuts};
 pub use report::Report;
