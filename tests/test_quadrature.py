@@ -295,8 +295,8 @@ def test_a_negative_binomial_of_one_or_two_rows_has_its_mean():
         np.testing.assert_allclose(means, (x.sum(1) + 0.5) / x.shape[1], rtol=1e-3)
 
 
-@pytest.mark.parametrize("x", [[3.14, -3.14], [0, 0.1], [3.1, -3.1, 3.0]])
-def test_a_few_tight_angles_against_a_fine_grid(x):
+@pytest.mark.parametrize("x", [[3.14, -3.14], [0, 0.1], [3.1, -3.1, 3.0], [1, 2, 0, 5, 1.5, 1]])
+def test_a_few_angles_against_a_fine_grid(x):
     kappa, length = np.geomspace(1e-7, 1e9, 40_000), np.abs(np.exp(1j * np.array(x)).sum())
     logs = np.log(special.i0e(kappa * length) / special.i0e(kappa) ** len(x) * kappa / (1 + kappa))
 

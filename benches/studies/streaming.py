@@ -1,4 +1,7 @@
-"""Time and peak memory of a stream: python benches/studies/streaming.py ROWS GROUPS"""
+"""Time and peak memory of a stream: python benches/studies/streaming.py ROWS GROUPS
+
+Each part has as many rows as there are groups, and there should be about a hundred parts.
+"""
 
 import resource
 import sys

@@ -1,6 +1,8 @@
 use rand::RngExt;
 use rand_distr::{Exp1, Gamma};
+use spec_math::cephes64::ndtri;
 
+use super::quantile::search_real;
 use super::{Link, Mapped, Query, Range, Univariate};
 use crate::numeric::elementary::{exp_gap, ln_ratio};
 use crate::numeric::special::{gamma_tails, ln_gamma_peak};
@@ -86,6 +88,14 @@ impl Univariate for LogGamma {
             return (log_below.exp(), -log_below.exp_m1());
         }
         gamma_tails(self.shape, x)
+    }
+
+    /// The search starts from the higher of Wilson and Hilferty's cube and the lower tail's power law.
+    fn quantile(&self, p: f64) -> f64 {
+        let (shape, spread) = (self.shape, 1.0 / (3.0 * self.shape.sqrt()));
+        let cube = 3.0 * (spread * (ndtri(p) - spread)).ln_1p();
+        let power = ((p * shape).ln() - self.log_peak) / shape - 1.0;
+        search_real(self, p, self.mode + cube.max(power), self.bulk().1)
     }
 
     fn sample(&self, rng: &mut Stream, out: &mut [f64]) {

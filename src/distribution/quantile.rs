@@ -14,7 +14,12 @@ pub fn invert(distribution: &(impl Univariate + ?Sized), p: f64) -> f64 {
 }
 
 /// Newton's method on the logarithm of the smaller tail, kept inside a shrinking bracket.
-fn search_real(distribution: &(impl Univariate + ?Sized), p: f64, guess: f64, spread: f64) -> f64 {
+pub fn search_real(
+    distribution: &(impl Univariate + ?Sized),
+    p: f64,
+    guess: f64,
+    spread: f64,
+) -> f64 {
     let range = distribution.range();
     let (mut low, mut high) = (range.low, range.high);
     let mut x = if low < guess && guess < high { guess } else { halfway(low, high) };

@@ -3,17 +3,23 @@
 
 use std::f64::consts::{LN_2, PI, TAU};
 
-use super::integrated::{Frame, Model, Point, Sample};
-use super::{Block, Layout, Summarizer, fixed, interleave};
+use super::integrated::{Belief, Frame, Model, Point, Prior, Sample};
+use super::{Block, Layout, Method, Summarizer, fixed, interleave};
 use crate::distribution::{self, Distribution, Range};
-use crate::numeric::elementary::{exp, exp_m1, sin_acute, softplus};
+use crate::numeric::elementary::{exp, exp_m1, logistic, sin_acute, softplus};
 use crate::numeric::special::bessel_gaps;
+use crate::numeric::surface::Surface;
 use crate::numeric::vector::{add_each, repeat_over, weighted_sums};
-use crate::posterior::{Domain, Nodes};
+use crate::posterior::{Domain, Nodes, Plane, Precision, find_peak};
 use crate::project::{NaturalForm, match_moments};
 
 /// Below this, 1 − R is the rounding of angles that differ by whole turns.
 const NO_SPREAD: f64 = 1e-29;
+
+const LOWEST_LOGIT: f64 = -20.0;
+
+/// The `u` of the estimate under the default prior, over twice the logit of 1 − R, and 64/(n − 1).
+static ESTIMATES: Surface<56, 32, 1> = Surface::empty();
 
 /// The summary is `[n, origin, mean sin d, mean (1 − cos d)]` for the distances d from the origin.
 /// The statistics are `[n, 1 − R]`, for the length R of the mean vector.
@@ -50,6 +56,11 @@ fn concentration(lack: f64) -> Option<f64> {
     } else {
         Some(match_moments(&KnownDirection, &[lack]).ok()?[0])
     }
+}
+
+fn sample(n: f64, direction: f64, lack: f64) -> Sample {
+    let frame = VonMises.frame(direction, 1.0);
+    Sample::summarized(frame, n, 0.5 * (2.0 * lack).ln(), [n, lack, 0.0, 0.0])
 }
 
 impl Summarizer for VonMises {
@@ -154,12 +165,7 @@ impl Model for VonMises {
         let [n, origin, sine, versine] = fixed(summary);
         let (turn, lack) = polar(sine, versine);
         let lack = if lack < NO_SPREAD * (1.0 + origin * origin) { 0.0 } else { lack };
-        Sample::summarized(
-            self.frame(origin + turn, 1.0),
-            n,
-            0.5 * (2.0 * lack).ln(),
-            [n, lack, 0.0, 0.0],
-        )
+        sample(n, origin + turn, lack)
     }
 
     /// The rows are first turned to lie around their mean direction.
@@ -207,9 +213,21 @@ impl Model for VonMises {
         Some(self.point(frame, [frame.origin + turn, concentration(lack)?.ln()]))
     }
 
+    fn quick_estimate(&self, data: &Sample, method: Method) -> Option<Point> {
+        let [n, lack, ..] = data.statistics.filter(|_| method == Method::Mpd)?;
+        let exact = |x: f64, y: f64| {
+            let sample = sample(1.0 + 64.0 / y, 0.0, logistic(0.5 * x + LOWEST_LOGIT));
+            let belief = Belief::new(self, &sample, Prior::DEFAULT, Method::Mpd, None);
+            Some([self.project(&sample.frame, &belief.nodes(Precision::FINE)?)?.0])
+        };
+        let x = 2.0 * ((lack / (1.0 - lack)).ln() - LOWEST_LOGIT);
+        let [u] = ESTIMATES.at(x, 64.0 / (n - 1.0), exact)?;
+        Some((u, 0.0))
+    }
+
     /// On the circle, the peak may be the uniform distribution, at κ = 0.
-    fn peak(&self, sample: &Sample, plane: &impl crate::posterior::Plane) -> Option<Point> {
-        match crate::posterior::find_peak(plane, 1e-6) {
+    fn peak(&self, sample: &Sample, plane: &impl Plane) -> Option<Point> {
+        match find_peak(plane, 1e-6) {
             Some(peak) => Some((peak.u, peak.v)),
             None => sample
                 .statistics

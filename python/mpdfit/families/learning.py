@@ -48,7 +48,9 @@ def fit_summary(summary: Summary) -> Fit:
     if origin.family.prior == LEARN:
         origin = with_prior(origin, None if origin.method == "mle" else learn_prior(summary))
     settings = origin.settings
-    if isinstance(origin.family.prior, priors.Learned) and (settings.censored or settings.intervals):
+    if isinstance(origin.family.prior, priors.Learned) and (
+        settings.censored or settings.intervals
+    ):
         longest = summary._core.horizon(origin.build())
         origin = origin._replace(settings=settings._replace(longest=longest))
     with origin.work("fitting") as control:

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
 LIBRARIES = ("pandas", "polars", "pyarrow")
 
+
 def to_frame(fit: Fit, library: Any) -> Any:
     import narwhals as nw
 
