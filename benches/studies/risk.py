@@ -14,9 +14,6 @@ from scipy import stats
 import mpdfit as mpd
 
 SAMPLES, CAP = 1000, 10
-# The predictive is slow to score, so it gets a share of the samples. Its column is the MPD's mean
-# plus their mean difference there, which has the smaller error.
-PREDICTIVE_SAMPLES = 100
 
 
 def nbinom(mean, dispersion):
@@ -83,11 +80,11 @@ def risks(family, truth, size):
     def fit(data, method):
         return family.fit(data, axis=1, method=method, tol=1e-3, **options)
 
-    mle, mode, estimate = (divergences(fit(data, method)) for method in ("mle", "map", "mpd"))
-    few = PREDICTIVE_SAMPLES // (10 if isinstance(family, mpd.Dirichlet) else 1)
-    gain = divergences(fit(data[:few], "mpd").predictive) - estimate[:few]
-    means = [np.nanmean(values) for values in (mle, mode, estimate)]
-    return [*means, means[2] + np.nanmean(gain)]
+    fits = [fit(data, method) for method in ("mle", "map", "mpd")]
+    risks = [np.nanmean(divergences(model)) for model in fits]
+    # The Dirichlet's predictive is slow to score, so it is compared on a share of the samples.
+    few = fit(data[:100], "mpd") if isinstance(family, mpd.Dirichlet) else fits[2]
+    return [*risks, risks[2] + np.nanmean(divergences(few.predictive) - divergences(few))]
 
 
 def main(names):
