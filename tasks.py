@@ -13,7 +13,7 @@ PYTHON = str(ENVIRONMENT / ("Scripts/python.exe" if os.name == "nt" else "bin/py
 # Each task has a dependency group of its name. The last command takes the arguments.
 TASKS = {
     "example": [[PYTHON, "examples/flights.py"]],
-    "test": [["cargo", "test", "--locked"], [PYTHON, "-m", "pytest", "-n2"]],
+    "test": [["cargo", "test", "--locked"], [PYTHON, "-m", "pytest", "-n2", "--dist=worksteal"]],
     "bench": [[PYTHON, "benches/speed.py"]],
     "lint": [
         ["cargo", "fmt", "--check"],

@@ -10,7 +10,7 @@ import numpy as np
 
 try:
     import dask.dataframe as dd
-    import pandas as pd  # type: ignore[import-untyped]
+    import pandas as pd
     from dask.delayed import delayed
 except ImportError as error:
     raise ImportError('mpdfit.dask needs Dask: pip install "mpdfit[dask]"') from error
