@@ -326,3 +326,13 @@ FIT = mpd.Normal().fit(DEMAND)
 def test_bad_input_is_named(call, message):
     with pytest.raises((ValueError, TypeError), match=message):
         call()
+
+
+def test_selection_takes_weights_as_copies():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(6, 2))
+    y = x @ [1, -1] + rng.normal(size=6)
+    weighted = mpd.select(LinearRegression().fit(x, y, np.full(6, 100)))
+    repeated = mpd.select(LinearRegression().fit(x.repeat(100, 0), y.repeat(100)))
+    assert weighted.suggested == repeated.suggested
+    np.testing.assert_allclose(weighted.score, repeated.score, atol=0.02)

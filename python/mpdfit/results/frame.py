@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from mpdfit import _core
+from mpdfit._extras import import_extra
 from mpdfit._input.key_column import KeyColumn
 from mpdfit._input.source import is_series
 
@@ -20,6 +21,8 @@ def to_frame(fit: Fit, library: Any) -> Any:
 
     if library not in LIBRARIES:
         raise ValueError(f"library must be one of {LIBRARIES}, not {library!r}")
+    if library == "pandas":
+        import_extra("pandas", "pandas")
     columns: dict[str, Any] = {}
     for name, axes in fit.family._labels().items():
         values = np.reshape(
