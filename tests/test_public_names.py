@@ -56,11 +56,12 @@ def test_lazy_names_are_listed():
             "xarray",
             lambda: mpd.gibbs.Model(mpd.gibbs.Squared()).fit([1, 2], rate=1).to_datatree(),
         ),
+        ("pandas", "pandas", lambda: mpd.Poisson().fit([1]).to_frame()),
         ("dask.dataframe", "dask", lambda: import_module("mpdfit.dask")),
     ],
 )
 def test_a_missing_extra_names_its_install_command(module, extra, call, monkeypatch):
     monkeypatch.setitem(sys.modules, module, None)
-    monkeypatch.delitem(sys.modules, "mpdfit.dask")
+    monkeypatch.delitem(sys.modules, "mpdfit.dask", raising=False)
     with pytest.raises(ImportError, match=re.escape(f'pip install "mpdfit[{extra}]"')):
         call()
