@@ -80,6 +80,7 @@ def test_learned_priors_and_summaries_come_back(family, path):
     "keys",
     [
         ["é\0", None, "\ud800"],
+        ["", None, "é\0日本"],
         [2**70, None, 1],
         np.array([2**64 - 1, 0, 5], "u8"),
         [0.5, np.inf, np.nan],
@@ -101,6 +102,34 @@ def test_any_keys_come_back(keys, path):
         assert list(map(repr, copy.keys)) == list(map(repr, fit.keys))
         if isinstance(keys, pl.Series | pd.Series):
             assert copy.to_frame().equals(fit.to_frame())
+
+
+def test_loaded_text_keys_serve_as_the_originals_do(path):
+    keys = ["é", "", None, "é", "", None]
+    summary = mpd.Poisson().summarize([1, 2, 3, 4, 5, 6], by=keys)
+    summary.save(path)
+    mpd.load(path).save(path)
+    loaded = pickle.loads(pickle.dumps(mpd.load(path)))
+    more = mpd.Poisson().summarize([7, 8], by=pl.Series(["new", "é"]))
+    merged = mpd.Poisson().fit(mpd.load(path) + loaded + more)
+    assert list(merged.keys) == ["é", "", None, "new"]
+    assert_allclose(merged.params["rate"], [18.5 / 5, 14.5 / 4, 18.5 / 4, 7.5])
+    fit, original = mpd.Poisson().fit(mpd.load(path)), mpd.Poisson().fit(summary)
+    assert (repr(fit), fit[""].params) == (repr(original), original[""].params)
+
+
+@pytest.mark.parametrize("lengths", [[1, 2], [2, 2], [2, 0], [2, 1, 0], [2.0, 1.0]])
+def test_lengths_that_do_not_fit_the_text_are_refused(lengths, path):
+    mpd.Poisson().fit([1, 2], by=["é", "a"]).save(path)
+    with zipfile.ZipFile(path) as archive:
+        kept = {name: archive.read(name) for name in archive.namelist() if "lengths" not in name}
+    with zipfile.ZipFile(path, "w") as archive:
+        for name, content in kept.items():
+            archive.writestr(name, content)
+        with archive.open("key0-lengths.npy", "w") as member:
+            np.save(member, lengths)
+    with pytest.raises(ValueError, match="not a whole mpdfit file"):
+        mpd.load(path)
 
 
 def test_a_failed_save_leaves_the_old_file(path, monkeypatch):
@@ -161,6 +190,7 @@ def version_one_results():
     x = np.r_[X, 2 * X[:5], np.nan]
     yield "prior", prior
     yield "weibull", mpd.Weibull(prior).fit(x, by=keys, censored=x > 8)
+    yield "text", mpd.Normal().fit(x, by=["Zürich"] * 6 + [None] * 6)
     for case in CASES:
         if case.theta and "," not in case.name and case.name != "ExponentialFamily":
             rows = {

@@ -1,5 +1,7 @@
 use std::ops::Range;
+use std::sync::Arc;
 
+use arrow_array::builder::LargeStringBuilder;
 use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayAccessor, ArrayRef, LargeStringArray, StringArray, StringViewArray};
 
@@ -34,8 +36,41 @@ impl Text {
         Ok(text)
     }
 
+    pub fn built(mut builder: LargeStringBuilder) -> Result<Self> {
+        Self::new([Arc::new(builder.finish()) as ArrayRef])
+    }
+
     pub fn rows(&self) -> usize {
         self.starts[self.starts.len() - 1]
+    }
+
+    /// One row, or `None` past the end.
+    pub fn row(&self, row: usize) -> Option<Option<&str>> {
+        (row < self.rows()).then(|| self.map(row..row + 1, |text| text)[0])
+    }
+
+    /// All the rows' UTF-8 in one piece, and each row's length in bytes, which is -1 if missing.
+    pub fn to_parts(&self) -> (Vec<u8>, Vec<i64>) {
+        let rows = self.map(0..self.rows(), |text| text);
+        let mut bytes = Vec::with_capacity(rows.iter().flatten().map(|text| text.len()).sum());
+        rows.iter().flatten().for_each(|text| bytes.extend_from_slice(text.as_bytes()));
+        (bytes, rows.iter().map(|text| text.map_or(-1, |text| text.len() as i64)).collect())
+    }
+
+    pub fn from_parts(bytes: &[u8], lengths: &[i64]) -> Result<Self> {
+        let damaged = || Error::invalid("the lengths do not cut the bytes into UTF-8 text");
+        let mut rest = str::from_utf8(bytes).map_err(|_| damaged())?;
+        let mut builder = LargeStringBuilder::with_capacity(lengths.len(), bytes.len());
+        for &length in lengths {
+            let Ok(length) = usize::try_from(length) else {
+                builder.append_null();
+                continue;
+            };
+            let (text, after) = rest.split_at_checked(length).ok_or_else(damaged)?;
+            builder.append_value(text);
+            rest = after;
+        }
+        if rest.is_empty() { Self::built(builder) } else { Err(damaged()) }
     }
 
     /// Applies `f` to these rows, of which a missing one is `None`.

@@ -1,10 +1,7 @@
-use std::sync::Arc;
-
-use arrow_array::ArrayRef;
 use arrow_array::builder::LargeStringBuilder;
 use arrow_array::ffi_stream::ArrayStreamReader;
-use numpy::PyReadonlyArray2;
-use pyo3::exceptions::PyValueError;
+use numpy::{IntoPyArray, PyArray1, PyReadonlyArray1, PyReadonlyArray2};
+use pyo3::exceptions::{PyIndexError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyCapsule, PyFloat, PyList, PyString};
 
@@ -15,12 +12,6 @@ const SIGNAL_ROWS: usize = 1 << 16;
 
 #[pyclass(name = "Text", module = "mpdfit._core", frozen)]
 pub struct PyText(pub Text);
-
-impl PyText {
-    fn built(mut builder: LargeStringBuilder) -> PyResult<Option<Self>> {
-        Ok(Some(Self(Text::new([Arc::new(builder.finish()) as ArrayRef])?)))
-    }
-}
 
 #[pymethods]
 impl PyText {
@@ -53,7 +44,7 @@ impl PyText {
                 objects.py().check_signals()?;
             }
         }
-        Self::built(builder)
+        Ok(Some(Self(Text::built(builder)?)))
     }
 
     #[staticmethod]
@@ -71,7 +62,33 @@ impl PyText {
                 py.check_signals()?;
             }
         }
-        Self::built(builder)
+        Ok(Some(Self(Text::built(builder)?)))
+    }
+
+    #[staticmethod]
+    fn from_parts(bytes: PyReadonlyArray1<u8>, lengths: PyReadonlyArray1<i64>) -> PyResult<Self> {
+        Ok(Self(Text::from_parts(bytes.as_slice()?, lengths.as_slice()?)?))
+    }
+
+    fn to_parts<'py>(
+        &self,
+        py: Python<'py>,
+    ) -> (Bound<'py, PyArray1<u8>>, Bound<'py, PyArray1<i64>>) {
+        let (bytes, lengths) = self.0.to_parts();
+        (bytes.into_pyarray(py), lengths.into_pyarray(py))
+    }
+
+    fn __len__(&self) -> usize {
+        self.0.rows()
+    }
+
+    fn __getitem__(&self, rows: PyReadonlyArray1<i64>) -> PyResult<Self> {
+        let mut builder = LargeStringBuilder::new();
+        for &row in rows.as_array() {
+            builder
+                .append_option(self.0.row(row as usize).ok_or_else(|| PyIndexError::new_err(row))?);
+        }
+        Ok(Self(Text::built(builder)?))
     }
 
     fn to_list<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyList>> {

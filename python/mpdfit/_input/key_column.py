@@ -21,7 +21,7 @@ INTEGER, MISSING, LARGE_INTEGER, FLOAT, TIME = range(5)
 
 
 class KeyColumn:
-    """Holds a NumPy array, which may be masked, or a narwhals series."""
+    """Holds a NumPy array, which may be masked, a narwhals series, or text from a file."""
 
     def __init__(self, values: Any, name: str | None = None, zone: str | None = None) -> None:
         if is_series(values):
@@ -30,7 +30,7 @@ class KeyColumn:
             values = _simplify_series(values)
         elif isinstance(values, list | tuple):
             values = _from_list(values)
-        if not is_series(values):
+        if not (is_series(values) or isinstance(values, _core.Text)):
             values = _simplify_array(np.asanyarray(values))
         # As NumPy holds them, times with a zone are in UTC.
         self.values, self.name, self.zone = values, name, zone
@@ -44,7 +44,7 @@ class KeyColumn:
     @classmethod
     def join(cls, columns: list[KeyColumn]) -> KeyColumn:
         """The columns' keys, one column after another."""
-        first, parts = columns[0], [column.values for column in columns if len(column)]
+        first, parts = columns[0], [column._portable() for column in columns if len(column)]
         if len(parts) <= 1:
             return next((column for column in columns if len(column)), first)
         if all(
@@ -70,7 +70,7 @@ class KeyColumn:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _unpickle, (
-            self.values.to_native() if is_series(self.values) else self.values,
+            self.values.to_native() if is_series(self.values) else self._portable(),
             self.name,
             self.zone,
         )
@@ -82,11 +82,11 @@ class KeyColumn:
         array = None if _is_text(self.values) else self._array()
         if array is not None and array.dtype.kind in "biufMm":
             return _words(array)
-        return self._text() or (_number_objects(self._array()), None)
+        return self.text() or (_number_objects(self._array()), None)
 
     def by_value(self) -> _Key | None:
         """A form that does not depend on the container or the dtype, unless keys are mixed."""
-        if (text := self._text()) is not None:
+        if (text := self.text()) is not None:
             return text
         array = self._array()
         typed = _from_objects(array) if array.dtype == object else array
@@ -94,14 +94,17 @@ class KeyColumn:
 
     def labels(self) -> NDArray[Any]:
         """The keys as users see them. A missing one is None, NaN or NaT."""
-        if (text := self._text()) is not None:
+        if (text := self.text()) is not None:
             return _objects(text.to_list())
         array = self._array()
         if array.dtype == object or np.ma.is_masked(array):
             return _objects([None if is_missing(key) else key for key in array.tolist()])
         return np.asarray(array)
 
-    def _text(self) -> _core.Text | None:
+    def text(self) -> _core.Text | None:
+        """The keys as text, if all are text or missing."""
+        if isinstance(self.values, _core.Text):
+            return self.values
         if _is_text(self.values):
             return _core.Text.from_arrow(self.values)
         if _is_categorical(self.values) and (text := _decode_text(self.values)) is not None:
@@ -112,9 +115,13 @@ class KeyColumn:
             return _core.Text.from_code_points(points.reshape(len(array), array.itemsize // 4))
         return _core.Text.from_objects(array) if array.dtype.kind in "OU" else None
 
+    def _portable(self) -> Any:
+        """The values as an array or a series, which can be joined and pickled."""
+        return self.labels() if isinstance(self.values, _core.Text) else self.values
+
     def _array(self) -> NDArray[Any]:
         if not is_series(self.values):
-            return self.values  # type: ignore[no-any-return]
+            return self._portable()  # type: ignore[no-any-return]
         import narwhals as nw
 
         series, dtype = self.values, self.values.dtype

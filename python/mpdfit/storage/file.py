@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 import mpdfit
-from mpdfit import priors
+from mpdfit import _core, priors
 from mpdfit._input.key_column import KeyColumn
 from mpdfit._input.keys import Keys
 from mpdfit.families.base import Family
@@ -182,14 +182,18 @@ def _revive(entry: dict[str, Any], given: Family | None) -> Family:
 
 
 def _store_key(column: KeyColumn, name: str, arrays: dict[str, NDArray[Any]]) -> dict[str, Any]:
-    labels, entry = column.labels(), {"name": column.name, "zone": column.zone}
-    if labels.dtype == object:
+    entry = {"name": column.name, "zone": column.zone}
+    if (text := column.text()) is not None:
+        arrays[name], arrays[f"{name}-lengths"] = text.to_parts()
+        return entry
+    if (labels := column.labels()).dtype == object:
         return entry | {"labels": encode(labels.tolist())}
     arrays[name] = labels
     return entry
 
 
 def _load_key(entry: dict[str, Any], name: str, arrays: dict[str, NDArray[Any]]) -> KeyColumn:
-    return KeyColumn(
-        decode(entry["labels"]) if "labels" in entry else arrays[name], entry["name"], entry["zone"]
-    )
+    labels = decode(entry["labels"]) if "labels" in entry else arrays[name]
+    if (lengths := arrays.get(f"{name}-lengths")) is not None:
+        labels = _core.Text.from_parts(labels, lengths)
+    return KeyColumn(labels, entry["name"], entry["zone"])
