@@ -30,7 +30,7 @@ class KeyColumn:
             values = _simplify_series(values)
         elif isinstance(values, list | tuple):
             values = _from_list(values)
-        if not (is_series(values) or isinstance(values, _core.Text)):
+        if not (is_series(values) or _is_text(values)):
             values = _simplify_array(np.asanyarray(values))
         # As NumPy holds them, times with a zone are in UTC.
         self.values, self.name, self.zone = values, name, zone
@@ -44,9 +44,10 @@ class KeyColumn:
     @classmethod
     def join(cls, columns: list[KeyColumn]) -> KeyColumn:
         """The columns' keys, one column after another."""
-        first, parts = columns[0], [column._portable() for column in columns if len(column)]
-        if len(parts) <= 1:
-            return next((column for column in columns if len(column)), first)
+        first, filled = columns[0], [column for column in columns if len(column)]
+        if len(filled) <= 1:
+            return filled[0] if filled else first
+        parts = [column._portable() for column in filled]
         if all(
             type(part) is np.ndarray and part.dtype.kind == parts[0].dtype.kind for part in parts
         ):
@@ -82,7 +83,8 @@ class KeyColumn:
         array = None if _is_text(self.values) else self._array()
         if array is not None and array.dtype.kind in "biufMm":
             return _words(array)
-        return self.text() or (_number_objects(self._array()), None)
+        text = self.text()
+        return (_number_objects(self._array()), None) if text is None else text
 
     def by_value(self) -> _Key | None:
         """A form that does not depend on the container or the dtype, unless keys are mixed."""
@@ -121,7 +123,7 @@ class KeyColumn:
 
     def _array(self) -> NDArray[Any]:
         if not is_series(self.values):
-            return self._portable()  # type: ignore[no-any-return]
+            return self.values  # type: ignore[no-any-return]
         import narwhals as nw
 
         series, dtype = self.values, self.values.dtype
@@ -142,7 +144,7 @@ def _objects(values: Any) -> NDArray[Any]:
 
 
 def _is_text(values: Any) -> bool:
-    return is_series(values) and str(values.dtype) == "String"
+    return isinstance(values, _core.Text) or (is_series(values) and str(values.dtype) == "String")
 
 
 def _is_categorical(values: Any) -> bool:
