@@ -189,15 +189,10 @@ fn mix(
     }
 }
 
-/// The methods that every model with a `loc` and a `scale` has alike.
-macro_rules! located_methods {
+/// The parameters and default prior of a model with a location and a scale, in any frame.
+macro_rules! parameter_methods {
     () => {
         const DOMAINS: &'static [Domain] = &[Domain::Real, Domain::Positive];
-        const SUPPORT: Range = Range::REAL;
-
-        fn frame(&self, typical: f64, spread: f64) -> Frame {
-            Frame::linear(typical, spread)
-        }
 
         #[inline(always)]
         fn free(&self, frame: &Frame, u: f64, v: f64) -> [f64; 2] {
@@ -211,6 +206,20 @@ macro_rules! located_methods {
         #[inline(always)]
         fn default_prior(&self, _: &Frame, _: f64, _: f64) -> [f64; 2] {
             [0.0; 2]
+        }
+    };
+}
+pub(super) use parameter_methods;
+
+/// The methods of such a model on the data's own scale.
+macro_rules! located_methods {
+    () => {
+        const SUPPORT: Range = Range::REAL;
+
+        location_scale::parameter_methods!();
+
+        fn frame(&self, typical: f64, spread: f64) -> Frame {
+            Frame::linear(typical, spread)
         }
     };
 }

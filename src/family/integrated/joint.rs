@@ -78,7 +78,7 @@ impl Joint {
     /// Leaves out what standard moments say about the spread `u`, and keeps what they say about the
     /// rest, given `u`.
     fn forget_spread<M: Model>(&self, model: &M, frame: &Frame, moments: [f64; 6]) -> [f64; 6] {
-        let slopes = Col::from_fn(2, |index| self.slopes(model, frame)[index].0);
+        let slopes = Col::from_iter(self.slopes(model, frame).map(|(u, _)| u));
         let prior = mat![[1.0, self.correlation], [self.correlation, 1.0]];
         let along = &prior * &slopes / (slopes.transpose() * &prior * &slopes);
         let rest = Mat::<f64>::identity(2, 2) - &along * slopes.transpose();

@@ -322,27 +322,13 @@ impl<const LOG: bool> NaturalForm for Normal<LOG> {
 impl<const LOG: bool> Model for Normal<LOG> {
     type Latent = distribution::Normal;
 
-    const DOMAINS: &'static [Domain] = &[Domain::Real, Domain::Positive];
     const SUPPORT: Range = if LOG { Range::ABOVE_ZERO } else { Range::REAL };
 
     direct_methods!();
+    location_scale::parameter_methods!();
 
     fn frame(&self, typical: f64, spread: f64) -> Frame {
         if LOG { Frame::log(typical) } else { Frame::linear(typical, spread) }
-    }
-
-    #[inline(always)]
-    fn free(&self, frame: &Frame, u: f64, v: f64) -> [f64; 2] {
-        location_scale::free(frame, u, v)
-    }
-
-    fn point(&self, frame: &Frame, free: [f64; 2]) -> Point {
-        location_scale::point(frame, free)
-    }
-
-    #[inline(always)]
-    fn default_prior(&self, _: &Frame, _: f64, _: f64) -> [f64; 2] {
-        [0.0; 2]
     }
 
     fn latent(&self, _: &Frame, u: f64, v: f64, _size: f64) -> Self::Latent {
