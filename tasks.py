@@ -1,6 +1,9 @@
 """Sets up `.venv` and runs one task: python tasks.py {example,test,lint,bench} [arguments]."""
 
 import os
+import platform
+import re
+import shutil
 import subprocess
 import sys
 import venv
@@ -31,16 +34,41 @@ def run(command: list[str]) -> None:
         sys.exit(code)
 
 
+def version(text: str) -> tuple[int, ...]:
+    """The major and minor number of the first version in a text."""
+    return tuple(map(int, re.search(r"(\d+)\.(\d+)", text).groups()))
+
+
+def require(tool: str, found: str, file: str, key: str) -> None:
+    """Stops unless the version that was found is at least the one that the file asks for."""
+    needed = re.search(rf'{key} = "\D*(.*)"', (ROOT / file).read_text(encoding="utf-8"))[1]
+    if version(found) < version(needed):
+        sys.exit(f"mpdfit needs {tool} {needed} or later, but found {found}.")
+
+
+def output(*command: str) -> str:
+    return subprocess.run(command, cwd=ROOT, capture_output=True, text=True).stdout.strip()
+
+
+def prepare() -> None:
+    require("Python", platform.python_version(), "pyproject.toml", "requires-python")
+    if not shutil.which("rustc"):
+        sys.exit("mpdfit needs Rust, but found no rustc. Install it from https://rustup.rs.")
+    require("Rust", output("rustc", "--version"), "Cargo.toml", "rust-version")
+    identity = "import sys; print(sys.version, sys.base_prefix)"
+    own = f"{sys.version} {sys.base_prefix}"
+    if not Path(PYTHON).exists() or output(PYTHON, "-c", identity) != own:
+        venv.create(ENVIRONMENT, clear=True, symlinks=os.name != "nt", with_pip=True)
+
+
 def main(task: str = "", *arguments: str) -> None:
     if task not in TASKS:
         sys.exit(__doc__)
-    if not Path(PYTHON).exists():
-        venv.create(ENVIRONMENT, with_pip=True)
+    prepare()
     print(
         "Building mpdfit and installing its wheel; the first time takes a few minutes.", flush=True
     )
     install = [PYTHON, "-m", "pip", "install", "--quiet"]
-    run([*install, "pip>=25.1"])
     run([*install, "--group", task, "."])
     *first, last = TASKS[task]
     for command in [*first, [*last, *arguments]]:

@@ -43,6 +43,14 @@ def test_every_public_name_and_member_has_a_docstring():
     assert [name for thing in things for name in undocumented(thing)] == []
 
 
+def test_every_public_name_and_method_has_a_signature():
+    things = [thing for thing in PUBLIC if callable(thing)]
+    for thing in things:
+        methods = inspect.getmembers(thing, inspect.isfunction) if inspect.isclass(thing) else []
+        for function in [thing, *(method for name, method in methods if name[0] != "_")]:
+            assert str(inspect.signature(function)).startswith("("), function
+
+
 def test_lazy_names_are_listed():
     assert {"Teacher", "decide", "distill", "gibbs", "load", "regression", "select"} <= {*dir(mpd)}
 

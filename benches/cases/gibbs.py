@@ -46,8 +46,7 @@ def blackjax_nuts(x, y, dense):
 
 
 def least_ess(draws):
-    with warnings.catch_warnings(action="ignore"):
-        import arviz
+    import arviz
 
     return float(arviz.ess(arviz.convert_to_dataset(draws)).x.min())
 

@@ -59,7 +59,7 @@ def losses(kind, x, new_x, y, new_y):
     model, scaler = kind().fit(x, y), StandardScaler().fit(x)
     z, new_z = scaler.transform(x), scaler.transform(new_x)
     if kind is LogisticRegression:
-        peer = LogisticRegressionCV(Cs=20, scoring="neg_log_loss", max_iter=1000).fit(z, y)
+        peer = LogisticRegressionCV(alphas=20, scoring="neg_log_loss", max_iter=1000).fit(z, y)
         scores = (
             log_loss(new_y, chances)
             for chances in (model.predict_proba(new_x), peer.predict_proba(new_z))

@@ -1,15 +1,13 @@
 """Threads, seeds and progress for calls into the core."""
 
-from __future__ import annotations
-
 import operator
 import time
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
-Control: TypeAlias = tuple[int, Callable[[float], None] | None]
+type Control = tuple[int, Callable[[float], None] | None]
 
 MAX_THREADS = 1024
 QUIET_SECONDS = 1.0

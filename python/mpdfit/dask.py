@@ -1,7 +1,5 @@
 """Fits for Dask frames that outgrow one machine."""
 
-from __future__ import annotations
-
 import copy
 from collections.abc import Callable, Sequence
 from typing import Any

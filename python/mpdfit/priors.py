@@ -1,7 +1,5 @@
 """Prior distributions. Pass one as a family's `prior`, or a dict of them by parameter name."""
 
-from __future__ import annotations
-
 import math
 import os
 from dataclasses import dataclass, fields

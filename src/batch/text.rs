@@ -77,9 +77,9 @@ impl Text {
     pub fn map<'a, T>(&'a self, rows: Range<usize>, f: impl Fn(Option<&'a str>) -> T) -> Vec<T> {
         let mut values = Vec::with_capacity(rows.len());
         let first = self.starts.partition_point(|&start| start <= rows.start) - 1;
-        let chunks = self.chunks.iter().zip(self.starts.windows(2)).skip(first);
-        for (chunk, ends) in chunks.take_while(|(_, ends)| ends[0] < rows.end) {
-            let within = rows.start.saturating_sub(ends[0])..rows.end.min(ends[1]) - ends[0];
+        let chunks = self.chunks.iter().zip(self.starts.array_windows()).skip(first);
+        for (chunk, &[start, end]) in chunks.take_while(|(_, [start, _])| *start < rows.end) {
+            let within = rows.start.saturating_sub(start)..rows.end.min(end) - start;
             match chunk {
                 Chunk::Small(array) => values.extend(within.map(|row| f(get(array, row)))),
                 Chunk::Large(array) => values.extend(within.map(|row| f(get(array, row)))),

@@ -20,7 +20,7 @@ pub struct Block<'a> {
 
 impl Block<'_> {
     pub fn groups(&self) -> impl ExactSizeIterator<Item = Range<usize>> {
-        self.bounds.windows(2).map(|ends| ends[0]..ends[1])
+        self.bounds.array_windows().map(|&[start, end]| start..end)
     }
 
     pub fn weight(&self, row: usize) -> f64 {

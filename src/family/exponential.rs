@@ -1,3 +1,5 @@
+use std::f64::consts::EULER_GAMMA;
+
 use super::direct::{Direct, ShapeRate, direct_methods};
 use super::integrated::{Frame, Joint, Model, Point, Sample, Shortcut};
 use super::{Block, Layout, Method, Status, Summarizer, fixed, interleave};
@@ -5,7 +7,6 @@ use crate::distribution::{self, Distribution, Lomax, Range};
 use crate::distribution::{Gumbel, Located};
 use crate::numeric::elementary::exp;
 use crate::numeric::elementary::{exp_gap, exp_m1, ln_1p};
-use crate::numeric::special::EULER;
 use crate::numeric::vector::add_each;
 use crate::posterior::{Domain, Nodes, Posterior};
 use crate::project::NaturalForm;
@@ -221,6 +222,6 @@ impl Model for Exponential {
 
     fn expected_log_density(&self, nodes: &Nodes, (_, v): Point) -> Option<f64> {
         let (mean, excess) = nodes.mean_and_excess();
-        Some(mean - EULER - v - exp(mean + excess - v))
+        Some(mean - EULER_GAMMA - v - exp(mean + excess - v))
     }
 }

@@ -1,12 +1,14 @@
 //! The Gumbel and the Weibull, whose logarithm is a mirrored Gumbel. Their log densities need
 //! moments that no usual predictive has, so their posteriors are trimmed.
 
+use std::f64::consts::EULER_GAMMA;
+
 use super::integrated::{Frame, Model, Point, Sample};
 use super::location_scale;
 use crate::distribution::{self, Distribution, Link, Located, Mapped, Range, Standard};
 use crate::numeric::fused::{exp, ln, polynomial};
 use crate::numeric::newton::maximize;
-use crate::numeric::special::{EULER, LN_SQRT_TAU};
+use crate::numeric::special::LN_SQRT_TAU;
 use crate::numeric::vector::{weighted_sums, widened};
 use crate::posterior::{Domain, Nodes};
 
@@ -138,8 +140,9 @@ impl<const WEIBULL: bool> Model for Extreme<WEIBULL> {
                 },
             );
             last = [c, mass.ln(), first / mass, second / mass - (first / mass).powi(2)];
-            (gradient[0], curvature[0]) = (1.0 / c - EULER - last[2], 1.0 / (c * c) + last[3]);
-            c.ln() - c * EULER - last[1]
+            (gradient[0], curvature[0]) =
+                (1.0 / c - EULER_GAMMA - last[2], 1.0 / (c * c) + last[3]);
+            c.ln() - c * EULER_GAMMA - last[1]
         };
         // The answer to second order in the posterior's spread.
         let [widening] = weighted_sums(

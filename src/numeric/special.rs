@@ -4,8 +4,6 @@ use cdflib::special::{try_beta_inc, try_gamma_inc};
 
 use super::elementary::{ln, ln_1p, ln_gap, ln_ratio, polynomial};
 
-/// Euler and Mascheroni's constant.
-pub const EULER: f64 = 0.577_215_664_901_532_9;
 /// ½·ln 2π.
 pub const LN_SQRT_TAU: f64 = 0.918_938_533_204_672_8;
 

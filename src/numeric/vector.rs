@@ -219,8 +219,8 @@ pub fn repeat_over(per_segment: impl IntoIterator<Item = f64>, bounds: &[usize])
     let rows = bounds[bounds.len() - 1];
     // Whole vectors are written; the next segment overwrites the excess.
     let mut repeated = vec![0.0; rows + LANES];
-    for (value, ends) in per_segment.into_iter().zip(bounds.windows(2)) {
-        for at in (ends[0]..ends[1]).step_by(LANES) {
+    for (value, &[start, end]) in per_segment.into_iter().zip(bounds.array_windows()) {
+        for at in (start..end).step_by(LANES) {
             repeated[at..at + LANES].fill(value);
         }
     }
@@ -266,12 +266,12 @@ mod tests {
         let weights: Vec<f64> = (0..43).map(|i| f64::from(i % 3 + 1)).collect();
         let sums = segment_sums(&values, Some(&weights), &bounds);
         let [_, squares] = segment_powers(&values, None, &bounds);
-        for (i, ends) in bounds.windows(2).enumerate() {
-            let rows = || ends[0]..ends[1];
+        for (i, &[start, end]) in bounds.array_windows().enumerate() {
+            let rows = || start..end;
             assert_eq!(sums[i], rows().map(|r| values[r] * weights[r]).sum::<f64>());
             assert_eq!(
                 squares[i],
-                rows().map(|r| (values[r] - values[ends[0]]).powi(2)).sum::<f64>()
+                rows().map(|r| (values[r] - values[start]).powi(2)).sum::<f64>()
             );
         }
     }

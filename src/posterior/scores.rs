@@ -65,11 +65,11 @@ fn quantile(table: &Table, p: f64) -> f64 {
         (0..SIDE).step_by(2).map(|i| ((-0.5 * scores()[i].powi(2)).exp(), line(i))).collect();
     let below = |values: &[f64], cut: f64| {
         let mut mass = f64::from(values[values.len() - 1] <= cut);
-        for (j, pair) in
-            values.windows(2).enumerate().filter(|(_, pair)| (pair[0] <= cut) != (pair[1] <= cut))
+        for (j, &[a, b]) in
+            values.array_windows().enumerate().filter(|&(_, &[a, b])| (a <= cut) != (b <= cut))
         {
-            let score = LOWEST + 0.25 * STEP * (j as f64 + (cut - pair[0]) / (pair[1] - pair[0]));
-            mass += normal_tails(score).0 * if pair[0] <= cut { 1.0 } else { -1.0 };
+            let score = LOWEST + 0.25 * STEP * (j as f64 + (cut - a) / (b - a));
+            mass += normal_tails(score).0 * if a <= cut { 1.0 } else { -1.0 };
         }
         mass
     };

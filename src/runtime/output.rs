@@ -60,7 +60,7 @@ impl<'a, T: Copy + Default> Part<'a, T> {
     pub fn claim(self) -> &'a mut [T] {
         self.values.fill(MaybeUninit::new(T::default()));
         self.claimed.fetch_add(self.values.len(), Relaxed);
-        // SAFETY: every value was just written, and `MaybeUninit<T>` has the layout of `T`.
-        unsafe { &mut *(self.values as *mut [MaybeUninit<T>] as *mut [T]) }
+        // SAFETY: every value was just written.
+        unsafe { self.values.assume_init_mut() }
     }
 }

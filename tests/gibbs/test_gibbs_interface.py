@@ -3,6 +3,7 @@
 import pickle
 import sys
 
+import arviz
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -74,6 +75,9 @@ def test_draws_export_with_their_chains():
     theta = post.to_datatree()["posterior"]["theta"]
     assert dict(theta.sizes) == {"chain": 4, "draw": 1000, "parameter": 3}
     np.testing.assert_allclose(theta.mean(("chain", "draw")), post.mean)
+    summary = arviz.summary(post.to_datatree(), round_to="none")
+    np.testing.assert_allclose(summary["mean"], post.mean)
+    assert summary["r_hat"].max() < 1.01
 
 
 @pytest.mark.parametrize(

@@ -139,7 +139,7 @@ def test_three_classes_match_importance_sampling(n):
         LogisticRegression(priors.Normal(0, 1), "observed").fit(x, y),
         np.c_[np.ones(n), x],
     )
-    centre = linear_model.LogisticRegression(fit_intercept=False).fit(design, y).coef_
+    centre = linear_model.LogisticRegression(alpha=1, fit_intercept=False).fit(design, y).coef_
     noise = rng.normal(size=(20_000, 3, 2))
     draws = centre + (noise - noise.mean(1, keepdims=True)) * 3 / np.sqrt(n)
     logs = special.log_softmax(design @ draws.transpose(0, 2, 1), axis=2)
@@ -149,7 +149,7 @@ def test_three_classes_match_importance_sampling(n):
     )
     chances = np.tensordot(weights, np.exp(logs), 1)
     assert special.rel_entr(chances, model.predictive(x).mean).sum(1).mean() < 2e-4
-    student = linear_model.LogisticRegression(C=np.inf, tol=1e-9).fit(
+    student = linear_model.LogisticRegression(alpha=0, tol=1e-9).fit(
         x.repeat(3, 0), np.tile([0, 1, 2], n), chances.ravel()
     )
     assert special.rel_entr(student.predict_proba(x), model.predict_proba(x)).sum(1).mean() < 2e-4

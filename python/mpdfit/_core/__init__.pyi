@@ -1,5 +1,5 @@
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, TypeAlias, final
+from typing import Any, final
 
 import numpy as np
 from numpy.typing import NDArray
@@ -7,21 +7,21 @@ from numpy.typing import NDArray
 from mpdfit._control import Control
 from mpdfit._core._models import *  # noqa: F403
 
-_Floats: TypeAlias = NDArray[np.float64]
+type _Floats = NDArray[np.float64]
 # Aligned and native, with one or two axes: float64, float32, a signed integer or uint8.
-_Numbers: TypeAlias = NDArray[Any]
+type _Numbers = NDArray[Any]
 # x, weights, sizes, censored, upper.
-_Rows: TypeAlias = Sequence[_Numbers | None]
+type _Rows = Sequence[_Numbers | None]
 # Text, or words with optional tags, where the tag 1 marks a missing key.
-_Key: TypeAlias = Text | tuple[_Numbers, _Numbers | None]
+type _Key = Text | tuple[_Numbers, _Numbers | None]
 # A name and its numbers.
-_Prior: TypeAlias = tuple[str, Sequence[float]]
+type _Prior = tuple[str, Sequence[float]]
 # The means, the standard deviations and the flat correlation matrix.
-_Joint: TypeAlias = tuple[Sequence[float], Sequence[float], Sequence[float]]
+type _Joint = tuple[Sequence[float], Sequence[float], Sequence[float]]
 # The group, the row, the status and the value.
-_Fault: TypeAlias = tuple[int, int, int, float]
+type _Fault = tuple[int, int, int, float]
 # The tolerance and the seed.
-_Sampling: TypeAlias = tuple[float, int]
+type _Sampling = tuple[float, int]
 
 __version__: str
 NOTES: list[str]

@@ -1,7 +1,7 @@
 """Gibbs posteriors and regression. All arrays are C-contiguous."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias, final
+from typing import Any, final
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,13 +9,13 @@ from numpy.typing import NDArray
 from mpdfit import _core
 from mpdfit._control import Control
 
-_Array: TypeAlias = NDArray[np.float64]
+type _Array = NDArray[np.float64]
 # x, y and the weights.
-_Data: TypeAlias = tuple[_Array, _Array, _Array | None]
+type _Data = tuple[_Array, _Array, _Array | None]
 # The name and the numbers of a prior.
-_Prior: TypeAlias = tuple[str, tuple[Any, ...]]
+type _Prior = tuple[str, tuple[Any, ...]]
 # The means and sds of independent normal priors.
-_Normals: TypeAlias = tuple[Sequence[float], Sequence[float]]
+type _Normals = tuple[Sequence[float], Sequence[float]]
 
 @final
 class Belief:
@@ -65,9 +65,9 @@ class Gibbs:
 REGRESSION_STATUSES: list[str]
 # The link is 0 for the identity, 1 for the logarithm, and otherwise the number of classes.
 # Then come the intercept, the prior, the future rows, tol and the seed.
-_Options: TypeAlias = tuple[int, bool, str | _Normals, str | _Array, float | None, int]
+type _Options = tuple[int, bool, str | _Normals, str | _Array, float | None, int]
 # One row of coefficients for each class, and the sd.
-_Estimate: TypeAlias = tuple[_Array, float]
+type _Estimate = tuple[_Array, float]
 
 class Refusal(ValueError): ...
 

@@ -1,7 +1,5 @@
 """Posterior draws from other libraries."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping
 from typing import Any

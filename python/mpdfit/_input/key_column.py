@@ -1,7 +1,5 @@
 """One column of keys, in the two forms that the core takes."""
 
-from __future__ import annotations
-
 import datetime as dt
 from typing import TYPE_CHECKING, Any
 
@@ -56,7 +54,7 @@ class KeyColumn:
             all(is_series(part) and not _is_categorical(part) for part in parts)
             and len({(part.implementation, part.dtype) for part in parts}) == 1
         ):
-            import narwhals as nw
+            import narwhals.stable.v2 as nw
 
             return cls(
                 nw.concat([part.alias("key").to_frame() for part in parts])["key"], first.name
@@ -124,7 +122,7 @@ class KeyColumn:
     def _array(self) -> NDArray[Any]:
         if not is_series(self.values):
             return self.values  # type: ignore[no-any-return]
-        import narwhals as nw
+        import narwhals.stable.v2 as nw
 
         series, dtype = self.values, self.values.dtype
         if dtype.is_integer() or dtype == nw.Boolean:

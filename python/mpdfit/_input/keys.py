@@ -1,7 +1,5 @@
 """The distinct keys of a batch, and where other keys stand among them."""
 
-from __future__ import annotations
-
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 

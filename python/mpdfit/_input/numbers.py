@@ -1,7 +1,5 @@
 """Turns any column of numbers into an array that the core reads, with NaN for missing values."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np
@@ -49,7 +47,7 @@ def read_numbers(column: Any, name: str) -> NDArray[Any]:
 
 
 def _from_series(series: Any) -> NDArray[Any]:
-    import narwhals as nw
+    import narwhals.stable.v2 as nw
 
     dtype = series.dtype
     if dtype.is_integer() or dtype == nw.Boolean:
@@ -68,6 +66,6 @@ def _to_float(value: Any, row: int, name: str) -> float:
     try:
         if not isinstance(value, complex):
             return np.nan if is_missing(value) else float(value)
-    except (TypeError, ValueError, OverflowError):
+    except TypeError, ValueError, OverflowError:
         pass
     raise TypeError(f"{name} must hold real numbers, but row {row} has {value!r:.60}")

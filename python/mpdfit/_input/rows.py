@@ -1,7 +1,5 @@
 """Lines up `x` with the other values that come with each row."""
 
-from __future__ import annotations
-
 from typing import Any, NamedTuple
 
 import numpy as np

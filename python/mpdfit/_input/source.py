@@ -1,7 +1,5 @@
 """Finds a call's columns, by name or as they are, and notes which library they came from."""
 
-from __future__ import annotations
-
 import sys
 from collections.abc import Mapping
 from typing import Any
@@ -56,7 +54,7 @@ class Source:
     def _wrap(self, value: Any) -> Any:
         if value is None or isinstance(value, PLAIN):
             return value
-        import narwhals as nw
+        import narwhals.stable.v2 as nw
 
         # narwhals knows series and frames, but not the arrays that they are made of.
         if (pd := sys.modules.get("pandas")) is not None:

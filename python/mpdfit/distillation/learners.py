@@ -1,7 +1,5 @@
 """Every kind of student: how it learns from a teacher, and how it is scored on fresh draws."""
 
-from __future__ import annotations
-
 import copy
 from abc import ABC, abstractmethod
 from functools import cached_property
@@ -89,7 +87,7 @@ class Lesson:
         if self.w is None:
             raise TypeError("the student needs predictors, but the teacher has none")
         if (names := self.oracle._columns) and all(isinstance(name, str) for name in names):
-            import narwhals as nw
+            import narwhals.stable.v2 as nw
 
             columns = dict(zip(names, self.w.T, strict=True))
             for library in ("pandas", "polars", "pyarrow"):

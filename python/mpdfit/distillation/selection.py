@@ -1,9 +1,7 @@
-from __future__ import annotations
-
 import copy
 import operator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,9 +16,6 @@ from mpdfit.gibbs.inputs import Floats, fixed_rng, name_coefficients
 from mpdfit.regression.base import Regression
 from mpdfit.results.display import shorten
 from mpdfit.results.table import Table, Tabular
-
-if TYPE_CHECKING:
-    from mpdfit._core._models import _Estimate
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -44,7 +39,7 @@ class Selection(Tabular):
     score: Floats
     error: Floats
     _teacher: Regression
-    _students: list[_Estimate]
+    _students: list[tuple[Floats, float]]
 
     def _table(self) -> Table:
         steps = zip(["", *self.names], self.discrepancy, self.score, self.error, strict=True)

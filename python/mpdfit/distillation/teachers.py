@@ -1,7 +1,5 @@
 """Every kind of teacher, as one source of future rows and their responses."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from typing import Any

@@ -1,8 +1,6 @@
 """From the arguments of `fit` or `summarize` to rows and groups for the core."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any
 
 from mpdfit import _core
 from mpdfit._control import Control
@@ -18,7 +16,7 @@ if TYPE_CHECKING:
 
 # The family with what it takes from the data, the rows, the groups, their keys, the length of a
 # matrix's lines, and the frame library.
-Call: TypeAlias = tuple["Family", Rows, _core.Groups, Keys | None, int | None, str | None]
+type Call = tuple[Family, Rows, _core.Groups, Keys | None, int | None, str | None]
 
 
 def read_call(

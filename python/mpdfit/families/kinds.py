@@ -1,7 +1,5 @@
 """Which families have probabilities, and which a density."""
 
-from __future__ import annotations
-
 from mpdfit.families.base import Family
 from mpdfit.families.categorical import Categorical
 from mpdfit.families.counts import Bernoulli, Binomial, Geometric, NegativeBinomial, Poisson

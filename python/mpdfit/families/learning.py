@@ -1,7 +1,5 @@
 """From summaries to a fit, with the prior learned on the way if the family asks for that."""
 
-from __future__ import annotations
-
 import copy
 
 import numpy as np

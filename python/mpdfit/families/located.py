@@ -1,7 +1,5 @@
 """The families with a `loc` and a `scale`. Their default prior is 1/scale."""
 
-from __future__ import annotations
-
 import numbers
 from typing import Any
 

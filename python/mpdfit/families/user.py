@@ -1,7 +1,5 @@
 """Families that users define by functions of their own."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 from typing import Any, Self
 

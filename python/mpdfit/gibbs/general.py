@@ -1,7 +1,5 @@
 """Losses that have no linear predictor: a family's log loss, and the user's own."""
 
-from __future__ import annotations
-
 import copy
 import itertools
 import math

@@ -1,10 +1,8 @@
 """Predictors, responses and weights, as the core's models take them."""
 
-from __future__ import annotations
-
 import math
 import numbers
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,7 +13,7 @@ from mpdfit._input.numbers import read_numbers
 from mpdfit._input.source import Source, is_frame, is_series
 from mpdfit.families.categorical import Categorical
 
-Floats: TypeAlias = NDArray[np.float64]
+type Floats = NDArray[np.float64]
 
 # Within these sizes, the variance of a slope and the square of a rate stay in floating point.
 SMALLEST, LARGEST = 1e-50, 1e50

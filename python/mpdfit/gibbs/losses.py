@@ -1,7 +1,5 @@
 """Losses of a linear predictor f = intercept + X·coefficients."""
 
-from __future__ import annotations
-
 import numbers
 from abc import ABC, abstractmethod
 from dataclasses import astuple, dataclass, field

@@ -1,11 +1,9 @@
-from __future__ import annotations
-
 import itertools
 import math
 import numbers
 import operator
 from collections.abc import Iterator
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
 from mpdfit import priors
 from mpdfit._control import Progress, draw_seed, thread_count
@@ -13,8 +11,8 @@ from mpdfit.gibbs.inputs import fixed_rng
 from mpdfit.gibbs.losses import BaseLoss
 from mpdfit.gibbs.posterior import Diagnostics, Posterior
 
-Rate: TypeAlias = float | Literal["calibrate", "information"]
-Method: TypeAlias = Literal["auto", "rounds", "sample"]
+type Rate = float | Literal["calibrate", "information"]
+type Method = Literal["auto", "rounds", "sample"]
 
 
 class Model:

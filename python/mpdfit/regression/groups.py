@@ -1,7 +1,5 @@
 """A separate regression for each of many groups."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any
 

@@ -1,7 +1,5 @@
 """What a regression knows beyond its coefficients."""
 
-from __future__ import annotations
-
 from functools import cached_property
 from typing import Any
 

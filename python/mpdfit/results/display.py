@@ -1,7 +1,5 @@
 """A fit as a notebook's table, and as a plot."""
 
-from __future__ import annotations
-
 import math
 from typing import TYPE_CHECKING, Any
 

@@ -1,7 +1,5 @@
 """Words for the groups that have no estimate."""
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any

@@ -1,5 +1,3 @@
-from __future__ import annotations
-
 import itertools
 from typing import TYPE_CHECKING, Any
 
@@ -17,7 +15,7 @@ LIBRARIES = ("pandas", "polars", "pyarrow")
 
 
 def to_frame(fit: Fit, library: Any) -> Any:
-    import narwhals as nw
+    import narwhals.stable.v2 as nw
 
     if library not in LIBRARIES:
         raise ValueError(f"library must be one of {LIBRARIES}, not {library!r}")
@@ -45,7 +43,7 @@ def to_frame(fit: Fit, library: Any) -> Any:
 
 def _key_column(key: KeyColumn, library: Any) -> Any:
     """An array, a list or a native series: pandas would strip a narwhals series of its dtype."""
-    import narwhals as nw
+    import narwhals.stable.v2 as nw
 
     if is_series(key.values) and key.values.implementation.value == library:
         return nw.maybe_reset_index(key.values).to_native()

@@ -1,7 +1,5 @@
 """How a result was asked for."""
 
-from __future__ import annotations
-
 import math
 from typing import TYPE_CHECKING, Any, NamedTuple
 

@@ -1,15 +1,11 @@
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+import mpdfit
 from mpdfit._control import draw_seed
 from mpdfit.results.scoring import Scorer, check_size
-
-if TYPE_CHECKING:
-    from mpdfit.results.fit import Fit
 
 
 class Predictive(Scorer):
@@ -17,11 +13,11 @@ class Predictive(Scorer):
 
     _target = "predictive"
 
-    def __init__(self, fit: Fit) -> None:
+    def __init__(self, fit: mpdfit.Fit) -> None:
         self._owner = fit
 
     @property
-    def _fit(self) -> Fit:
+    def _fit(self) -> mpdfit.Fit:
         return self._owner
 
     def __repr__(self) -> str:
@@ -31,7 +27,7 @@ class Predictive(Scorer):
 class Posterior:
     """The posterior of each group's parameters."""
 
-    def __init__(self, fit: Fit) -> None:
+    def __init__(self, fit: mpdfit.Fit) -> None:
         self._fit = fit
 
     def __repr__(self) -> str:

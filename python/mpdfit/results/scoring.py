@@ -1,7 +1,5 @@
 """The questions that the estimate and the predictive both answer."""
 
-from __future__ import annotations
-
 import operator
 from typing import TYPE_CHECKING, Any, ClassVar
 

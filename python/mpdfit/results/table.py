@@ -1,7 +1,5 @@
 """A result's first rows, as text and as a notebook's table."""
 
-from __future__ import annotations
-
 import html
 import itertools
 from abc import ABC, abstractmethod
@@ -29,7 +27,10 @@ class Table:
     def text(self) -> str:
         rows = [self.heads, *self.rows]
         first, *others = (max(map(len, column)) for column in zip(*rows, strict=True))
-        lines = ("  ".join([row[0].ljust(first), *map(str.rjust, row[1:], others)]) for row in rows)
+        lines = (
+            "  ".join([name.ljust(first), *map(str.rjust, cells, others, strict=True)])
+            for name, *cells in rows
+        )
         return "\n".join([self.title, *map(str.rstrip, lines), *self.notes])
 
     def html(self) -> str:

@@ -1,7 +1,5 @@
 """One zip archive: a JSON manifest, and arrays in NumPy's format. Loading runs no code."""
 
-from __future__ import annotations
-
 import copy
 import json
 import os

@@ -1,7 +1,5 @@
 """A result's numbers as plain arrays, and back."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Labels and priors as JSON. What JSON lacks is an object whose one key names the type."""
 
-from __future__ import annotations
-
 import dataclasses
 import datetime as dt
 import decimal

@@ -109,7 +109,7 @@ impl Grid {
             edges.get(2).copied().unwrap_or(low),
             edges.iter().rev().nth(2).copied().unwrap_or(high),
         );
-        grid.add_panels(describe, edges.windows(2).map(|ends| (ends[0], ends[1])).collect())?;
+        grid.add_panels(describe, edges.array_windows().map(|&[low, high]| (low, high)).collect())?;
         Ok(grid)
     }
 
