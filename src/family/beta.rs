@@ -48,6 +48,10 @@ impl Summarizer for Beta {
         gamma::summarize_components(block, &[&block.x, &complements], summaries);
     }
 
+    fn reweigh(&self, summary: &mut [f64], factor: f64) {
+        gamma::reweigh_components(summary, factor);
+    }
+
     fn merge(&self, summary: &mut [f64], other: &[f64]) {
         gamma::merge_components(summary, other);
     }

@@ -62,6 +62,10 @@ impl Summarizer for Exponential {
         interleave([&counts, &block.totals(&exact), &totals, &longest], summaries);
     }
 
+    fn reweigh(&self, summary: &mut [f64], factor: f64) {
+        summary[..3].iter_mut().for_each(|total| *total *= factor);
+    }
+
     fn merge(&self, summary: &mut [f64], other: &[f64]) {
         (0..3).for_each(|i| summary[i] += other[i]);
         summary[3] = summary[3].max(other[3]);

@@ -133,6 +133,11 @@ pub trait Summarizer: Send + Sync {
         summary.iter_mut().zip(other).for_each(|(total, other)| *total += other);
     }
 
+    /// Multiplies the weight of each of the summary's rows. By default, it holds totals.
+    fn reweigh(&self, summary: &mut [f64], factor: f64) {
+        summary.iter_mut().for_each(|total| *total *= factor);
+    }
+
     /// The size of a new row where the caller gives none, or NaN.
     fn default_size(&self, _summary: &[f64]) -> f64 {
         1.0

@@ -87,6 +87,10 @@ impl Summarizer for VonMises {
         interleave([&counts, &origins, &means(&sines), &means(&versines)], summaries);
     }
 
+    fn reweigh(&self, summary: &mut [f64], factor: f64) {
+        summary[0] *= factor;
+    }
+
     fn merge(&self, summary: &mut [f64], other: &[f64]) {
         let ([n, origin, sine, lack], [other_n, other_origin, other_sine, other_lack]) =
             (fixed(summary), fixed(other));

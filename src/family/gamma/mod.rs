@@ -71,6 +71,10 @@ pub(super) fn merge_components(summary: &mut [f64], other: &[f64]) {
         .for_each(|(summary, other)| Gamma.merge(summary, other));
 }
 
+pub(super) fn reweigh_components(summary: &mut [f64], factor: f64) {
+    summary.chunks_mut(SUMMARY).for_each(|summary| Gamma.reweigh(summary, factor));
+}
+
 /// The summary is `[n, origin, offset, gap]`, where the mean is origin·e^offset.
 pub struct Gamma;
 
@@ -97,6 +101,10 @@ impl Summarizer for Gamma {
             let gap = raw - 0.5 * offset * offset;
             *summary = [counts[i], origins[i], offset, if gap <= 1e-12 * raw { 0.0 } else { gap }];
         }
+    }
+
+    fn reweigh(&self, summary: &mut [f64], factor: f64) {
+        summary[0] *= factor;
     }
 
     fn merge(&self, summary: &mut [f64], other: &[f64]) {

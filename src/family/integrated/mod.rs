@@ -263,6 +263,14 @@ impl<M: Model> Summarizer for Integrated<M> {
         });
     }
 
+    fn reweigh(&self, summary: &mut [f64], factor: f64) {
+        if let Some(summarizer) = self.summarizer() {
+            return summarizer.reweigh(summary, factor);
+        }
+        summary[0] *= factor;
+        summary[2..].as_chunks_mut().0.iter_mut().for_each(|[_, weight, _]| *weight *= factor);
+    }
+
     fn merge(&self, summary: &mut [f64], other: &[f64]) {
         self.summarizer().inspect(|summarizer| summarizer.merge(summary, other));
     }

@@ -144,6 +144,10 @@ impl<const LOG: bool> Summarizer for Normal<LOG> {
         }
     }
 
+    fn reweigh(&self, summary: &mut [f64], factor: f64) {
+        summary[0] *= factor;
+    }
+
     fn merge(&self, summary: &mut [f64], other: &[f64]) {
         let (heavy, light) =
             if summary[0] < other[0] { (other, &*summary) } else { (&*summary, other) };
