@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -116,3 +118,23 @@ def test_what_has_no_summary_says_so():
         mpd.LogNormal().summarize([1, 2]) + mpd.Normal().summarize([1, 2])
     with pytest.raises(ValueError, match="one sample cannot be added"):
         mpd.Normal().summarize([1, 2]) + mpd.Normal().summarize([1, 2], by=[1, 1])
+
+
+@pytest.mark.parametrize("rows", [30, 100_000])
+def test_the_effective_sample_size_follows_its_group(rows, tmp_path):
+    rng = np.random.default_rng(0)
+    x, keys, weights = rng.poisson(3.0, rows) * 1.0, np.arange(rows) % 3, rng.uniform(0, 2, rows)
+    x[::7] = np.nan
+    weights[keys == 2] *= 1e-30
+    kept = np.isfinite(x) * weights
+    n, squares = np.bincount(keys, kept), np.bincount(keys, kept * np.minimum(kept, 1))
+    summary = mpd.Poisson().summarize(x, by=keys, weights=weights)
+    plain = mpd.Poisson().summarize([1, 2], by=[1, 9], weights=[1, 3])
+    assert plain._core.fractions().size == 0
+    total = summary + plain + summary
+    total.save(tmp_path / "total.mpd")
+    for copy in total, pickle.loads(pickle.dumps(total)), mpd.load(tmp_path / "total.mpd"):
+        assert_allclose(
+            copy._core.fractions(), [*(2 * squares + [0, 1, 0]) / (2 * n + [0, 1, 0]), 1]
+        )
+    assert_allclose(summary._take(np.array([2, 0]))._core.fractions(), (squares / n)[[2, 0]])

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::clean::{Removed, clean};
 use super::{Fault, Groups, Rows};
-use crate::family::{Family, Layout};
+use crate::family::{Block, Family, Layout};
 use crate::runtime::{Error, Job, Output, Result, chunks};
 
 /// The numbers that one task reads: few enough to stay in the second-level cache.
@@ -16,6 +16,16 @@ pub struct Summaries {
     /// Where each summary starts, if they hold rows and so differ in length.
     starts: Vec<usize>,
     removed: Removed,
+    /// One for each group, or none if all are 1.
+    fractions: Vec<f64>,
+}
+
+/// What a task finds out about its groups, besides their summaries.
+#[derive(Default)]
+struct Report {
+    removed: Removed,
+    /// One for each group, or none in a call without weights.
+    fractions: Vec<f64>,
 }
 
 pub(super) fn task_groups(layout: Layout) -> usize {
@@ -59,16 +69,28 @@ impl Summaries {
         });
         let reports = job.map(tasks, |(values, starts, prepared, task)| {
             let (values, mut next) = (values.claim(), offset(task.start));
-            let removed = source.summarize(job, task.clone(), values)?;
+            let report = source.summarize(job, task.clone(), values)?;
             for (start, record) in starts.claim().iter_mut().zip(layout.records(values)) {
                 (*start, next) = (next, next + record.len());
             }
             family.raised()?;
-            work(prepared, task.start, values, &removed.faults).map(|()| removed)
+            work(prepared, task.start, values, &report.removed.faults).map(|()| report)
         })?;
-        let mut removed = Removed::default();
-        reports.into_iter().for_each(|report| removed.append(report));
-        Ok(Self { layout, values: values.finish(), starts: starts.finish(), removed })
+        Self::from_reports(layout, values.finish(), starts.finish(), reports)
+    }
+
+    fn from_reports(
+        layout: Layout,
+        values: Vec<f64>,
+        starts: Vec<usize>,
+        reports: Vec<Report>,
+    ) -> Result<Self> {
+        let (mut removed, mut fractions) = (Removed::default(), Vec::new());
+        for report in reports {
+            removed.append(report.removed);
+            fractions.extend(report.fractions);
+        }
+        Self { layout, values, starts, removed, fractions: Vec::new() }.with_fractions(fractions)
     }
 
     /// From summaries that stand one after another, each group's missing rows, and the faults in
@@ -91,13 +113,24 @@ impl Summaries {
             missing: counts.map(|(group, &count)| (group, count as usize)).collect(),
             faults,
         };
-        let whole = Self { layout, values, starts, removed };
+        let whole = Self { layout, values, starts, removed, fractions: Vec::new() };
         let (faults, count) = (&whole.removed.faults, whole.count());
         let is_ordered = faults.is_sorted_by(|a, b| a.group < b.group)
             && faults.last().is_none_or(|last| last.group < count);
         match next == whole.values.len() && missing.len() <= count && is_ordered {
             true => Ok(whole),
             false => Err(Error::invalid("these are not the summaries of this family")),
+        }
+    }
+
+    /// With one fraction for each group, or none.
+    pub fn with_fractions(self, fractions: Vec<f64>) -> Result<Self> {
+        if fractions.iter().all(|&fraction| fraction == 1.0) {
+            Ok(self)
+        } else if fractions.len() == self.count() {
+            Ok(Self { fractions, ..self })
+        } else {
+            Err(Error::invalid("these are not the fractions of these summaries"))
         }
     }
 
@@ -130,6 +163,22 @@ impl Summaries {
                 .into(),
             _ => groups.map(|group| self.get(group)).collect::<Vec<_>>().concat().into(),
         }
+    }
+
+    /// What to multiply a group's weights by, so that their total is Kish's effective sample size
+    /// (Σw)² / Σw². A weight above 1 counts as so many rows, so without one below 1 this is 1.
+    pub fn kish_factor(&self, group: usize) -> f64 {
+        self.fraction(group).recip()
+    }
+
+    /// Σ w·min(w, 1) / Σ w.
+    fn fraction(&self, group: usize) -> f64 {
+        self.fractions.get(group).copied().unwrap_or(1.0)
+    }
+
+    /// One for each group, or none if all are 1.
+    pub fn fractions(&self) -> &[f64] {
+        &self.fractions
     }
 
     /// Each group's number of missing rows.
@@ -165,7 +214,8 @@ impl Summaries {
             groups.iter().map(|&group| self.get(group)).collect::<Vec<_>>().concat(),
             &missing,
             faults.collect(),
-        )
+        )?
+        .with_fractions(groups.iter().filter_map(|&g| self.fractions.get(g)).copied().collect())
     }
 
     /// Merges the summaries that share a group. The rows of `groups` are those of all `parts`, one
@@ -182,14 +232,16 @@ impl Summaries {
         let mut cut = values.cutter();
         let tasks = chunks(0..groups.count(), TASK_VALUES.div_ceil(layout.summary))
             .map(move |task| (cut(task.len() * layout.summary), task));
+        let has_fractions = parts.iter().any(|part| !part.fractions.is_empty());
         let reports = job.map(tasks, |(out, task)| {
-            let mut removed = Removed::default();
+            let Report { mut removed, mut fractions } = Report::default();
             for (group, summary) in task.zip(out.claim().chunks_mut(layout.summary)) {
-                let (mut missing, mut fault) = (0, None);
+                let (mut missing, mut fault, mut fraction) = (0, None, 1.0);
                 for position in groups.start(group)..groups.start(group + 1) {
                     let index = ends.partition_point(|&end| end <= all.row(position));
                     let (part, own) =
                         (parts[index], all.row(position) + parts[index].count() - ends[index]);
+                    fraction = pool((summary[0], fraction), (part.get(own)[0], part.fraction(own)));
                     match position == groups.start(group) {
                         true => summary.copy_from_slice(part.get(own)),
                         false => family.merge(summary, part.get(own)),
@@ -201,12 +253,11 @@ impl Summaries {
                 }
                 removed.missing.extend((missing > 0).then_some((group, missing as usize)));
                 removed.faults.extend(fault.map(|fault| Fault { group, ..fault }));
+                fractions.extend(has_fractions.then_some(fraction));
             }
-            Ok(removed)
+            Ok(Report { removed, fractions })
         })?;
-        let mut removed = Removed::default();
-        reports.into_iter().for_each(|report| removed.append(report));
-        Ok(Self { layout, values: values.finish(), starts: Vec::new(), removed })
+        Self::from_reports(layout, values.finish(), Vec::new(), reports)
     }
 }
 
@@ -237,7 +288,7 @@ impl Source<'_, '_> {
         })
     }
 
-    fn summarize(&self, job: &Job, task: Range<usize>, summaries: &mut [f64]) -> Result<Removed> {
+    fn summarize(&self, job: &Job, task: Range<usize>, summaries: &mut [f64]) -> Result<Report> {
         let positions = self.groups.start(task.start)..self.groups.start(task.end);
         if positions.len() <= self.task_rows() || self.layout.per_row > 0 {
             return Ok(self.summarize_block(
@@ -249,20 +300,22 @@ impl Source<'_, '_> {
         }
         let pieces = job.map(chunks(positions, self.task_rows()), |piece| {
             let (mut summary, bounds) = (vec![0.0; self.layout.summary], vec![0, piece.len()]);
-            let removed = self.summarize_block(piece, bounds, task.start, &mut summary);
-            Ok((summary, removed))
+            let report = self.summarize_block(piece, bounds, task.start, &mut summary);
+            Ok((summary, report))
         })?;
-        let mut removed = Removed::default();
+        let (mut removed, mut fraction) = (Removed::default(), 1.0);
         for (index, (summary, report)) in pieces.into_iter().enumerate() {
+            let own = report.fractions.first().copied().unwrap_or(1.0);
+            fraction = pool((summaries[0], fraction), (summary[0], own));
             if index == 0 {
                 summaries.copy_from_slice(&summary)
             } else {
                 self.family.merge(summaries, &summary)
             }
-            removed.append(report);
+            removed.append(report.removed);
         }
         removed.faults.truncate(1);
-        Ok(removed)
+        Ok(Report { removed, fractions: self.rows.weights.iter().map(|_| fraction).collect() })
     }
 
     fn summarize_block(
@@ -271,11 +324,32 @@ impl Source<'_, '_> {
         bounds: Vec<usize>,
         first_group: usize,
         summaries: &mut [f64],
-    ) -> Removed {
+    ) -> Report {
         let selection = self.groups.select(positions);
         let mut block = self.rows.read(&selection, bounds, self.layout.components);
         let removed = clean(&mut block, self.family, self.layout, &selection, first_group);
         self.family.summarize(&block, summaries);
-        removed
+        Report { removed, fractions: fractions(&block) }
+    }
+}
+
+fn fractions(block: &Block) -> Vec<f64> {
+    let Some(weights) = block.weights.as_deref() else { return Vec::new() };
+    // Whole weights are the common case. Without an early exit, the test vectorises.
+    if weights.iter().fold(true, |all, &weight| all & (weight >= 1.0)) {
+        return vec![1.0; block.groups().len()];
+    }
+    let fraction = |(rows, n): (Range<usize>, f64)| match &weights[rows] {
+        own if own.iter().all(|&weight| weight >= 1.0) => 1.0,
+        own => own.iter().map(|weight| weight / n * weight.min(1.0)).sum(),
+    };
+    block.groups().zip(block.counts()).map(fraction).collect()
+}
+
+/// The fraction of two sets of rows together, from the total weight and the fraction of each.
+fn pool((n, own): (f64, f64), (other_n, other): (f64, f64)) -> f64 {
+    match n + other_n {
+        total if total > 0.0 && own != other => n / total * own + other_n / total * other,
+        _ => own,
     }
 }

@@ -47,11 +47,13 @@ impl PySummaries {
     }
 
     #[staticmethod]
+    #[pyo3(signature = (family, values, missing, faults, fractions=None))]
     fn from_parts(
         family: &PyFamily,
         values: PyReadonlyArray1<f64>,
         missing: PyReadonlyArray1<i64>,
         faults: Vec<FaultRow>,
+        fractions: Option<PyReadonlyArray1<f64>>,
     ) -> PyResult<Self> {
         let fault = |(group, row, code, value): FaultRow| {
             Ok(Fault { group, row, status: status(code)?, value })
@@ -63,6 +65,7 @@ impl PySummaries {
             missing.as_slice()?,
             faults,
         )?
+        .with_fractions(fractions.map_or_else(Vec::new, |own| own.as_array().to_vec()))?
         .into())
     }
 
@@ -99,6 +102,11 @@ impl PySummaries {
 
     fn missing<'py>(&self, py: Python<'py>) -> Array<'py, i64> {
         self.0.missing().into_pyarray(py)
+    }
+
+    /// One for each group, or none if all are 1.
+    fn fractions<'py>(&self, py: Python<'py>) -> Array<'py, f64> {
+        PyArray1::from_slice(py, self.0.fractions())
     }
 
     fn faults(&self) -> Vec<FaultRow> {

@@ -53,7 +53,11 @@ class Summary(Grouped):
             np.zeros(len(self)),
         ]
         return _core.Summaries.from_parts(
-            family._build(), table[:, columns].ravel(), self._core.missing(), self._core.faults()
+            family._build(),
+            table[:, columns].ravel(),
+            self._core.missing(),
+            self._core.faults(),
+            self._core.fractions(),
         )
 
 

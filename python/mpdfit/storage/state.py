@@ -19,6 +19,7 @@ def take_apart(result: Grouped, posterior: bool = True) -> dict[str, NDArray[Any
     arrays: dict[str, NDArray[Any]] = {
         "missing": summaries.missing(),
         "faults": np.array(summaries.faults(), np.float64).reshape(-1, 4),
+        "fractions": summaries.fractions(),
     }
     if isinstance(result, Fit):
         arrays |= {"estimates": result._core.estimates(), "statuses": result._core.statuses()}
@@ -35,7 +36,9 @@ def restore(origin: Origin, keys: Keys | None, arrays: Mapping[str, NDArray[Any]
         (int(group), int(row), int(status), value)
         for group, row, status, value in arrays["faults"].tolist()
     ]
-    summaries = _core.Summaries.from_parts(family, arrays["summaries"], arrays["missing"], faults)
+    summaries = _core.Summaries.from_parts(
+        family, arrays["summaries"], arrays["missing"], faults, arrays.get("fractions")
+    )
     if len(summaries) != (
         len(keys) if keys is not None else len(arrays["missing"]) if origin.batch else 1
     ):

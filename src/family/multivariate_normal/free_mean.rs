@@ -114,6 +114,10 @@ impl Summarizer for FreeMean {
         self.flat.summarize(block, summaries);
     }
 
+    fn reweigh(&self, summary: &mut [f64], factor: f64) {
+        self.flat.reweigh(summary, factor);
+    }
+
     fn merge(&self, summary: &mut [f64], other: &[f64]) {
         self.flat.merge(summary, other);
     }

@@ -130,6 +130,11 @@ impl Summarizer for MultivariateNormal {
         }
     }
 
+    fn reweigh(&self, summary: &mut [f64], factor: f64) {
+        summary[0] *= factor;
+        summary[1 + 2 * self.size..].iter_mut().for_each(|scatter| *scatter *= factor);
+    }
+
     fn merge(&self, summary: &mut [f64], other: &[f64]) {
         let (size, n, other_n) = (self.size, summary[0], other[0]);
         if n == 0.0 {

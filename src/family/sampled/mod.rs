@@ -215,6 +215,10 @@ impl<S: Sampler> Summarizer for Sampled<S> {
         self.sampler.summarize(block, summaries);
     }
 
+    fn reweigh(&self, summary: &mut [f64], factor: f64) {
+        self.sampler.reweigh(summary, factor);
+    }
+
     fn merge(&self, summary: &mut [f64], other: &[f64]) {
         self.sampler.merge(summary, other);
     }
