@@ -175,3 +175,85 @@ def test_a_fit_owns_what_it_needs(dtype):
     assert_array_equal(fit.predictive.ppf(0.5), expected.predictive.ppf(0.5))
     with pytest.raises(ValueError, match="read-only"):
         fit.params["shape"][0] = 1
+
+
+@pytest.mark.parametrize(
+    "column",
+    [
+        pa.array([2**60 + 1, None, 2**61]),
+        pd.Series([2**60 + 1, None, 2**61], dtype="uint64[pyarrow]"),
+        pd.Series([2**60 + 1, None, 2**61], dtype="Int64"),
+        pl.Series([2**60 + 1, None, 2**61]),
+        pl.Series([2**60 + 1, 2**61], dtype=pl.Int128),
+        pl.Series([2**60 + 1, 2**61], dtype=pl.UInt128),
+        pa.RunEndEncodedArray.from_arrays([1, 3, 4], [2**60 + 1, None, 2**61]),
+        pa.array([2**60 + 1, None, 2**61]).dictionary_encode(),
+    ],
+)
+def test_large_integers_are_rounded_to_floats(column):
+    assert mpd.Exponential().fit(column, method="mle").params == {"rate": 1 / (1.5 * 2**60)}
+
+
+VECTORS = [*([value, value**2] for value in WHOLE), None, [1, None]]
+
+
+@pytest.mark.parametrize(
+    "column",
+    [
+        *(
+            make(pa.array([[0, 0], *VECTORS], kind)[1:])
+            for kind in [pa.list_(pa.int64(), 2), pa.list_(pa.float32()), pa.list_view(pa.int8())]
+            for make in [lambda array: array, pd.arrays.ArrowExtensionArray]
+        ),
+        pa.array(VECTORS).to_pandas(),
+        pl.Series(VECTORS),
+        pl.Series(VECTORS, dtype=pl.Array(pl.Int128, 2)),
+    ],
+)
+def test_a_column_of_vectors_with_nulls(column):
+    fit = mpd.MultivariateNormal().fit(column)
+    assert_same(fit.params, mpd.MultivariateNormal().fit(VECTORS[:-2]).params)
+    assert fit.n_missing == 2
+    with pytest.raises(ValueError, match="differ in length"):
+        mpd.MultivariateNormal().fit(pl.Series([[1, 2], [3]]))
+
+
+@pytest.mark.parametrize("names", [["a", "a"], [2024, 0]], ids=str)
+def test_the_names_of_other_columns_do_not_matter(names):
+    columns, names = [CLEAN, CLEAN, WHOLE, list("abababab")], [*names, "count", "site"]
+    frame = pd.DataFrame(dict(enumerate(columns))).set_axis(names, axis=1)
+    for data in frame, pa.record_batch(columns, names=list(map(str, names))):
+        fit = mpd.Poisson().fit("count", by=["site"], data=data)
+        assert_allclose(fit.params["rate"], [14.5 / 4, 17.5 / 4])
+        if names[0] == "a":
+            with pytest.raises(ValueError, match="2 columns named 'a'"):
+                mpd.Normal().fit("a", data=data)
+
+
+HUGE = np.broadcast_to(1.0, (10**12,))
+SMALL = mpd.Poisson().fit([1, 2], by=[1, 2])
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda: mpd.Normal().fit(HUGE),
+        lambda: mpd.Normal().fit(range(10**12)),
+        lambda: mpd.Normal().fit(pd.Series(HUGE, copy=False)),
+        lambda: mpd.Normal().fit(np.ma.array(HUGE)),
+        lambda: mpd.Normal().fit(np.empty((10**12, 0)), axis=1),
+        lambda: mpd.Normal().fit([1], weights=HUGE),
+        lambda: mpd.Normal().fit([1], by=HUGE[: 2**31]),
+        lambda: mpd.Normal().summarize(HUGE),
+        lambda: mpd.Normal().project({"mean": HUGE[: 2**32], "sd": HUGE[: 2**32]}),
+        lambda: mpd.Categorical().fit(HUGE),
+        lambda: mpd.MultivariateNormal().fit(HUGE[: 10**10].reshape(2, -1)),
+        lambda: mpd.Groups(range(2**31)),
+        lambda: SMALL.cdf(HUGE[: 2**31, None]),
+        lambda: SMALL.cdf(1, by=HUGE),
+        lambda: SMALL.sample(1, exposure=HUGE),
+    ],
+)
+def test_input_past_the_limits_is_refused_before_it_is_copied(call):
+    with pytest.raises(ValueError, match="the limit is|must have 1 to 2000"):
+        call()

@@ -1,4 +1,5 @@
 import datetime as dt
+import pickle
 import uuid
 
 import numpy as np
@@ -17,6 +18,9 @@ DAYS = [dt.date(2024, 2, 28), None, dt.date(1960, 1, 1)]
 TIMES = [dt.datetime(2024, 2, 28, 1, 2, 3, 4000), None, dt.datetime(1960, 1, 1)]
 TEXTS = ["é" * 20, None, ""]
 INTEGERS = [2**60 + 1, None, 2**60]
+PERIODS = [pd.Period("2024-02"), None, pd.Period("1960-01")]
+BINS = [pd.Interval(0.0, 0.5), None, pd.Interval(0.5, 1.0)]
+LIBRARIES = ["pandas", "polars", "pyarrow"]
 
 
 def pandas(dtype):
@@ -35,6 +39,29 @@ def dictionary_chunks(keys):
     return pa.chunked_array(
         [pa.array(part, pa.string()).dictionary_encode() for part in (keys[:2], keys[2:])]
     )
+
+
+def repeated_entries(keys):
+    """A dictionary with an entry for each row, and a null among the entries."""
+    return pa.DictionaryArray.from_arrays(np.arange(len(keys)), pa.array(keys))
+
+
+def views(keys):
+    return pa.array(keys, pa.string_view())
+
+
+def runs(keys, kind=None):
+    return pa.RunEndEncodedArray.from_arrays(
+        np.arange(len(keys) + 1) + 2, pa.array([keys[1], *keys], kind)
+    )[2:]
+
+
+def in_pandas(make):
+    return lambda keys: pd.Series(pd.arrays.ArrowExtensionArray(make(keys)))
+
+
+def in_table(make):
+    return lambda keys: pa.table({"key": make(keys)})
 
 
 def masked(keys):
@@ -57,8 +84,26 @@ KINDS = [
             polars(pl.Enum(["", "é" * 20])),
             chunked,
             dictionary_chunks,
+            lambda keys: pa.table(pl.DataFrame({"key": keys}, {"key": pl.Categorical})),
+            lambda keys: runs(keys, pa.string_view()),
+            *[
+                wrap(make)
+                for make in [views, runs, repeated_entries, dictionary_chunks]
+                for wrap in [in_table, in_pandas]
+            ],
         ]
     ],
+    (["b", "a", "c"], repeated_entries),
+    (["b", "a", "c"], lambda keys: pa.DictionaryArray.from_arrays(np.arange(6), views(keys))),
+    ([0.5, None, 0.0], repeated_entries),
+    ([b"a", None, b""], lambda keys: pa.array(keys, pa.binary_view())),
+    *[(INTEGERS, make) for make in [runs, repeated_entries, polars(pl.Int128)]],
+    ([2**100, None, -1], polars(pl.Int128)),
+    *[([2**64 - 1, None, 0], make) for make in [list, pandas("UInt64"), polars(pl.UInt64)]],
+    *[(PERIODS, make) for make in [list, pandas("period[M]"), pandas("category")]],
+    (PERIODS, lambda keys: pa.array(pd.Series(keys))),
+    *[(BINS, make) for make in [list, pandas("interval"), pandas("category")]],
+    *[(["\ud800", "a", "b"], make) for make in [list, np.array, pandas("O")]],
     *[
         (["b", "a\0b", "ab"], make)
         for make in [np.array, lambda keys: np.array(keys, "T"), lambda keys: np.array(keys, ">U5")]
@@ -97,6 +142,7 @@ KINDS = [
     ),
     ([dt.timedelta(1.5), None, dt.timedelta(0)], polars()),
     ([1, "1", None], list),
+    ([TIMES[0], None, DAYS[0]], list),
     ([b"a", b"b", b""], np.array),
     ([uuid.UUID(int=i) for i in range(3)], pandas("O")),
 ]
@@ -113,6 +159,24 @@ def test_any_keys_group_and_are_found_again(labels, make):
     assert_allclose(fit.logpdf(0, by=make(plain)), expected)
     assert_allclose(fit.logpdf(0, by=plain[::-1]), expected[::-1])
     assert_allclose(np.asarray(fit.to_frame()["rate"]), RATES)
+    assert_allclose([one.params["rate"] for one in dict(fit).values()], RATES)
+    groups = pickle.loads(pickle.dumps(mpd.Groups(make(plain))))
+    assert_allclose(fit.logpdf(0, by=groups), expected)
+    halves = mpd.Poisson().summarize(COUNTS, by=groups, weights=0.5)
+    halves += mpd.Poisson().summarize(COUNTS, by=plain, weights=0.5)
+    assert_allclose(mpd.Poisson().fit(halves).logpdf(0, by=plain), expected)
+
+
+@pytest.mark.parametrize("library", LIBRARIES)
+@pytest.mark.parametrize(("labels", "make"), KINDS)
+def test_any_keys_go_into_any_frame(labels, make, library):
+    fit = mpd.Poisson().fit(COUNTS, by=make([labels[i] for i in PATTERN]))
+    if library == "pyarrow" and labels[0] in (1, "\ud800") and labels[0] is not True:
+        with pytest.raises(TypeError, match="pyarrow has no type"):
+            fit.to_frame(library)
+    else:
+        keys = fit.to_frame(library)["key"]
+        assert_allclose(fit.logpdf(0, by=keys), -np.array(RATES))
 
 
 def test_equal_numbers_are_one_key_whatever_their_type():
@@ -137,6 +201,7 @@ def test_several_columns_in_any_form():
         fit = mpd.Poisson().fit("sold", by=by, data=frame)
         assert_allclose(fit.params["rate"], RATES)
         assert fit.keys[0] == ("x", 1)
+        assert_allclose(fit.logpdf(0, by=fit.keys), -np.array(RATES))
         assert fit["x", None].params["rate"] == 4.5
         assert_allclose(fit.logpdf(0, by=by, data=frame)[:2], -np.array(RATES[:2]))
 
@@ -204,3 +269,82 @@ def test_keys_cross_between_libraries_whole():
 def test_a_frames_columns_are_the_keys_of_its_samples():
     frame = pd.DataFrame({"a": [1, 2], "b": [5, 9]})
     assert mpd.Poisson().fit(frame, axis=0)["b"].params == mpd.Poisson().fit([5, 9]).params
+
+
+@pytest.mark.parametrize("library", LIBRARIES)
+@pytest.mark.parametrize("unit", ["D", "h", "15m", "m", "s", "ms", "ns"])
+def test_times_in_any_unit_go_into_any_frame(unit, library):
+    for kind, first in ("M", dt.datetime(1970, 1, 3)), ("m", dt.timedelta(2)):
+        keys = np.array([2, "NaT"], f"{kind}8[D]").astype(f"{kind}8[{unit}]")
+        table = pa.table(mpd.Poisson().fit([1, 2], by=keys).to_frame(library))
+        is_date = pa.types.is_date(table["key"].type)
+        assert table["key"].to_pylist() == [first.date() if is_date else first, None]
+
+
+@pytest.mark.parametrize("library", LIBRARIES)
+@pytest.mark.parametrize(
+    "zone", ["UTC+02:00", "-03:00", "+05:30", "UTC", "Asia/Tokyo", "dateutil/Europe/Paris"]
+)
+def test_times_in_any_zone_go_into_any_frame(zone, library):
+    keys = pd.Series(pd.date_range("2024-03-30", periods=2, tz=zone, unit="s"))
+    for by in keys, pa.array(keys):
+        times = pa.table(mpd.Poisson().fit([1, 2], by=by).to_frame(library))["key"].to_pylist()
+        assert times == keys.tolist()
+        if library != "polars" or zone != "+05:30":  # polars has no such zone.
+            assert times[0].utcoffset() == keys[0].utcoffset()
+
+
+def test_objects_that_are_found_as_one_key_are_one_group():
+    days = [dt.date(2024, 1, 1), dt.datetime(2024, 1, 1), np.datetime64("2024-01-01"), None, pd.NaT]
+    assert list(mpd.Poisson().fit([1] * 5, by=days).n) == [3, 2]
+    pairs = pd.Series([("a", float("nan")), ("a", float("nan")), ("a", None)])
+    assert len(mpd.Groups(pairs)) == 1
+
+
+def test_a_date_is_found_beside_a_key_that_only_python_compares():
+    ids = [uuid.UUID(int=1), uuid.UUID(int=2)]
+    fit = mpd.Poisson().fit([1, 2], by=[ids, pl.Series([DAYS[0], DAYS[2]])])
+    assert fit[ids[1], DAYS[2]].params == {"rate": 2.5}
+
+
+def test_narrow_dictionaries_may_hold_more_entries_together():
+    parts = [
+        pa.DictionaryArray.from_arrays(
+            np.arange(100, dtype="i1"), [f"{i + start}" for i in range(100)]
+        )
+        for start in (0, 50)
+    ]
+    assert len(mpd.Groups(pa.chunked_array(parts))) == 150
+
+
+MANY = [f"category {i}" for i in range(50_000)]
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: pd.Series(MANY, dtype="category"),
+        lambda: pd.Series(MANY, index=pd.MultiIndex.from_arrays([MANY, MANY])),
+        lambda: pl.Series(MANY, dtype=pl.Enum(MANY)),
+        lambda: pl.Series(MANY, dtype=pl.Categorical),
+        lambda: pl.Series(MANY),
+        lambda: pa.array(MANY).dictionary_encode(),
+        lambda: views(MANY),
+    ],
+)
+def test_results_carry_only_the_keys_that_were_seen(make, tmp_path):
+    keys = make()[7:10]
+    fit, summary = (
+        mpd.Poisson().fit([1, 2, 3], by=keys),
+        mpd.Poisson().summarize([1, 2, 3], by=keys),
+    )
+    for result in fit, summary, mpd.Groups(keys), mpd.Categorical().fit(keys):
+        assert len(pickle.dumps(result)) < 5000
+    fit.save(tmp_path / "fit")
+    assert (tmp_path / "fit").stat().st_size < 5000
+    assert list(pickle.loads(pickle.dumps(fit)).keys) == MANY[7:10]
+
+
+def test_a_few_unused_categories_keep_their_place():
+    keys = pd.Series(pd.Categorical(["high", "low"], ["low", "middle", "high"], ordered=True))
+    assert mpd.Poisson().fit([1, 2], by=keys).to_frame()["key"].dtype == keys.dtype

@@ -1,3 +1,4 @@
+from operator import length_hint
 from typing import Any
 
 import numpy as np
@@ -53,8 +54,17 @@ class Groups:
     def __len__(self) -> int:
         return len(self._keys)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _unpickle, (self._core.codes((0, None)), self._keys, self._library)
+
     def __repr__(self) -> str:
         return f"<Groups: {self._core.rows:,} rows in {len(self):,} groups>"
+
+
+def _unpickle(codes: NDArray[np.uint32], keys: Keys, library: str | None) -> Groups:
+    groups = Groups._of_columns([KeyColumn(codes.view(np.int32))], library, (0, None))
+    groups._keys = keys
+    return groups
 
 
 def read_key_columns(by: Any, source: Source) -> list[KeyColumn]:
@@ -67,7 +77,7 @@ def read_key_columns(by: Any, source: Source) -> list[KeyColumn]:
         return [KeyColumn(series) for series in column.iter_columns()]
     if isinstance(column, np.ndarray) and column.ndim == 2:
         return [KeyColumn(part) for part in column.T]
-    if isinstance(column, list) and _holds_rows(column):
+    if isinstance(column, list | np.ndarray) and _holds_rows(column):
         return [KeyColumn(part) for part in zip(*column, strict=True)]
     return [KeyColumn(column, by if isinstance(by, str) else None)]
 
@@ -82,7 +92,7 @@ def _lists_columns(by: list[Any] | tuple[Any, ...], source: Source) -> bool:
             and len(by) <= len(source.names())
             and (
                 len(by) != source.rows()
-                or any(isinstance(name, str) and name in source.names() for name in by)
+                or any(isinstance(name, str) and source.has(name) for name in by)
             )
         )
     if isinstance(first, tuple):
@@ -90,7 +100,7 @@ def _lists_columns(by: list[Any] | tuple[Any, ...], source: Source) -> bool:
     return isinstance(first, list | range | np.ndarray) or is_series(source.column(first, "by"))
 
 
-def _holds_rows(keys: list[Any]) -> bool:
-    if not keys or not isinstance(keys[0], tuple):
+def _holds_rows(keys: Any) -> bool:
+    if not length_hint(keys) or not isinstance(keys[0], tuple):
         return False
     return all(isinstance(key, tuple) and len(key) == len(keys[0]) > 1 for key in keys)

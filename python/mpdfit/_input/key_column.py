@@ -1,12 +1,16 @@
 """One column of keys, in the two forms that the core takes."""
 
-import datetime as dt
+from functools import cached_property
+from operator import length_hint
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from mpdfit import _core
+from mpdfit._input.arrow import as_arrow, in_plain_layout
+from mpdfit._input.categorical import category_codes, decode_text, is_categorical, without_unused
+from mpdfit._input.labels import ZONED_TIMES, from_list, kind_of, number_objects, objects, typed
 from mpdfit._input.numbers import CORE_TYPES, is_missing
 from mpdfit._input.source import Source, is_series
 
@@ -16,18 +20,23 @@ if TYPE_CHECKING:
 # What a 64-bit word stands for when keys are compared by value. A time's tag also holds its
 # nanoseconds, and its word the seconds.
 INTEGER, MISSING, LARGE_INTEGER, FLOAT, TIME = range(5)
+# The core numbers rows in 32 bits.
+MAX_ROWS = 2**31 - 1
 
 
 class KeyColumn:
     """Holds a NumPy array, which may be masked, a narwhals series, or text from a file."""
 
     def __init__(self, values: Any, name: str | None = None, zone: str | None = None) -> None:
+        if length_hint(values) > MAX_ROWS:
+            raise ValueError(f"there are {len(values):,} keys, and the limit is {MAX_ROWS:,}")
         if is_series(values):
-            zone = getattr(values.dtype, "time_zone", None)
             name = name or (str(values.name) if values.name not in (None, "") else None)
+            values = in_plain_layout(values)
+            zone = getattr(values.dtype, "time_zone", None)
             values = _simplify_series(values)
         elif isinstance(values, list | tuple):
-            values = _from_list(values)
+            values = from_list(values)
         if not (is_series(values) or _is_text(values)):
             values = _simplify_array(np.asanyarray(values))
         # As NumPy holds them, times with a zone are in UTC.
@@ -37,35 +46,35 @@ class KeyColumn:
         return len(self.values)
 
     def take(self, rows: NDArray[np.int64]) -> KeyColumn:
-        return KeyColumn(self.values[rows], self.name, self.zone)
+        """A copy of these rows, which holds nothing of the others."""
+        values = _take_series(self.values, rows) if is_series(self.values) else self.values[rows]
+        return KeyColumn(values, self.name, self.zone)
 
     @classmethod
     def join(cls, columns: list[KeyColumn]) -> KeyColumn:
         """The columns' keys, one column after another."""
-        first, filled = columns[0], [column for column in columns if len(column)]
+        filled = [column for column in columns if len(column)]
         if len(filled) <= 1:
-            return filled[0] if filled else first
+            return (filled or columns)[0]
+        name = next((column.name for column in columns if column.name), None)
+        zone = next((column.zone for column in filled if column.zone), None)
         parts = [column._portable() for column in filled]
         if all(
             type(part) is np.ndarray and part.dtype.kind == parts[0].dtype.kind for part in parts
         ):
-            return cls(np.concatenate(parts), first.name, first.zone)
+            return cls(np.concatenate(parts), name, zone)
         if (
-            all(is_series(part) and not _is_categorical(part) for part in parts)
+            all(is_series(part) and not is_categorical(part) for part in parts)
             and len({(part.implementation, part.dtype) for part in parts}) == 1
         ):
             import narwhals.stable.v2 as nw
 
-            return cls(
-                nw.concat([part.alias("key").to_frame() for part in parts])["key"], first.name
-            )
-        labels = _objects([key for column in columns for key in column.labels()])
-        typed = _from_objects(labels)
-        return cls(
-            labels if typed is None else typed,
-            first.name,
-            first.zone if typed is not None else None,
-        )
+            return cls(nw.concat([part.alias("key").to_frame() for part in parts])["key"], name)
+        labels = objects([key for column in columns for key in column.labels()])
+        if (array := typed(labels)) is None:
+            return cls(labels, name)
+        zoned = any(ZONED_TIMES in column.kinds for column in filled)
+        return cls(array, name, zone or ("UTC" if zoned else None))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _unpickle, (
@@ -76,30 +85,49 @@ class KeyColumn:
 
     def identity(self) -> _Key:
         """The cheapest form in which two rows of this column are equal if their keys are."""
-        if _is_categorical(self.values):
-            return _words(_category_codes(self.values))
+        if is_categorical(self.values):
+            return _words(category_codes(self.values))
+        if _is_pandas_only(self.values):
+            return _words(self.values.to_native().factorize()[0])
         array = None if _is_text(self.values) else self._array()
         if array is not None and array.dtype.kind in "biufMm":
             return _words(array)
         text = self.text()
-        return (_number_objects(self._array()), None) if text is None else text
+        return (number_objects(self._array()), None) if text is None else text
 
     def by_value(self) -> _Key | None:
         """A form that does not depend on the container or the dtype, unless keys are mixed."""
         if (text := self.text()) is not None:
             return text
-        array = self._array()
-        typed = _from_objects(array) if array.dtype == object else array
-        return None if typed is None else _tagged(typed)
+        return _tagged(self._typed())
+
+    @cached_property
+    def kinds(self) -> frozenset[str]:
+        """What sorts of keys there are, besides missing ones."""
+        if (text := self.text()) is not None:
+            # The first key nearly always tells.
+            first = text[np.arange(min(len(text), 1))].to_list()
+            keys = first if first != [None] else text.to_list()
+        elif (array := self._array()).dtype == object:
+            keys = array.tolist()
+        else:
+            known = np.ma.compressed(array)
+            keys = list(known[known == known][:1])
+        kinds = frozenset(kind_of(key) for key in keys if not is_missing(key))
+        return frozenset([ZONED_TIMES]) if kinds and self.zone else kinds
 
     def labels(self) -> NDArray[Any]:
         """The keys as users see them. A missing one is None, NaN or NaT."""
         if (text := self.text()) is not None:
-            return _objects(text.to_list())
+            return objects(text.to_list())
         array = self._array()
         if array.dtype == object or np.ma.is_masked(array):
-            return _objects([None if is_missing(key) else key for key in array.tolist()])
+            return objects([None if is_missing(key) else key for key in array.tolist()])
         return np.asarray(array)
+
+    def numbers(self) -> NDArray[Any]:
+        """Keys that are numbers, without the masked ones, and in a NumPy type if one holds them."""
+        return np.ma.compressed(self._typed())
 
     def text(self) -> _core.Text | None:
         """The keys as text, if all are text or missing."""
@@ -107,7 +135,7 @@ class KeyColumn:
             return self.values
         if _is_text(self.values):
             return _core.Text.from_arrow(self.values)
-        if _is_categorical(self.values) and (text := _decode_text(self.values)) is not None:
+        if is_categorical(self.values) and (text := decode_text(self.values)) is not None:
             return _core.Text.from_arrow(text)
         array = self._array()
         if array.dtype.kind == "U" and array.itemsize:
@@ -118,6 +146,11 @@ class KeyColumn:
     def _portable(self) -> Any:
         """The values as an array or a series, which can be joined and pickled."""
         return self.labels() if isinstance(self.values, _core.Text) else self.values
+
+    def _typed(self) -> NDArray[Any]:
+        array = self._array()
+        plain = typed(array) if array.dtype == object else None
+        return array if plain is None else plain
 
     def _array(self) -> NDArray[Any]:
         if not is_series(self.values):
@@ -130,36 +163,55 @@ class KeyColumn:
             return np.ma.array(filled.to_numpy(), mask=series.is_null().to_numpy())
         if dtype.is_float() or dtype in (nw.Date, nw.Datetime, nw.Duration):
             return np.asarray(series.to_numpy())
-        return _objects(series.to_list())
+        return objects(series.to_list())
 
 
 def _unpickle(values: Any, name: str | None, zone: str | None) -> KeyColumn:
     return KeyColumn(Source(None).column(values, "by"), name, zone)
 
 
-def _objects(values: Any) -> NDArray[Any]:
-    return np.fromiter(values, object, len(values))
-
-
 def _is_text(values: Any) -> bool:
     return isinstance(values, _core.Text) or (is_series(values) and str(values.dtype) == "String")
 
 
-def _is_categorical(values: Any) -> bool:
-    return is_series(values) and type(values.dtype).__name__ in ("Categorical", "Enum")
+def _is_pandas_only(values: Any) -> bool:
+    """Periods and intervals, which pandas tells apart without making an object of each."""
+    is_pandas = is_series(values) and values.implementation.is_pandas()
+    return is_pandas and values.to_native().dtype.name.startswith(("period", "interval"))
+
+
+def _take_series(series: Any, rows: NDArray[np.int64]) -> Any:
+    import narwhals.stable.v2 as nw
+
+    if series.implementation.is_pandas():
+        # The series' own `take` would keep its index, and give a view of all rows in order.
+        native = series.to_native()
+        taken = type(native)(native.array.take(rows), dtype=native.dtype, copy=False)
+        series = nw.from_native(taken, series_only=True)
+    else:
+        series = series[rows]
+    return without_unused(series) if is_categorical(series) else series
 
 
 def _simplify_series(series: Any) -> Any:
     """Unwraps what is really a NumPy array."""
-    native = series.to_native()
-    if series.implementation.is_pandas():
-        if native.dtype == object or getattr(native.dtype, "storage", None) == "python":
-            return native.to_numpy(dtype=object, na_value=None)
-        if _is_categorical(series) and not hasattr(native, "cat"):
-            return _objects(series.to_list())
-    if series.dtype.is_integer() and not series.null_count():
-        return series.to_numpy()
-    return series
+    import narwhals.stable.v2 as nw
+
+    native, dtype = series.to_native(), series.dtype
+    if (arrow := as_arrow(series)) is not None and str(arrow.type).startswith("extension<pandas."):
+        return nw.from_native(arrow.to_pandas(), series_only=True)  # Periods and intervals.
+    if series.implementation.is_pandas() and (
+        native.dtype == object or getattr(native.dtype, "storage", None) == "python"
+    ):
+        return native.to_numpy(dtype=object, na_value=None)
+    if not dtype.is_integer():
+        return objects(series.to_list()) if dtype == nw.Object else series
+    if dtype in (nw.Int128, nw.UInt128):
+        narrow = native.cast(int, strict=False)
+        if narrow.null_count() > native.null_count():
+            return objects(series.to_list())
+        series = nw.from_native(narrow, series_only=True)
+    return series if series.null_count() else series.to_numpy()
 
 
 def _simplify_array(array: NDArray[Any]) -> NDArray[Any]:
@@ -175,37 +227,7 @@ def _simplify_array(array: NDArray[Any]) -> NDArray[Any]:
     if kind in "fMm":
         missing = np.array("nan" if kind == "f" else "NaT").astype(array.dtype)
         return np.where(np.ma.getmaskarray(array), missing, np.asarray(array))
-    return array if kind in "biu" else _objects(array.tolist())
-
-
-def _from_list(keys: list[Any] | tuple[Any, ...]) -> NDArray[Any]:
-    """NumPy's own guess would make text of [1, "a"], and round [2**60 + 1, 0.5]."""
-    plain = int | float | np.number | np.bool | np.datetime64
-    if keys and isinstance(keys[0], plain) and len(set(map(type, keys))) == 1:
-        array = np.array(keys)
-        if (array.dtype.kind == "f") == isinstance(keys[0], float | np.floating):
-            return array
-    return _objects(keys)
-
-
-def _decode_text(series: Any) -> Any:
-    """A categorical column as plain text, if it is text and its library can do that at once."""
-    native = series.to_native()
-    if series.implementation.is_polars():
-        return native.cast(str)
-    if series.implementation.is_pyarrow() and "string" in str(native.type.value_type):
-        return native.cast(native.type.value_type)
-    return None
-
-
-def _category_codes(series: Any) -> NDArray[Any]:
-    native = series.to_native()
-    if series.implementation.is_pandas():
-        return np.asarray(native.cat.codes)
-    if series.implementation.is_polars():
-        return np.asarray(native.to_physical().cast(int).fill_null(-1))
-    indices = native.unify_dictionaries().combine_chunks().indices
-    return np.asarray(indices.cast("int64").fill_null(-1))
+    return array if kind in "biu" else objects(array.tolist())
 
 
 def _words(array: NDArray[Any]) -> _Key:
@@ -217,38 +239,6 @@ def _words(array: NDArray[Any]) -> _Key:
     if array.itemsize == 8:
         return array.view(np.int64), mask
     return (array if array.dtype in CORE_TYPES else array.astype(np.int64)), mask
-
-
-def _number_objects(keys: NDArray[Any]) -> NDArray[np.int64]:
-    seen: dict[object, int] = {}
-    try:
-        codes = np.fromiter((seen.setdefault(key, len(seen)) for key in keys), np.int64, len(keys))
-    except TypeError as error:
-        raise TypeError(f"keys must be hashable: {error}") from None
-    return np.where(np.fromiter(map(is_missing, seen), bool, len(seen))[codes], -1, codes)
-
-
-def _from_objects(keys: NDArray[Any]) -> NDArray[Any] | None:
-    """The keys as a masked array of one NumPy type, if one holds them all exactly."""
-    missing = np.fromiter(map(is_missing, keys), bool, len(keys))
-    known = _from_list([_normalize(key) for key in keys[~missing]])
-    if known.dtype == object:
-        return None
-    typed = np.ma.array(np.zeros(len(keys), known.dtype), mask=missing)
-    typed[~missing] = known
-    return typed
-
-
-def _normalize(key: Any) -> Any:
-    if isinstance(key, np.generic) and key.dtype.kind in "biuf":
-        return key.item()
-    if isinstance(key, dt.date | dt.timedelta) and hasattr(key, "to_numpy"):
-        return key.to_numpy()  # pandas keeps nanoseconds.
-    if isinstance(key, dt.datetime) and key.tzinfo is not None:
-        key = key.astimezone(dt.UTC).replace(tzinfo=None)
-    if isinstance(key, dt.date):
-        return np.datetime64(key)
-    return np.timedelta64(key) if isinstance(key, dt.timedelta) else key
 
 
 def _tagged(array: NDArray[Any]) -> _Key | None:

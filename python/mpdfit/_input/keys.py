@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 from mpdfit import _core
 from mpdfit._control import Control
 from mpdfit._input.key_column import KeyColumn
-from mpdfit._input.numbers import is_missing
+from mpdfit._input.labels import TIMES, ZONED_TIMES, normalize
+from mpdfit._input.matching import check_kinds, check_rounding, in_order
 
 if TYPE_CHECKING:
     from mpdfit._core import _Key
@@ -35,9 +36,8 @@ class Keys:
                 strict=True,
             )
             labels = [np.fromiter(rows, object, len(self))]
-        values = labels[0].view()
-        values.flags.writeable = False
-        return values
+        labels[0].flags.writeable = False
+        return labels[0].view()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Keys, (self.columns,)
@@ -48,14 +48,17 @@ class Keys:
     @classmethod
     def join(cls, parts: list[Keys]) -> Keys:
         """The parts' keys, one part after another, so that a key may stand more than once."""
-        if len(counts := {len(part.columns) for part in parts}) > 1:
-            raise ValueError(f"the keys differ in their number of columns: {counts}")
-        return cls(
-            [
-                KeyColumn.join(list(columns))
-                for columns in zip(*(part.columns for part in parts), strict=True)
-            ]
-        )
+        first = next((part for part in parts if len(part)), parts[0])
+        columns = zip(*(first.aligned(part).columns for part in parts), strict=True)
+        return cls([KeyColumn.join(list(column)) for column in columns])
+
+    def aligned(self, other: Keys) -> Keys:
+        """Another part's keys with their columns in this order, unless they cannot be equal."""
+        columns = in_order(self.columns, other.columns)
+        for own, theirs in zip(self.columns, columns, strict=True):
+            if own.kinds.isdisjoint(theirs.kinds):
+                check_kinds(own, theirs)
+        return Keys(columns)
 
     def hashes(self, control: Control) -> NDArray[np.uint64]:
         """A hash of each key's value that is the same in every process."""
@@ -66,10 +69,17 @@ class Keys:
         key = self.take(np.array([group])).values[0]
         return str(key) if isinstance(key, np.generic) else repr(key)
 
+    def match(self, new: Keys, control: Control) -> NDArray[np.uint32]:
+        """`find` for a user's keys, where one that is not found must really be a new one."""
+        if (columns := in_order(self.columns, new.columns)) is not new.columns:
+            new = Keys(columns)
+        groups = self.find(new, control)
+        if self._has_times or _core.UNKNOWN in groups:
+            self._check(new)
+        return groups
+
     def find(self, new: Keys, control: Control) -> NDArray[np.uint32]:
         """The group of each new key, or `_core.UNKNOWN`."""
-        if len(new.columns) != len(self.columns):
-            raise ValueError(f"the keys have {len(self.columns)} columns, not {len(new.columns)}")
         if self._by_value is None or new._by_value is None:
             found = (self._dictionary.get(row, _core.UNKNOWN) for row in new._rows())
             return np.fromiter(found, np.uint32, len(new))
@@ -78,11 +88,27 @@ class Keys:
         return self._lookup.find(new._by_value, control)
 
     def find_one(self, key: Any) -> int | None:
+        """The group of one key. If it cannot even be a key here, this raises `KeyError`."""
         parts = key if len(self.columns) > 1 and isinstance(key, tuple) else (key,)
         if len(parts) != len(self.columns):
-            return None
-        group = int(self.find(Keys([KeyColumn([part]) for part in parts]), (1, None))[0])
+            raise KeyError(
+                f"the key {key!r} was not in the fit, whose keys have {len(self.columns)} parts"
+            )
+        new = Keys([KeyColumn([part]) for part in parts])
+        group = int(self.find(new, (1, None))[0])
+        if self._has_times or group == _core.UNKNOWN:
+            self._check(new)
         return None if group == _core.UNKNOWN else group
+
+    def _check(self, new: Keys) -> None:
+        for own, theirs in zip(self.columns, new.columns, strict=True):
+            check_kinds(own, theirs)
+            check_rounding(own, theirs)
+
+    @cached_property
+    def _has_times(self) -> bool:
+        """Only these can be found by mistake, as a time with a zone among those without."""
+        return any(column.kinds & {TIMES, ZONED_TIMES} for column in self.columns)
 
     @cached_property
     def _by_value(self) -> list[_Key] | None:
@@ -95,7 +121,4 @@ class Keys:
         return {row: group for group, row in enumerate(self._rows())}
 
     def _rows(self) -> list[tuple[Any, ...]]:
-        columns = (
-            [None if is_missing(key) else key for key in column.labels()] for column in self.columns
-        )
-        return list(zip(*columns, strict=True))
+        return list(zip(*(map(normalize, column.labels()) for column in self.columns), strict=True))

@@ -7,7 +7,10 @@ from numpy.lib.array_utils import normalize_axis_index
 from numpy.typing import NDArray
 
 from mpdfit._input.numbers import read_numbers
-from mpdfit._input.source import Source
+from mpdfit._input.source import Source, check_limit
+
+# Of one result, as in the core.
+MAX_RESULT = 2**31
 
 
 class Rows(NamedTuple):
@@ -84,6 +87,7 @@ def broadcast_rows(
             else f"the {groups} groups; by= scores each row under its own"
         )
         raise ValueError(f"the shapes {shapes} do not broadcast against {against}") from None
+    check_limit(shape, "the result", MAX_RESULT)
     count = 1 if groups is None else groups
     lines = (int(np.prod(shape)) // max(count, 1), count)
 
