@@ -1,3 +1,6 @@
+import copy
+import pickle
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -106,3 +109,75 @@ def test_seeds_follow_numpy():
     assert_array_equal(predictive.sample(4, rng=5), predictive.sample(4, rng=rng))
     assert not np.any(predictive.sample(4, rng=5) == predictive.sample(4, rng=rng))
     assert len(np.unique(predictive.sample(300_000, rng=0))) == 300_000
+
+
+def test_a_fit_does_not_change_with_its_family():
+    prior = {"rate": priors.Gamma(2, 1)}
+    family = mpd.Poisson(prior)
+    fits = [
+        family.fit([1, 4]),
+        family.fit(family.summarize([1, 4])),
+        family.fit([[1, 4]], axis=1)[0],
+    ]
+    for holder in prior, family.prior, *(fit.prior for fit in fits), fits[0].family.prior:
+        holder["rate"] = priors.Gamma(50, 1)
+    for holder in family, *(fit.family for fit in fits):
+        holder.prior = priors.Gamma(70, 1)
+    for fit in *fits, *map(copy.deepcopy, fits):
+        assert fit.prior == {"rate": priors.Gamma(2, 1)}
+        assert_allclose(fit.predictive.logpdf(2), stats.nbinom.logpmf(2, 7, 3 / 4))
+
+
+def test_a_fit_does_not_change_with_a_list_of_priors_or_a_setting():
+    each, student = [priors.Gamma(2, 1)] * 2, mpd.StudentT(df=5)
+    shares = mpd.Dirichlet(each).fit([[0.2, 0.8], [0.5, 0.5]], method="map")
+    fits = [student.fit(MATRIX[0]), student.project({"loc": [0] * 99, "scale": [1] * 99})]
+    each.clear()
+    shares.prior.clear()
+    student.df = fits[0].family.df = 50
+    assert shares.prior == [priors.Gamma(2, 1)] * 2
+    assert [fit.dist.args for fit in fits] == [(5,), (5,)]
+
+
+def test_a_fit_does_not_change_through_its_members():
+    keys = pd.Series([0.5, 1.5, 2.5])
+    fit = mpd.Poisson().fit([1, 2, 3], by=keys)
+    keys.array[0] = 9
+    table = fit.to_frame()
+    table["key"].array[0] = table["rate"].array[0] = 9
+    for name in "n", "ok", "keys", "params", "family", "dist":
+        with pytest.raises(AttributeError, match="never changes"):
+            setattr(fit, name, None)
+    for array in fit.keys, fit.n, fit.ok, fit.params["rate"]:
+        with pytest.raises(ValueError, match="read-only"):
+            array[0] = 0
+    assert (fit.to_frame()["key"][0], fit[0.5].params) == (0.5, {"rate": 1.5})
+
+
+def test_a_batch_is_a_mapping_whose_keys_are_an_array():
+    fit = mpd.Poisson().fit([1, 2, 3], by=[2, 0, 1])
+    assert {key: one.params["rate"] for key, one in dict(fit).items()} == {2: 1.5, 0: 2.5, 1: 3.5}
+    assert list({**fit}) == list(reversed(fit))[::-1] == [2, 0, 1]
+    assert (repr(fit.keys), fit.keys.max()) == ("array([2, 0, 1])", 2)
+    assert type(fit.keys + 1) is type(pickle.loads(pickle.dumps(fit.keys))) is np.ndarray
+    table = pd.DataFrame({"x": [10, 11, 12]})
+    assert table.loc[fit.keys].assign(key=fit.keys).to_numpy().tolist() == [
+        [12, 2],
+        [10, 0],
+        [11, 1],
+    ]
+    assert pl.Series(fit.keys).to_list() == pa.array(fit.keys).to_pylist() == [2, 0, 1]
+
+
+@pytest.mark.parametrize(
+    "clone", [copy.copy, copy.deepcopy, lambda thing: pickle.loads(pickle.dumps(thing))]
+)
+def test_groups_and_every_part_of_a_fit_can_be_copied(clone):
+    groups = clone(mpd.Groups(pl.DataFrame({"site": list("bab"), "week": [1, None, 1]})))
+    fit = clone(mpd.Categorical(["x", "y"])).fit(list("xyx"), by=groups)
+    assert fit.to_frame().rows() == [
+        ("b", 1, 2.5 / 3, 0.5 / 3, 2, 0, "ok"),
+        ("a", None, 0.25, 0.75, 1, 0, "ok"),
+    ]
+    assert_allclose(np.exp(clone(fit.predictive).logpdf("x")), [2.5 / 3, 0.25])
+    assert_array_equal(clone(fit.posterior).interval()["p"], fit.posterior.interval()["p"])

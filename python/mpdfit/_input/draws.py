@@ -5,76 +5,138 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
 from numpy.typing import NDArray
 
-from mpdfit._input.key_column import KeyColumn
 from mpdfit._input.keys import Keys
+from mpdfit._input.labelled import Axis, Labelled, align, read_labelled
 from mpdfit._input.numbers import read_numbers
-from mpdfit._input.source import Source
+from mpdfit._input.rows import MAX_RESULT
+from mpdfit._input.source import Source, check_limit
 
 # Fewer cannot tell a heavy tail.
 LEAST_DRAWS = 25
 BOUNDS = {"positive": (np.nextafter(0, 1), np.inf), "unit": (0, 1)}
+# As ArviZ names them. The last two are chains and draws stacked.
+DRAW_DIMENSIONS = ("chain", "draw", "sample", "__sample__")
+
+type Along = int | tuple[int, ...] | None
 
 
 def read_draws(
-    draws: Any, ranks: dict[str, int], axis: int | tuple[int, ...] | None
-) -> tuple[dict[str, NDArray[Any]], Keys | None]:
-    """Arrays whose axes are the group, the draw and then the parameter's own; a batch's keys."""
-    draws = (
-        draws.to_datatree()
-        if hasattr(draws, "to_datatree") and not hasattr(draws, "posterior")
-        else draws
-    )
-    draws = getattr(draws, "posterior", draws)
-    source = Source(draws if not hasattr(draws, "data_vars") else dict(draws.data_vars))
-    if missing := [name for name in ranks if name not in source.names()]:
+    draws: Any, ranks: dict[str, int], axis: Along, entries: NDArray[Any] | None = None
+) -> tuple[dict[str, NDArray[Any]], Keys | None, NDArray[Any] | None]:
+    """Arrays whose axes are the group, the draw and then the parameter's own; a batch's keys; and
+    the labels of a vector's entries, which are put in the order of `entries` if those are known.
+    """
+    source = _variables(draws)
+    if missing := [name for name in ranks if not source.has(name)]:
         raise ValueError(f"the draws have no {missing[0]!r}; they have {source.names()[:30]}")
-    arrays, keys = {}, None
-    for name, rank in ranks.items():
-        values, along = draws[name], axis
-        if hasattr(values, "dims"):
-            along = tuple(
-                values.dims.index(dim) for dim in ("chain", "draw", "sample") if dim in values.dims
+    arrays = _pool({name: _draws_first(source, name, rank, axis) for name, rank in ranks.items()})
+    for name, array in arrays.items():
+        if len(array.axes) - ranks[name] not in (1, 2):
+            raise ValueError(
+                f"the draws of {name!r} have the shape {np.shape(source.column(name, name))}, "
+                "but there can be one axis of groups"
             )
-            others = [dim for place, dim in enumerate(values.dims) if place not in along]
-            if len(others) == rank + 1:
-                keys = KeyColumn(np.array(values[others[0]]), str(others[0]))
-            values = np.asarray(values)
-        values = read_numbers(source.column(values, name), f"the draws of {name!r}")
-        arrays[name] = _line_up(values, name, rank, along)
-    groups = max(
-        array.shape[0] if array.ndim == 2 + rank else -1
-        for array, rank in zip(arrays.values(), ranks.values(), strict=True)
-    )
-    arrays = {
-        name: array
-        if array.ndim == 2 + ranks[name]
-        else np.broadcast_to(array, (abs(groups), *array.shape))
-        for name, array in arrays.items()
+    batch = [name for name, array in arrays.items() if len(array.axes) - ranks[name] == 2]
+    _check_one_dimension({name: arrays[name].axes[1] for name in batch})
+    groups = align(arrays, [(name, 1) for name in batch], "groups")
+    places = [(name, -1 - place) for name, rank in ranks.items() for place in reversed(range(rank))]
+    labelled = align(arrays, places, "entries", entries)
+
+    count = arrays[batch[0]].values.shape[1] if batch else 1
+    values = {
+        name: own.swapaxes(0, 1) if name in batch else np.broadcast_to(own, (count, *own.shape))
+        for name, (own, _) in arrays.items()
     }
-    if len(shapes := {array.shape[:2] for array in arrays.values()}) > 1:
+    for name, own in values.items():
+        check_limit(own.shape, f"the draws of {name!r}", MAX_RESULT)
+    if len(shapes := {array.shape[:2] for array in values.values()}) > 1:
         raise ValueError(f"the parameters differ in their numbers of groups and draws: {shapes}")
-    return arrays, None if groups < 0 else Keys([keys or KeyColumn(np.arange(groups))])
+    return (
+        values,
+        groups.keys(count) if batch else None,
+        None if labelled.is_numbered else labelled.labels,
+    )
 
 
-def _line_up(
-    values: NDArray[Any], name: str, rank: int, axis: int | tuple[int, ...] | None
-) -> NDArray[Any]:
-    if not axis and axis != 0 and values.ndim != 1 + rank:
-        raise ValueError(
-            f"the draws of {name!r} have the shape {values.shape}: give the axis= of the draws"
-        )
-    along = np.atleast_1d(axis or 0).tolist() if values.ndim > 1 + rank else [0]
-    extra = values.ndim - rank - len(along)
-    if extra not in (0, 1):
-        raise ValueError(
-            f"the draws of {name!r} have the shape {values.shape}, "
-            "but there can be one axis of groups"
-        )
-    values = np.moveaxis(values, along, range(extra, extra + len(along)))
-    count = math.prod(values.shape[extra : extra + len(along)])
-    return values.reshape(*values.shape[:extra], count, *values.shape[extra + len(along) :])
+def pool_draws(draws: Any) -> dict[Any, Labelled]:
+    """Every variable, with the draws along the first axis, and shared dimensions in one order."""
+    source = _variables(draws)
+    arrays = _pool({name: _draws_first(source, name, None, None) for name in source.names()})
+    places: dict[Any, list[tuple[Any, int]]] = {}
+    for name, array in arrays.items():
+        for place, axis in enumerate(array.axes):
+            if axis.name is not None:
+                places.setdefault(axis.name, []).append((name, place))
+    for dimension, shared in places.items():
+        align(arrays, shared, f"entries along {dimension!r}")
+    return arrays
+
+
+def _variables(draws: Any) -> Source:
+    if hasattr(draws, "to_datatree") and not hasattr(draws, "posterior"):
+        draws = draws.to_datatree()
+    if hasattr(getattr(draws, "posterior", None), "data_vars"):
+        draws = draws.posterior
+    if hasattr(draws, "data_vars"):
+        return Source(dict(draws.data_vars))
+    # Of one variable, `arviz.extract` gives the bare array.
+    return Source({draws.name: draws} if hasattr(draws, "dims") else draws)
+
+
+def _draws_first(source: Source, name: Any, rank: int | None, axis: Along) -> tuple[Labelled, int]:
+    """A variable with the axes of its draws in front, and their number. Without a rank, its values
+    may be of any type and shape.
+    """
+    column, subject = source.named(name, "draws"), f"the draws of {name!r}"
+    array = read_labelled(
+        column, np.asarray(column) if rank is None else read_numbers(column, subject)
+    )
+    names, ndim = [axis.name for axis in array.axes], array.values.ndim
+    if not ndim:
+        raise ValueError(f"{subject} must be an array, not one value")
+    along = [names.index(dimension) for dimension in DRAW_DIMENSIONS if dimension in names]
+    if not along:
+        along = [0]
+        if rank is not None and ndim > 1 + rank:
+            if axis is None or axis == ():
+                raise ValueError(
+                    f"{subject} have the shape {array.values.shape}: give the axis= of the draws"
+                )
+            along = list(normalize_axis_tuple(axis, ndim))
+    check_limit(array.values.shape, subject, MAX_RESULT)
+    order = along + [place for place in range(ndim) if place not in along]
+    return Labelled(array.values.transpose(order), [array.axes[i] for i in order]), len(along)
+
+
+def _pool(variables: dict[Any, tuple[Labelled, int]]) -> dict[Any, Labelled]:
+    """Pairs the variables' draws by label, and makes one axis of them."""
+    arrays = {name: array for name, (array, _) in variables.items()}
+    along = {
+        name: tuple(axis.name for axis in array.axes[:count])
+        for name, (array, count) in variables.items()
+    }
+    named = {name: names for name, names in along.items() if None not in names}
+    if len(set(named.values())) > 1:
+        raise ValueError(f"the draws lie along different dimensions: {named}")
+    for place in range(max(map(len, named.values()), default=0)):
+        align(arrays, [(name, place) for name in named], "draws")
+    pooled = {}
+    for name, (values, axes) in arrays.items():
+        count = len(along[name])
+        shape = (math.prod(values.shape[:count]), *values.shape[count:])
+        pooled[name] = Labelled(values.reshape(shape), [Axis(None, None), *axes[count:]])
+    return pooled
+
+
+def _check_one_dimension(groups: dict[str, Axis]) -> None:
+    """Axes with different names can be the same only if their labels say so."""
+    named = {name: axis for name, axis in groups.items() if axis.name is not None}
+    dimensions = {name: axis.name for name, axis in named.items()}
+    if len(set(dimensions.values())) > 1 and any(axis.is_numbered for axis in named.values()):
+        raise ValueError(f"the parameters have their groups on different dimensions: {dimensions}")
 
 
 def summarize_draws(

@@ -43,6 +43,8 @@ class Family(ABC):
     _can_learn: ClassVar[bool] = True
     # In a fit's family, the one number of trials that was given for all rows.
     _trials: float | None = None
+    # In a fit's family, the arguments that scoring must not forget, each with its column's name.
+    _columns: Mapping[str, str | None] = {}
 
     def __init__(self, prior: Any = None) -> None:
         self.prior: Any = None
@@ -54,7 +56,15 @@ class Family(ABC):
                 )
             self.prior = prior
         elif prior is not None and not isinstance(prior, priors.Default):
-            self.prior = self._check_prior(prior)
+            self.prior = _copy_prior(self._check_prior(prior))
+
+    def __copy__(self) -> Self:
+        """Nothing that a user can do to the copy changes the original."""
+        family = object.__new__(type(self))
+        family.__dict__ = self.__dict__.copy()
+        if type(self.prior) in (dict, list):
+            family.prior = _copy_prior(self.prior)
+        return family
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({'' if self.prior is None else f'prior={self.prior!r}'})"
@@ -202,6 +212,7 @@ class Family(ABC):
         Args:
             draws: Arrays by parameter name, or an ArviZ `InferenceData` or `DataTree` whose
                 posterior has them. There, one dimension besides chain and draw makes a batch.
+                Labelled arrays are aligned by their labels.
             axis: For arrays with more axes than a list of draws has, the axis or the axes along
                 which the draws lie. One other axis makes a batch.
             rng: The seed, for a `CustomFamily`.
@@ -210,8 +221,12 @@ class Family(ABC):
         Raises:
             EstimateError: If the draws have so heavy a tail that their average does not settle.
         """
-        values, keys = read_draws(draws, self._ranks(), axis)
-        family, workers = self._bind_draws(values), thread_count(threads)
+        categories = getattr(self, "categories", None)
+        values, keys, entries = read_draws(draws, self._ranks(), axis, categories)
+        family, workers = copy.copy(self._bind_draws(values)), thread_count(threads)
+        family._columns = {}
+        if entries is not None:
+            family._name_entries(entries.tolist())
         table, count = summarize_draws(values, family._domains)
         settings = Settings.of(False, False, None, PLAIN.tol, rng)
         origin = Origin(family, settings, keys is not None, threads=workers, draws=count)
@@ -272,10 +287,11 @@ class Family(ABC):
 
     def _state(self) -> dict[str, Any]:
         """What a file must hold of the family, besides its name and its prior."""
-        return {} if self._trials is None else {"trials": self._trials}
+        state = {"trials": self._trials, "columns": dict(self._columns) or None}
+        return {name: value for name, value in state.items() if value is not None}
 
     def _restore(self, state: dict[str, Any]) -> None:
-        self._trials = state.get("trials")
+        self._trials, self._columns = state.get("trials"), dict(state.get("columns", {}))
 
     def _adopt(self, other: Family) -> Self:
         """This family, with what the family of a summary took from its data."""
@@ -291,6 +307,7 @@ class Family(ABC):
         """The family of the sum of two summaries."""
         family = self._adopt(other)
         family._trials = self._trials if self._trials == other._trials else None
+        family._columns = {**other._columns, **self._columns}
         return family
 
     def _summary_columns(self, other: Family) -> list[int] | None:
@@ -299,6 +316,10 @@ class Family(ABC):
         """
         return None
 
+    def _recast(self, other: Family, summaries: _core.Summaries) -> _core.Summaries:
+        """The summaries of `other`, as this family lays them out."""
+        return summaries
+
     def _ranks(self) -> dict[str, int]:
         """The number of axes of each parameter."""
         return dict.fromkeys(self._parameters, 0)
@@ -306,6 +327,10 @@ class Family(ABC):
     def _bind_draws(self, values: dict[str, NDArray[Any]]) -> Self:
         """The family with its size taken from draws, whose first two axes are group and draw."""
         return self
+
+    def _name_entries(self, labels: list[Any]) -> None:
+        """Takes the labels that draws have for a vector's entries, if it has a use for them."""
+        return
 
     def _bind(
         self, source: Source, x: Any, extras: dict[str, NDArray[Any]]
@@ -333,3 +358,10 @@ class Family(ABC):
     @abstractmethod
     def _freeze(self, stats: Any, fit: Fit) -> Any:
         """The estimate as a distribution of `stats`, which is `scipy.stats`."""
+
+
+def _copy_prior(prior: Any) -> Any:
+    """Priors are frozen, but the dicts and lists that hold them are not."""
+    if isinstance(prior, Mapping):
+        return {name: _copy_prior(own) for name, own in prior.items()}
+    return list(prior) if isinstance(prior, list) else prior

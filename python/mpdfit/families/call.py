@@ -2,13 +2,15 @@
 
 from typing import TYPE_CHECKING, Any
 
+from numpy.typing import NDArray
+
 from mpdfit import _core
 from mpdfit._control import Control
 from mpdfit._input.groups import Groups
 from mpdfit._input.key_column import KeyColumn
 from mpdfit._input.keys import Keys
 from mpdfit._input.rows import Rows, flat_rows, matrix_rows, read_extras
-from mpdfit._input.source import Source, is_frame
+from mpdfit._input.source import Source, column_name, is_frame
 
 if TYPE_CHECKING:
     from mpdfit.families.base import Family
@@ -32,7 +34,10 @@ def read_call(
         raise TypeError(f"{type(family).__name__} needs trials=")
     source = Source(data)
     extras = read_extras(source, given) if given else {}
-    family, values = family._bind(source, x, extras)
+    # The caller may go on to change the family, and a fit must not notice.
+    family, values = family.__copy__()._bind(source, x, extras)
+    if extras or family._columns:
+        family._columns = _columns_to_remember(x, given, extras)
     keys, line, axes = None, None, values.ndim - family._vector
     if axes == 2 and axis is not None and by is None:
         rows, count, line = matrix_rows(values, extras, axis)
@@ -49,6 +54,22 @@ def read_call(
         if groups.rows != len(values):
             raise ValueError(f"x has {len(values)} rows, but by has {groups.rows}")
     return family, rows, groups, keys, line, source.library
+
+
+def _columns_to_remember(
+    x: Any, given: dict[str, Any], extras: dict[str, NDArray[Any]]
+) -> dict[str, str | None]:
+    """The arguments for which the default of scoring is not what the fit had, with their names."""
+    columns: dict[str, str | None] = {}
+    for argument, values in extras.items():
+        name = column_name(given[argument])
+        if argument in ("censored", "upper"):
+            # These belong to one column of values.
+            if name is not None:
+                columns |= {argument: name, "x": column_name(x)}
+        elif argument != "weights" and (values.ndim or (argument == "exposure" and values != 1)):
+            columns[argument] = name
+    return columns
 
 
 def _shape_problem(shape: tuple[int, ...], axes: int, axis: int | None, by: Any) -> str:

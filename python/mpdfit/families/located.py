@@ -59,9 +59,10 @@ class StudentT(LocatedFamily):
         return f"StudentT(df={self.df:g}{'' if self.prior is None else f', prior={self.prior!r}'})"
 
     def _state(self) -> dict[str, Any]:
-        return {"df": self.df}
+        return super()._state() | {"df": self.df}
 
     def _restore(self, state: dict[str, Any]) -> None:
+        super()._restore(state)
         self.df = float(state["df"])
 
     def _freeze(self, stats: Any, fit: Fit) -> Any:

@@ -1,13 +1,13 @@
 import copy
 import math
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from mpdfit import _core, priors
 from mpdfit._input.rows import read_column
-from mpdfit._input.source import Source, is_frame
+from mpdfit._input.source import Source, column_order, is_frame, is_series
 from mpdfit.families.base import Family
 from mpdfit.families.learning import LEARN
 from mpdfit.families.natural import NaturalFamily
@@ -21,6 +21,8 @@ class VectorFamily(NaturalFamily):
 
     _vector = True
     _components: list[Any]
+    # As in the core, which would say so only after each component had been named.
+    _most_components: ClassVar[int]
 
     def _bind(
         self, source: Source, x: Any, extras: dict[str, NDArray[Any]]
@@ -30,8 +32,18 @@ class VectorFamily(NaturalFamily):
             raise ValueError(
                 f"x needs one column for each component, but has the shape {values.shape}"
             )
-        family._components = names or list(range(values.shape[-1]))
+        family._components = names or self._numbered(values.shape[-1])
         return family, values
+
+    def _numbered(self, count: int) -> list[Any]:
+        if count > self._most_components:
+            raise ValueError(
+                f"a vector must have 1 to {self._most_components} components, not {count}"
+            )
+        return list(range(count))
+
+    def _name_entries(self, labels: list[Any]) -> None:
+        self._components = labels
 
     def _bind_draws(self, values: dict[str, NDArray[Any]]) -> Self:
         family, sizes = (
@@ -40,7 +52,7 @@ class VectorFamily(NaturalFamily):
         )
         if len(sizes) > 1:
             raise ValueError(f"the draws differ in their number of components: {sizes}")
-        family._components = list(range(sizes.pop()))
+        family._components = self._numbered(sizes.pop())
         return family
 
     def _state(self) -> dict[str, Any]:
@@ -59,20 +71,25 @@ class VectorFamily(NaturalFamily):
 
     def _read(self, source: Source, x: Any) -> NDArray[Any]:
         (names, values), fitted = _read_components(source, x), self._components
+        order = column_order(names, fitted, "x")
         if values.shape[-1:] != (len(fitted),):
             raise ValueError(
                 f"the fit has {len(fitted)} components, but x has the shape {values.shape}"
             )
-        if names and names != fitted and set(names) == set(fitted):
-            return values[..., [names.index(name) for name in fitted]]
-        return values
+        return values if order is None else values[..., order]
 
 
 def _read_components(source: Source, x: Any) -> tuple[list[Any] | None, NDArray[Any]]:
     if isinstance(x, list | tuple) and x and all(isinstance(name, str) for name in x):
         return list(x), np.stack([read_column(source, name, "x") for name in x]).T
-    column = source.column(x, "x")
-    return (list(column.columns) if is_frame(column) else None), read_column(source, x, "x")
+    column, values = source.column(x, "x"), read_column(source, x, "x")
+    if is_frame(column):
+        return list(column.columns), values
+    # One row of a pandas frame is a series with the names as its index.
+    index = getattr(x, "index", None) if is_series(column) and values.ndim == 1 else None
+    if hasattr(column, "dims") and values.ndim and column.dims[-1] in getattr(column, "coords", ()):
+        index = column[column.dims[-1]].values
+    return (None if index is None else index.tolist()), values
 
 
 class MultivariateNormal(VectorFamily):
@@ -89,6 +106,7 @@ class MultivariateNormal(VectorFamily):
     _parameters = ("mean", "cov")
     _support = "finite numbers"
     _needs = "more than d + 2 rows for d components"
+    _most_components = 2000
 
     def _labels(self) -> dict[str, tuple[list[Any], ...]]:
         return {"mean": (self._components,), "cov": (self._components, self._components)}
@@ -153,6 +171,7 @@ class Dirichlet(VectorFamily):
     _parameters = ("alpha",)
     _support = "shares above 0 that sum to 1"
     _needs = "at least 3 rows"
+    _most_components = 500
 
     def _labels(self) -> dict[str, tuple[list[Any], ...]]:
         return {"alpha": (self._components,)}

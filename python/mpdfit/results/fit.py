@@ -29,7 +29,9 @@ class Fit(Grouped, Scorer):
     _target = "estimate"
 
     def __init__(self, core: _core.Fit, origin: Origin, keys: Keys | None) -> None:
-        self._core, self._origin, self._keys = core, origin, keys
+        self._core: _core.Fit
+        # Not through `__setattr__`, which would slow down a small fit.
+        self.__dict__.update(_core=core, _origin=origin, _keys=keys)
 
     @property
     def method(self) -> str:
@@ -44,7 +46,7 @@ class Fit(Grouped, Scorer):
     @property
     def trimmed(self) -> Any:
         """Whether the posterior was trimmed to make the estimate exist. All groups are alike."""
-        trimmed = self.family._trimmed and self.method == "mpd" and not self._origin.draws
+        trimmed = self._origin.family._trimmed and self.method == "mpd" and not self._origin.draws
         return np.bool(trimmed) if self._batch else trimmed
 
     @property
@@ -101,7 +103,7 @@ class Fit(Grouped, Scorer):
         """The estimate as one frozen `scipy.stats` distribution."""
         from scipy import stats
 
-        return self.family._freeze(stats, self)
+        return self._origin.family._freeze(stats, self)
 
     @property
     def predictive(self) -> Predictive:
@@ -141,24 +143,28 @@ class Fit(Grouped, Scorer):
         """One group's result. With several columns of keys, the key is a tuple.
 
         Under a learned prior, a key that was not fitted gets that of a group with no data.
+        A key of another type than the fitted ones is refused.
         """
         if (group := self._index.find_one(key)) is not None:
             return self._take(group)
-        if self._unseen is None or (
-            len(self._index.columns) > 1
-            and np.shape(np.array(key, object)) != (len(self._index.columns),)
-        ):
+        if self._unseen is None:
             raise KeyError(f"the key {key!r} was not in the fit")
         return self._unseen
 
     def __contains__(self, key: Any) -> bool:
-        return self._index.find_one(key) is not None
+        try:
+            return self._index.find_one(key) is not None
+        except KeyError:
+            return False
 
     def __iter__(self) -> Iterator[Any]:
         return iter(self._index.values)
 
+    def __reversed__(self) -> Iterator[Any]:
+        return iter(self._index.values[::-1])
+
     def __repr__(self) -> str:
-        title = f"{type(self.family).__name__} {self.method.upper()}"
+        title = f"{type(self._origin.family).__name__} {self.method.upper()}"
         if self._batch:
             failed = len(self) - int(self.ok.sum())
             note = f", {failed:,} without an estimate" if failed else ""
@@ -205,7 +211,7 @@ class Fit(Grouped, Scorer):
 
     def _table(self) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
         """Each group's parameters, and its notes."""
-        size = sum(math.prod(map(len, axes)) for axes in self.family._labels().values())
+        size = sum(math.prod(map(len, axes)) for axes in self._origin.family._labels().values())
         table = self._core.estimates().reshape(len(self), -1 if len(self) else size)
         return table[:, :size], table[:, size:]
 
@@ -216,7 +222,9 @@ class Fit(Grouped, Scorer):
         self, table: NDArray[np.float64], before: tuple[int, ...] = (), after: tuple[int, ...] = ()
     ) -> dict[str, NDArray[np.float64]]:
         """Splits a table whose axes are the groups, `before`, the parameters and `after`."""
-        shapes = {name: (*map(len, axes), *after) for name, axes in self.family._labels().items()}
+        shapes = {
+            name: (*map(len, axes), *after) for name, axes in self._origin.family._labels().items()
+        }
         leading = self._shape + before
         table = table.reshape(*leading, sum(map(math.prod, shapes.values())))
         parts, start = {}, 0

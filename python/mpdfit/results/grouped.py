@@ -1,3 +1,4 @@
+import copy
 import os
 from functools import cached_property
 from typing import Any
@@ -9,6 +10,25 @@ from mpdfit import _core
 from mpdfit._input.key_column import KeyColumn
 from mpdfit._input.keys import Keys
 from mpdfit.results.origin import Origin
+
+
+class KeyArray(np.ndarray):
+    """An array that can also be called, since `dict(fit)` takes `fit.keys` for a method."""
+
+    def __call__(self, *_: object) -> NDArray[Any]:
+        # pandas and xarray call whatever they can, and pass their own table.
+        return np.asarray(self)
+
+    def __array_wrap__(
+        self, array: Any, context: Any = None, return_scalar: bool = False, /
+    ) -> Any:
+        return array[()] if return_scalar else np.asarray(array)
+
+    def __reduce__(self) -> Any:
+        return np.asarray(self).__reduce__()
+
+    def __repr__(self) -> str:
+        return repr(np.asarray(self))
 
 
 class Grouped:
@@ -23,8 +43,11 @@ class Grouped:
 
     @property
     def family(self) -> Any:
-        """The family, with what it took from the data, such as categories or a learned prior."""
-        return self._origin.family
+        """The family, with what it took from the data, such as categories or a learned prior.
+
+        It is a copy, so changing it does not change the result.
+        """
+        return copy.copy(self._origin.family)
 
     @property
     def keys(self) -> Any:
@@ -32,7 +55,7 @@ class Grouped:
 
         A frame that was fitted with `axis=0` has its columns' names.
         """
-        return self._index.values if self._batch else None
+        return self._index.values.view(KeyArray) if self._batch else None
 
     @cached_property
     def n(self) -> Any:
@@ -47,6 +70,12 @@ class Grouped:
 
     def __len__(self) -> int:
         return len(self._summaries)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        # A cached property would take the value, and other members would go on to use it.
+        if not name.startswith("_") and hasattr(type(self), name):
+            raise AttributeError(f"a {type(self).__name__} never changes, so {name} cannot be set")
+        super().__setattr__(name, value)
 
     def __reduce__(self) -> tuple[Any, ...]:
         from mpdfit.storage.state import restore, take_apart

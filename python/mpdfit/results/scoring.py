@@ -10,7 +10,7 @@ from mpdfit import _core
 from mpdfit._control import draw_seed
 from mpdfit._input.groups import Groups
 from mpdfit._input.rows import broadcast_rows, flat_rows, read_column, read_extras
-from mpdfit._input.source import Source
+from mpdfit._input.source import Source, column_name
 
 if TYPE_CHECKING:
     from mpdfit.results.fit import Fit
@@ -20,10 +20,14 @@ class Scorer:
     """One distribution for each group. A group without an estimate answers NaN.
 
     With `by=`, each row is scored under its own group, and a key that was not fitted raises
-    `KeyError`, unless the prior was learned. Without it,
-    the argument broadcasts against the groups, which are the last axis.
-    The other arguments are those of `Family.fit`. `exposure` is 1 by default, and `trials` is
-    what all the group's fitted rows had.
+    `KeyError`, unless the prior was learned. Named columns of keys are matched by name, and keys
+    of another type are refused. Without `by=`, the argument broadcasts against the groups, which
+    are the last axis.
+
+    The other arguments are those of `Family.fit`. Those that the fit took from named columns are
+    taken from the same columns of `data`. Rows that are scored with `by=` or `data=` need an
+    `exposure` if the fit had one, and `trials` if the fit's rows differed in them. Otherwise
+    `exposure` is 1, and `trials` is what all the group's fitted rows had.
     """
 
     _target: ClassVar[str]
@@ -80,7 +84,7 @@ class Scorer:
         `exposure` and `trials` are one number, or one for each group. One seed gives the same
         draws at any number of `threads`.
         """
-        fit, family, count = self._fit, self._fit.family, check_size(size)
+        fit, family, count = self._fit, self._fit._origin.family, check_size(size)
         sizes = None
         for name, values in read_extras(
             Source(None), family._accept(exposure=exposure, trials=trials)
@@ -94,11 +98,16 @@ class Scorer:
         return np.asarray(family._decode(draws.reshape(*fit._shape, count, *components)))
 
     def _score(self, query: str, x: Any, by: Any, data: Any, **given: Any) -> Any:
-        fit, family, source = self._fit, self._fit.family, Source(data)
+        fit, family, source = self._fit, self._fit._origin.family, Source(data)
         if family._vector and query != "logpdf":
             raise TypeError(f"{type(family).__name__} has no {query}, since its values are vectors")
-        extras = read_extras(source, family._accept(**given))
+        given = family._accept(**given)
         values = read_column(source, x, "q") if query == "ppf" else family._read(source, x)
+        if by is None and data is not None and values.ndim - family._vector <= 1:
+            by = _own_keys(fit, source)
+        if family._columns and (by is not None or data is not None):
+            given |= _own_columns(fit, source, given, column_name(x) if query == "logpdf" else None)
+        extras = read_extras(source, given)
         with fit._origin.work("scoring") as control:
             if by is None:
                 count = len(fit._core)
@@ -120,7 +129,7 @@ class Scorer:
                 rows = flat_rows(
                     values if axes else np.broadcast_to(values, (count, *values.shape)), extras
                 )
-                owners = fit._index.find(groups._keys, control)
+                owners = fit._index.match(groups._keys, control)
                 unknown = np.flatnonzero(owners == _core.UNKNOWN)
                 unseen = fit._unseen if unknown.size else None
                 if unknown.size and unseen is None:
@@ -136,6 +145,33 @@ class Scorer:
                     control,
                 )
         return (family._decode(scores) if query == "ppf" else scores)[()]
+
+
+def _own_keys(fit: Fit, source: Source) -> list[str | None] | None:
+    """The names of the fit's keys, if the data have them all."""
+    names = [] if fit._keys is None else [column.name for column in fit._keys.columns]
+    return names if names and all(map(source.has, names)) else None
+
+
+def _own_columns(fit: Fit, source: Source, given: dict[str, Any], x: str | None) -> dict[str, Any]:
+    """What came with each row of the fit, and the caller has left out for the new rows."""
+    columns, found = fit._origin.family._columns, {}
+    if x is not None and x == columns.get("x") and not given.keys() & {"censored", "upper"}:
+        ends = [argument for argument in ("censored", "upper") if source.has(columns.get(argument))]
+        found = {argument: columns[argument] for argument in ends}
+    for argument in columns.keys() & {"exposure", "trials"} - given.keys():
+        if source.has(name := columns[argument]):
+            found[argument] = name
+        elif argument == "exposure" or not _has_one_number_of_trials(fit):
+            own = f"{argument}={name!r}" if name else argument
+            hint = ", or exposure=1 for one unit" if argument == "exposure" else ""
+            raise TypeError(f"the fit had {own}, so give {argument}= for the new rows too{hint}")
+    return found
+
+
+def _has_one_number_of_trials(fit: Fit) -> bool:
+    trials = fit._core.default_sizes()[np.atleast_1d(fit.n) > 0]
+    return bool(np.all(trials == trials[:1]))
 
 
 def check_size(size: int) -> int:
