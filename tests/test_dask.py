@@ -3,6 +3,7 @@
 import os
 import time
 
+import dask
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
@@ -130,3 +131,28 @@ def test_a_worker_that_dies_part_way_changes_nothing(client, family, tmp_path):
     ).compute()
     assert marker.exists()
     assert_same_frames(result, family.fit(x, by=BY, data=frame))
+
+
+@pytest.mark.parametrize(
+    ("keys", "declared"),
+    [
+        (pd.Series(["b", "a", None]), object),
+        (pd.Series([2**60 + 1, 2, None], dtype="Int64"), "Int64"),
+        (pd.Series([1, 2, 3]), "UInt8"),
+        (pd.Series([True, False, None], dtype="boolean"), "boolean"),
+        (pd.Series(["b", "a", None]), "category"),
+        (pd.Series(["5", "3", "4"]), pd.CategoricalDtype(list(map(str, range(2000))))),
+    ],
+    ids=lambda value: getattr(value, "name", None) or "",
+)
+def test_the_declared_types_are_the_computed_ones(keys, declared, tmp_path):
+    frame = pd.DataFrame({"key": keys, "x": [1, 2, 3]}).iloc[[0, 1, 2, 2, 1, 0]]
+    with dask.config.set(scheduler="sync"):
+        spread = dd.from_pandas(frame, npartitions=2).astype({"key": declared})
+        result = mpd.dask.fit(mpd.Poisson(), spread, "x", by="key", npartitions=5)
+        for part in dask.compute(*result.to_delayed()):
+            assert list(map(str, part.dtypes)) == list(map(str, result.dtypes))
+        result.to_parquet(tmp_path)
+    stored = pd.read_parquet(tmp_path).sort_values("rate")
+    assert stored["key"].dropna().tolist() == keys.dropna().tolist()
+    assert stored["rate"].tolist() == [1.25, 2.25, 3.25]

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 try:
     import dask.dataframe as dd
@@ -15,6 +16,7 @@ except ImportError as error:
 
 from mpdfit import _core, priors
 from mpdfit._input.groups import Groups, read_key_columns
+from mpdfit._input.key_column import KeyColumn
 from mpdfit._input.keys import Keys
 from mpdfit._input.source import Source
 from mpdfit.families.base import Family
@@ -55,12 +57,11 @@ def fit(
     """
     plan = _Plan(family, frame, x, by, **options)
     shares = plan.shares(frame, npartitions)
-    learns = family.prior == LEARN
-    meta = _fit_share(plan.summarize(frame._meta), None if learns else family.prior)
-    prior = plan.learned(shares) if learns else delayed(family.prior, traverse=False)
-    return dd.from_delayed(
-        [delayed(_fit_share)(share, prior) for share in shares], meta=meta, verify_meta=False
-    )
+    own = plan.origin.family.prior
+    meta = plan.fit(plan.summarize(frame._meta), None if own == LEARN else own)
+    prior = plan.learned(shares) if own == LEARN else delayed(own, traverse=False)
+    tables = [delayed(plan.fit)(share, prior) for share in shares]
+    return dd.from_delayed(tables, meta=meta, verify_meta=False)
 
 
 def learn(
@@ -76,6 +77,11 @@ def _names(columns: Any, argument: str) -> list[str]:
     if not names or not all(isinstance(name, str) for name in names):
         raise TypeError(f"{argument} must be the name of a column, or a list of names")
     return names
+
+
+def _key_type(column: Any) -> Any:
+    unknown = isinstance(column.dtype, pd.CategoricalDtype) and not column.cat.known
+    return "category" if unknown else column.dtype
 
 
 class _Plan:
@@ -110,6 +116,8 @@ class _Plan:
         self.columns = list(dict.fromkeys(names))
         for name in self.columns:
             Source(frame._meta).column(name, "frame")
+        # The keys of one share do not tell their type: they may be none, or all missing.
+        self.types = [_key_type(frame[name]) for name in self.by]
         if isinstance(family, Categorical) and family.categories is None:
             found = (
                 Categorical()
@@ -152,6 +160,7 @@ class _Plan:
                 partition,
                 core.missing(),
                 faults,
+                _fractions(core),
                 core.values().reshape(len(summary), self.length or 0),
             ]
         )
@@ -162,7 +171,7 @@ class _Plan:
 
     def merge(self, table: Any) -> Summary:
         # In the partitions' order, the rounding does not depend on who arrived first.
-        names = self._numbered(5 + (self.length or 0))
+        names = self._numbered(6 + (self.length or 0))
         table = table.sort_values(names[0], kind="stable")
         numbers = table[names].to_numpy(np.float64)
         faults = [
@@ -171,9 +180,10 @@ class _Plan:
         ]
         core = _core.Summaries.from_parts(
             with_prior(self.origin, None).build(),
-            numbers[:, 5:].ravel(),
+            numbers[:, 6:].ravel(),
             numbers[:, 1].astype(np.int64),
             faults,
+            numbers[:, 5].copy(),
         )
         return merge([Summary(core, self.origin, Keys(read_key_columns(self.by, Source(table))))])
 
@@ -188,9 +198,19 @@ class _Plan:
             ]
         return delayed(learn_prior)(teachers[0])
 
+    def fit(self, share: Summary, prior: priors.Prior | None) -> Any:
+        fit = fit_summary(Summary(share._core, with_prior(share._origin, prior), share._keys))
+        table = fit.to_frame("pandas")
+        return table.astype(dict(zip(table.columns, self.types, strict=False)))
+
     def _numbered(self, count: int) -> list[str]:
         prefix = "_" * (1 + max(map(len, self.by)))  # Longer than any key's name.
         return [f"{prefix}{place}" for place in range(count)]
+
+
+def _fractions(core: _core.Summaries) -> NDArray[np.float64]:
+    """The core leaves them out if all are 1."""
+    return fractions if len(fractions := core.fractions()) else np.ones(len(core))
 
 
 def _teachers(shares: list[Summary]) -> Summary:
@@ -201,14 +221,11 @@ def _teachers(shares: list[Summary]) -> Summary:
             np.concatenate([share._core.values() for share in shares]),
             np.zeros(0, np.int64),
         )
+        fractions = np.concatenate([_fractions(share._core) for share in shares])
         core = _core.Summaries.from_parts(
-            with_prior(whole._origin, None).build(), values, missing, []
+            with_prior(whole._origin, None).build(), values, missing, [], fractions
         )
-        whole = Summary(core, whole._origin, Keys.join([share._index for share in shares]))
+        # Not `Keys.join`, since a column of mixed keys may give each share another kind.
+        columns = zip(*(share._index.columns for share in shares), strict=True)
+        whole = Summary(core, whole._origin, Keys([KeyColumn.join([*parts]) for parts in columns]))
     return whole._take(choose_teachers(whole))
-
-
-def _fit_share(share: Summary, prior: priors.Prior | None) -> Any:
-    return fit_summary(
-        Summary(share._core, with_prior(share._origin, prior), share._keys)
-    ).to_frame("pandas")
