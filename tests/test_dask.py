@@ -143,16 +143,24 @@ def test_a_worker_that_dies_part_way_changes_nothing(client, family, tmp_path):
         (pd.Series(["b", "a", None]), "category"),
         (pd.Series(["5", "3", "4"]), pd.CategoricalDtype(list(map(str, range(2000))))),
     ],
-    ids=lambda value: getattr(value, "name", None) or "",
 )
-def test_the_declared_types_are_the_computed_ones(keys, declared, tmp_path):
+def test_the_declared_types_are_the_computed_ones(client, keys, declared, tmp_path):
     frame = pd.DataFrame({"key": keys, "x": [1, 2, 3]}).iloc[[0, 1, 2, 2, 1, 0]]
-    with dask.config.set(scheduler="sync"):
-        spread = dd.from_pandas(frame, npartitions=2).astype({"key": declared})
-        result = mpd.dask.fit(mpd.Poisson(), spread, "x", by="key", npartitions=5)
-        for part in dask.compute(*result.to_delayed()):
-            assert list(map(str, part.dtypes)) == list(map(str, result.dtypes))
-        result.to_parquet(tmp_path)
+    spread = dd.from_pandas(frame, npartitions=2).astype({"key": declared})
+    result = mpd.dask.fit(mpd.Poisson(), spread, "x", by="key", npartitions=5)
+    for part in dask.compute(*result.to_delayed()):
+        assert list(map(str, part.dtypes)) == list(map(str, result.dtypes))
+    result.to_parquet(tmp_path)
     stored = pd.read_parquet(tmp_path).sort_values("rate")
     assert stored["key"].dropna().tolist() == keys.dropna().tolist()
     assert stored["rate"].tolist() == [1.25, 2.25, 3.25]
+
+
+def test_weights_below_one_teach_the_prior_of_one_machine(client):
+    rng, keys = np.random.default_rng(0), np.arange(600) % 60
+    counts = rng.poisson(rng.lognormal(1, 0.5, 60)[keys])
+    frame = pd.DataFrame({"key": keys, "x": counts, "weight": 0.7 ** (np.arange(600) // 60)})
+    family, options = mpd.Poisson("learn"), {"by": "key", "weights": "weight"}
+    spread = mpd.dask.learn(family, dd.from_pandas(frame, npartitions=3), "x", **options)
+    prior = family.fit("x", data=frame, **options).prior
+    assert spread.compute().sd == pytest.approx(prior.sd, rel=1e-6)
