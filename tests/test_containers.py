@@ -255,5 +255,5 @@ SMALL = mpd.Poisson().fit([1, 2], by=[1, 2])
     ],
 )
 def test_input_past_the_limits_is_refused_before_it_is_copied(call):
-    with pytest.raises(ValueError, match="the limit is|must have 1 to 2000"):
+    with pytest.raises(ValueError, match=r"the limit is|must have 1 to 2000"):
         call()

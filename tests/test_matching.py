@@ -177,3 +177,15 @@ def test_components_are_never_matched_by_position_against_their_names(family, ma
         fit.logpdf(renamed)
     with pytest.raises(ValueError, match=r"lacks the fitted columns \['b'\]"):
         fit.logpdf(["c", "a", "B"], data=renamed)
+
+
+def test_a_frames_columns_meet_the_groups_of_their_names():
+    wide = pd.DataFrame({"c": [1, 2], "a": [10, 12], "b": [30, 31]})
+    long, new = wide.melt(), wide[["a", "b", "c"]]
+    for fit in (
+        mpd.Poisson().fit(wide, axis=0),
+        mpd.Poisson().fit("value", by="variable", data=long),
+    ):
+        assert_allclose(fit.cdf(new), stats.poisson.cdf(new, [11.25, 30.75, 1.75]))
+        with pytest.raises(ValueError, match=r"lacks the fitted columns \['b'\]"):
+            fit.cdf(new.rename(columns={"b": "B"}))

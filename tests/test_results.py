@@ -146,7 +146,7 @@ def test_a_fit_does_not_change_through_its_members():
     table = fit.to_frame()
     table["key"].array[0] = table["rate"].array[0] = 9
     for name in "n", "ok", "keys", "params", "family", "dist":
-        with pytest.raises(AttributeError, match="never changes"):
+        with pytest.raises(AttributeError, match=r"never changes|no setter"):
             setattr(fit, name, None)
     for array in fit.keys, fit.n, fit.ok, fit.params["rate"]:
         with pytest.raises(ValueError, match="read-only"):

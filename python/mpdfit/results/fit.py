@@ -13,7 +13,7 @@ from mpdfit._input.rows import Rows
 from mpdfit.results import display
 from mpdfit.results.failures import explain
 from mpdfit.results.frame import LIBRARIES, to_frame
-from mpdfit.results.grouped import Grouped
+from mpdfit.results.grouped import Grouped, constant
 from mpdfit.results.origin import Origin
 from mpdfit.results.posterior import Posterior, Predictive
 from mpdfit.results.scoring import Scorer
@@ -29,9 +29,7 @@ class Fit(Grouped, Scorer):
     _target = "estimate"
 
     def __init__(self, core: _core.Fit, origin: Origin, keys: Keys | None) -> None:
-        self._core: _core.Fit
-        # Not through `__setattr__`, which would slow down a small fit.
-        self.__dict__.update(_core=core, _origin=origin, _keys=keys)
+        self._core, self._origin, self._keys = core, origin, keys
 
     @property
     def method(self) -> str:
@@ -75,12 +73,12 @@ class Fit(Grouped, Scorer):
             for name, notes in zip(_core.NOTES, self._table()[1].T, strict=False)
         }
 
-    @cached_property
+    @constant
     def ok(self) -> Any:
         """Whether there is an estimate."""
         return self._shaped(self._core.statuses() == 0)
 
-    @cached_property
+    @constant
     def status(self) -> Any:
         """`"ok"`, or in a word why there is no estimate. `fit[key].reason` says it in full."""
         return self._shaped(np.array(_core.STATUSES, dtype=object)[self._core.statuses()])
@@ -92,13 +90,13 @@ class Fit(Grouped, Scorer):
             raise ValueError("each group has its own reason: use fit[key].reason")
         return None if self.ok else explain(self)
 
-    @cached_property
+    @constant
     def discrepancy(self) -> Any:
         """The KL divergence from the predictive to the estimate, in nats: what it costs."""
         with self._origin.work("discrepancy") as control:
             return self._shaped(self._core.discrepancies(control))
 
-    @cached_property
+    @constant
     def dist(self) -> Any:
         """The estimate as one frozen `scipy.stats` distribution."""
         from scipy import stats

@@ -12,6 +12,13 @@ from mpdfit._input.keys import Keys
 from mpdfit.results.origin import Origin
 
 
+class constant[T](cached_property[T]):
+    """A cached property that cannot be set, since other members would go on to use the value."""
+
+    def __set__(self, instance: object, value: T) -> None:
+        raise AttributeError(f"{self.attrname} cannot be set: a result never changes")
+
+
 class KeyArray(np.ndarray):
     """An array that can also be called, since `dict(fit)` takes `fit.keys` for a method."""
 
@@ -57,25 +64,19 @@ class Grouped:
         """
         return self._index.values.view(KeyArray) if self._batch else None
 
-    @cached_property
+    @constant
     def n(self) -> Any:
         """The number of rows that were used, or with weights their total weight."""
         counts = self._summaries.counts()
         return self._shaped(counts if self._origin.weighted else counts.astype(np.int64))
 
-    @cached_property
+    @constant
     def n_missing(self) -> Any:
         """The number of rows that were skipped for a missing value."""
         return self._shaped(self._summaries.missing())
 
     def __len__(self) -> int:
         return len(self._summaries)
-
-    def __setattr__(self, name: str, value: Any) -> None:
-        # A cached property would take the value, and other members would go on to use it.
-        if not name.startswith("_") and hasattr(type(self), name):
-            raise AttributeError(f"a {type(self).__name__} never changes, so {name} cannot be set")
-        super().__setattr__(name, value)
 
     def __reduce__(self) -> tuple[Any, ...]:
         from mpdfit.storage.state import restore, take_apart

@@ -10,7 +10,7 @@ from mpdfit import _core
 from mpdfit._control import draw_seed
 from mpdfit._input.groups import Groups
 from mpdfit._input.rows import broadcast_rows, flat_rows, read_column, read_extras
-from mpdfit._input.source import Source, column_name
+from mpdfit._input.source import Source, column_name, column_order, is_frame
 
 if TYPE_CHECKING:
     from mpdfit.results.fit import Fit
@@ -22,7 +22,7 @@ class Scorer:
     With `by=`, each row is scored under its own group, and a key that was not fitted raises
     `KeyError`, unless the prior was learned. Named columns of keys are matched by name, and keys
     of another type are refused. Without `by=`, the argument broadcasts against the groups, which
-    are the last axis.
+    are the last axis; a frame's columns meet the groups that they are named after.
 
     The other arguments are those of `Family.fit`. Those that the fit took from named columns are
     taken from the same columns of `data`. Rows that are scored with `by=` or `data=` need an
@@ -115,8 +115,10 @@ class Scorer:
                     values, extras, family._vector, count if fit._batch else None
                 )
                 size = int(np.prod(shape)) // max(count, 1)
+                wide = values.ndim == 2 and not family._vector and fit._keys is not None
+                named = _column_owners(fit, source.column(x, "x")) if wide else None
                 scores = fit._core.score(
-                    (self._target, query), rows, _core.Groups(count, size), None, control
+                    (self._target, query), rows, _core.Groups(count, size), named, control
                 )
                 scores = scores.reshape(count, size).T.reshape(shape)
             else:
@@ -151,6 +153,18 @@ def _own_keys(fit: Fit, source: Source) -> list[str | None] | None:
     """The names of the fit's keys, if the data have them all."""
     names = [] if fit._keys is None else [column.name for column in fit._keys.columns]
     return names if names and all(map(source.has, names)) else None
+
+
+def _column_owners(fit: Fit, x: Any) -> tuple[NDArray[np.uint32], None] | None:
+    """Of a frame with a column for each group, the group that each column is named after."""
+    if not is_frame(x) or len(x.columns) != len(fit):
+        return None
+    keys = fit.keys.tolist()
+    # The keys of a fit with `by=` need not be the names of any columns.
+    if fit._origin.line is None and set(keys).isdisjoint(x.columns):
+        return None
+    order = column_order(x.columns, keys, "x")
+    return None if order is None else (np.argsort(order).astype(np.uint32), None)
 
 
 def _own_columns(fit: Fit, source: Source, given: dict[str, Any], x: str | None) -> dict[str, Any]:
