@@ -97,7 +97,9 @@ fn is_clean(block: &Block, layout: Layout) -> bool {
                     all(
                         upper.iter().zip(x),
                         #[inline(always)]
-                        |(upper, x)| (upper >= x) & (!layout.support.wraps | upper.is_finite()),
+                        |(&upper, &x)| {
+                            (upper >= x) & (upper.is_finite() | (!real.wraps & (x > real.low)))
+                        },
                     )
                 },
             )
@@ -124,9 +126,15 @@ fn inspect(block: &Block, row: usize, layout: Layout, possible: bool) -> Verdict
     } else if !Range::ABOVE_ZERO.contains(weight) {
         return Verdict::Fault(Status::BadWeight, weight);
     }
-    // An interval may start at an end that the support leaves out.
-    let starts_at_edge = upper > x[0] && x[0] == support.low.floor() && !support.wraps;
-    if let Some(&x) = x.iter().find(|&&x| !support.contains(x) && !starts_at_edge) {
+    // An interval is open below if it starts at −∞, or at an end that the support may leave out.
+    let (bottom, top) = (support.low.floor(), support.high.ceil());
+    let is_open = upper > x[0] && (x[0] == f64::NEG_INFINITY || (x[0] == bottom && !support.wraps));
+    if is_open && (upper >= top || support.wraps) {
+        // The row could be anything, as could an arc that has no start.
+        return Verdict::Missing;
+    } else if is_open && upper <= bottom {
+        return Verdict::Fault(Status::OutsideSupport, upper);
+    } else if let Some(&x) = x.iter().find(|&&x| !support.contains(x) && !is_open) {
         return Verdict::Fault(Status::OutsideSupport, x);
     }
     match layout.size {
@@ -195,5 +203,8 @@ pub fn clean(
         .flatten()
         .for_each(|values| keep(values, 1));
     block.bounds = bounds;
+    if block.upper.is_some() {
+        block.x.to_mut().iter_mut().for_each(|x| *x = x.max(layout.support.low.floor()));
+    }
     removed
 }

@@ -16,7 +16,8 @@ pub struct Rows<'a> {
 pub enum Censoring<'a> {
     /// 1 where the value lies above `x`, and 0 where it is exact.
     Flags(Column<'a>),
-    /// The value lies between `x` and this, and is exact where this is missing or equal.
+    /// The value lies between `x` and this, and is exact where this is missing or equal. Where `x`
+    /// alone is missing, the value lies anywhere below this.
     Upper(Column<'a>),
 }
 
@@ -43,10 +44,15 @@ impl<'a> Rows<'a> {
         bounds: Vec<usize>,
         components: usize,
     ) -> Block<'a> {
-        let x = self.x.floats(rows, components);
+        let mut x = self.x.floats(rows, components);
         let upper = self.censoring.map(|censoring| match censoring {
             Censoring::Upper(upper) => {
                 let upper = upper.floats(rows, 1);
+                if x.iter().any(|x| x.is_nan()) {
+                    let rows = x.to_mut().iter_mut().zip(&*upper);
+                    let open = rows.filter(|(x, upper)| x.is_nan() && upper.is_finite());
+                    open.for_each(|(x, _)| *x = f64::NEG_INFINITY);
+                }
                 upper
                     .iter()
                     .zip(&*x)

@@ -5,6 +5,7 @@ use spec_math::cephes64::ndtri;
 use super::quantile::search_real;
 use super::{Link, Mapped, Query, Range, Univariate};
 use crate::numeric::elementary::{exp_gap, ln_ratio};
+use crate::numeric::far_tails::{gamma_fraction, log_tails};
 use crate::numeric::special::{gamma_tails, ln_gamma_peak};
 use crate::numeric::vector::add_each;
 use crate::runtime::{Stream, fill};
@@ -88,6 +89,14 @@ impl Univariate for LogGamma {
             return (log_below.exp(), -log_below.exp_m1());
         }
         gamma_tails(self.shape, x)
+    }
+
+    fn log_tails(&self, y: f64) -> (f64, f64) {
+        let excess = self.shape * (y - self.mode).exp_m1();
+        log_tails(self.tails(y), || match excess.is_finite() {
+            true => self.log_density(y) - gamma_fraction(self.shape, excess).ln(),
+            false => f64::NEG_INFINITY,
+        })
     }
 
     /// The search starts from the higher of Wilson and Hilferty's cube and the lower tail's power law.

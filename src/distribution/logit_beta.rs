@@ -1,6 +1,7 @@
 use super::log_gamma::add_log_gammas;
 use super::{Link, Mapped, Query, Range, Univariate};
-use crate::numeric::elementary::{exp_gap, exp_m1, ln_1p};
+use crate::numeric::elementary::{exp_gap, ln_shrunk};
+use crate::numeric::far_tails::{beta_fraction, log_tails};
 use crate::numeric::special::{beta_tails, ln_beta_peak, shares};
 use crate::runtime::Stream;
 
@@ -44,18 +45,28 @@ impl Univariate for LogitBeta {
         let y = y - self.mode;
         let (near, far) = if y < 0.0 { (self.a, self.b) } else { (self.b, self.a) };
         // The logarithm of what the share on the far side has grown by.
-        let growth = -ln_1p(near / (near + far) * exp_m1(-y.abs()));
+        let growth = -ln_shrunk(near / (near + far), far / (near + far), -y.abs());
         self.log_peak - near * exp_gap(growth - y.abs()) - far * exp_gap(growth)
     }
 
     fn tails(&self, y: f64) -> (f64, f64) {
         let (p, q) = shares(self.a * (y - self.mode).exp(), self.b);
-        if p.min(q) > 1e-100 {
+        if p.min(q) * (1.0 + self.a + self.b) > 1e-100 {
             return beta_tails(self.a, self.b, p, q);
         }
         let log_small = self.log_density(y) - (if p < q { self.a } else { self.b }).ln();
         let (small, large) = (log_small.exp(), -log_small.exp_m1());
         if p < q { (small, large) } else { (large, small) }
+    }
+
+    fn log_tails(&self, y: f64) -> (f64, f64) {
+        log_tails(self.tails(y), || {
+            // An upper tail is the lower one of the mirror image.
+            let (a, b) = if y < self.mode { (self.a, self.b) } else { (self.b, self.a) };
+            let drop = -(y - self.mode).abs();
+            let (p, q) = shares(a * drop.exp(), b);
+            self.log_density(y) - beta_fraction(a, p, b * p, -a * q * drop.exp_m1()).ln()
+        })
     }
 
     fn sample(&self, rng: &mut Stream, out: &mut [f64]) {

@@ -1,7 +1,7 @@
 use rand::Rng;
 
 use super::{Range, Univariate};
-use crate::numeric::elementary::ln_1m_exp;
+use crate::numeric::elementary::{ln_1m_exp, ln_ratio};
 use crate::numeric::fused::{exp_m1, ln};
 use crate::numeric::vector::widened;
 use crate::runtime::Stream;
@@ -16,7 +16,8 @@ pub struct Lomax {
 
 impl Lomax {
     fn log_survival(&self, x: f64) -> f64 {
-        -self.shape * (x / self.scale).ln_1p()
+        let ratio = x / self.scale;
+        -self.shape * if ratio.is_finite() { ratio.ln_1p() } else { ln_ratio(x, self.scale) }
     }
 }
 
@@ -30,7 +31,7 @@ impl Univariate for Lomax {
     }
 
     fn log_density(&self, x: f64) -> f64 {
-        (self.shape / self.scale).ln() - (self.shape + 1.0) * (x / self.scale).ln_1p()
+        ln_ratio(self.shape, self.scale) + (1.0 + 1.0 / self.shape) * self.log_survival(x)
     }
 
     fn tails(&self, x: f64) -> (f64, f64) {

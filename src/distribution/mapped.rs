@@ -3,6 +3,9 @@ use crate::numeric::elementary::{exp, ln, ln_1p, ln_ratio};
 use crate::numeric::vector::{add_each, widened};
 use crate::runtime::Stream;
 
+/// Between two values that differ by less than this share, a link is straight to 1e-13.
+const CLOSE: f64 = 1e-6;
+
 /// An increasing map from a variable's range onto the real line.
 #[derive(Clone, Copy, Debug)]
 pub enum Link {
@@ -121,7 +124,16 @@ impl<U: Univariate> Univariate for Mapped<U> {
         let (range, bounded) = (self.range(), !matches!(self.link, Link::Linear { .. }));
         let forward =
             |x: f64| self.link.forward(if bounded { x.clamp(range.low, range.high) } else { x });
-        self.inner.log_interval(forward(low), forward(high))
+        let (from, to, middle) = (forward(low), forward(high), low.midpoint(high));
+        if !(high - low < CLOSE * middle.abs().min(range.high - middle) && range.low < middle) {
+            return self.inner.log_interval(from, to);
+        }
+        // The link has rounded the distance between such close ends, which is known exactly.
+        let log_mean = match from < to {
+            true => self.inner.log_interval(from, to) - (to - from).ln(),
+            false => self.inner.log_density(from),
+        };
+        log_mean + self.link.log_slope(middle) + (high - low).ln()
     }
 
     fn log_tails(&self, x: f64) -> (f64, f64) {

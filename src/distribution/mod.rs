@@ -46,8 +46,13 @@ pub use student_t::StudentT;
 pub use von_mises::VonMises;
 
 use crate::numeric::elementary::ln_1m_exp;
+use crate::numeric::far_tails::log_tails;
 use crate::numeric::vector::widened;
 use crate::runtime::Stream;
+
+/// An interval that changes a log tail by less than this is measured by the density at its middle.
+/// Both that and the difference of the tails are then good to about 1e-10.
+pub const NARROW: f64 = 1e-4;
 
 /// What can be asked of a distribution about a value.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -151,7 +156,7 @@ pub trait Univariate: Send + Sync {
     /// The logarithms of the tails, where they can be had beyond underflow.
     fn log_tails(&self, x: f64) -> (f64, f64) {
         let (below, above) = self.tails(x);
-        if below < above { (below.ln(), (-below).ln_1p()) } else { ((-above).ln_1p(), above.ln()) }
+        log_tails((below, above), || below.min(above).ln())
     }
 
     /// For 0 < p < 1.
@@ -172,9 +177,9 @@ pub trait Univariate: Send + Sync {
             if below_high < above_low { (below_high, below_low) } else { (above_low, above_high) };
         if larger == f64::NEG_INFINITY {
             larger
-        } else if larger - smaller < 1e-6 {
+        } else if larger - smaller < NARROW {
             // The tails would cancel, and the density is all but constant.
-            self.log_density(0.5 * (low + high)) + (high - low).ln()
+            self.log_density(low.midpoint(high)) + (high - low).ln()
         } else {
             larger + ln_1m_exp(smaller - larger)
         }

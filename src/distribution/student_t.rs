@@ -1,8 +1,11 @@
+use std::f64::consts::LN_2;
+
 use rand_distr::{Exp1, StandardUniform};
 
 use super::quantile::invert;
 use super::{Range, Univariate};
-use crate::numeric::elementary::{cos_turns, exp_m1};
+use crate::numeric::elementary::{cos_turns, exp_m1, ln_ratio};
+use crate::numeric::far_tails::{beta_fraction, log_tails};
 use crate::numeric::special::{LN_SQRT_TAU, beta_tails, ln_rising_rest, shares};
 use crate::numeric::vector::widened;
 use crate::runtime::{Stream, fill};
@@ -18,6 +21,18 @@ pub struct StudentT {
 impl StudentT {
     pub fn new(loc: f64, scale: f64, df: f64) -> Self {
         Self { loc, scale, df, log_peak: ln_rising_rest(0.5 * df, 0.5) - LN_SQRT_TAU - scale.ln() }
+    }
+
+    /// ln|z|, which is finite where z is not.
+    fn log_distance(&self, x: f64) -> f64 {
+        ln_ratio((0.5 * x - 0.5 * self.loc).abs(), self.scale) + LN_2
+    }
+
+    /// The logarithm of the tail beyond a far `x`, which is half an incomplete beta function.
+    fn log_far_tail(&self, x: f64) -> f64 {
+        let (a, (p, q)) = (0.5 * self.df, shares(self.df, ((x - self.loc) / self.scale).powi(2)));
+        let log_kernel = self.log_density(x) + self.scale.ln() + self.log_distance(x);
+        log_kernel - (2.0 * beta_fraction(a, p, 0.5 * p, a * q - 0.5 * p)).ln()
     }
 }
 
@@ -35,7 +50,7 @@ impl Univariate for StudentT {
         let log_base = if z.abs() < 1e150 {
             (z * z / self.df).ln_1p()
         } else {
-            2.0 * z.abs().ln() - self.df.ln()
+            2.0 * self.log_distance(x) - self.df.ln()
         };
         self.log_peak - 0.5 * (self.df + 1.0) * log_base
     }
@@ -43,8 +58,17 @@ impl Univariate for StudentT {
     fn tails(&self, x: f64) -> (f64, f64) {
         let z = (x - self.loc) / self.scale;
         let (p, q) = shares(self.df, z * z);
-        let small = 0.5 * beta_tails(0.5 * self.df, 0.5, p, q).0;
+        let small = match p < f64::MIN_POSITIVE && x.is_finite() {
+            true => self.log_far_tail(x).exp(),
+            false => 0.5 * beta_tails(0.5 * self.df, 0.5, p, q).0,
+        };
         if z < 0.0 { (small, 1.0 - small) } else { (1.0 - small, small) }
+    }
+
+    fn log_tails(&self, x: f64) -> (f64, f64) {
+        log_tails(self.tails(x), || {
+            if x.is_finite() { self.log_far_tail(x) } else { f64::NEG_INFINITY }
+        })
     }
 
     /// At four degrees of freedom, the family's default, the distribution function is a cubic.

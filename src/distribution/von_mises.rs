@@ -4,7 +4,7 @@ use std::sync::OnceLock;
 use rand::RngExt;
 use rand::distr::Open01;
 
-use super::{Range, Univariate};
+use super::{NARROW, Range, Univariate};
 use crate::numeric::elementary::{exp, sin_acute};
 use crate::numeric::integral::gauss_legendre;
 use crate::numeric::special::bessel_gaps;
@@ -38,22 +38,28 @@ impl VonMises {
         angle - TAU * (angle / TAU).round()
     }
 
-    /// The mass between a distance from the mean, at most π, and the point opposite the mean.
-    fn mass_beyond(&self, distance: f64) -> f64 {
+    /// The mass between a distance from the mean, at most π, and the point opposite the mean,
+    /// over e^`level`.
+    fn mass_beyond(&self, distance: f64, level: f64) -> f64 {
         // The integral stops where the density has fallen by another e⁻³⁶.
         let end = 2.0 * ((0.5 * distance).sin().powi(2) + 18.0 / self.kappa).sqrt().min(1.0).asin();
         let (kappa, mut terms) = (self.kappa, [0.0; 32]);
         widened!(for (term, (share, weight)) in terms.iter_mut().zip(gauss_legendre(32)) {
             let sine = sin_acute(0.5 * (distance + share * (end - distance)));
-            *term = weight * exp(self.log_peak - 2.0 * kappa * sine * sine);
+            *term = weight * exp(self.log_peak - level - 2.0 * kappa * sine * sine);
         });
         (end - distance) * terms.iter().sum::<f64>()
     }
 
-    /// The mass up to `x`, as whole turns from the point opposite the mean and a small signed rest.
-    fn unwound(&self, x: f64) -> (f64, f64) {
+    /// The mass up to `x`, as whole turns from the point opposite the mean and a small signed rest
+    /// over e^`level`.
+    fn unwound(&self, x: f64, level: f64) -> (f64, f64) {
         let (turns, d) = (((x - self.mean) / TAU).round(), Self::wrap(x - self.mean));
-        if d < 0.0 { (turns, self.mass_beyond(-d)) } else { (turns + 1.0, -self.mass_beyond(d)) }
+        if d < 0.0 {
+            (turns, self.mass_beyond(-d, level))
+        } else {
+            (turns + 1.0, -self.mass_beyond(d, level))
+        }
     }
 }
 
@@ -76,13 +82,27 @@ impl Univariate for VonMises {
     }
 
     fn tails(&self, x: f64) -> (f64, f64) {
-        let start = *self.start.get_or_init(|| self.unwound(self.centre - PI));
-        let at = self.unwound(x);
+        let start = *self.start.get_or_init(|| self.unwound(self.centre - PI, 0.0));
+        let at = self.unwound(x, 0.0);
         (arc(start, at), arc(at, (start.0 + 1.0, start.1)))
     }
 
     fn log_interval(&self, low: f64, high: f64) -> f64 {
-        arc(self.unwound(low), self.unwound(high.min(low + TAU))).ln()
+        let high = high.min(low + TAU);
+        let (middle, length) = (low.midpoint(high), high - low);
+        let steepness = (self.kappa * (middle - self.mean).sin()).abs() + (1.0 + self.kappa).sqrt();
+        if length * steepness < NARROW {
+            return self.log_density(middle) + length.ln();
+        }
+        // An arc that misses the mean is measured against its nearer end, so it cannot underflow.
+        let misses = Self::wrap(middle - self.mean).abs() > 0.5 * length;
+        let level = if misses { self.log_density(low).max(self.log_density(high)) } else { 0.0 };
+        let (from, to) = (self.unwound(low, level), self.unwound(high, level));
+        if misses {
+            level + (to.1 - from.1).max(0.5 * NARROW / steepness).ln()
+        } else {
+            arc(from, to).ln()
+        }
     }
 
     /// Rejection from a wrapped Cauchy, as Best and Fisher do, in half angles so that nothing

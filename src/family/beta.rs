@@ -6,17 +6,18 @@ use super::integrated::{Belief, Frame, Model, Point, Prior, Sample};
 use super::shares::{Shares, match_shares};
 use super::{Block, Layout, Method, Summarizer};
 use crate::distribution::{self, Distribution, Link, LogitBeta, Range};
-use crate::numeric::elementary::{exp, exp_gap, exp_m1, ln_1p, logistic};
+use crate::numeric::elementary::{exp, exp_gap, ln_1p, ln_shrunk, logistic, softplus};
 use crate::numeric::special::{digamma_gap, ln_gamma_peak};
 use crate::numeric::surface::Surface;
 use crate::numeric::vector::{add_each, widened};
 use crate::posterior::{Domain, Nodes, Precision};
 use crate::project::NaturalForm;
 
-const LOWEST_LOG_GAP: f64 = -24.0;
+/// The range of the tables. Above it, some shape is far below 1.
+const LOG_DISPERSIONS: [f64; 2] = [-22.0, 4.0];
 
-/// For each whole n from 3 to 34, the estimate under the default prior, over the logarithm of the
-/// data's gap and the size of their mean logit.
+/// For each whole n from 3 to 34, the estimate under the default prior, over the data's log
+/// dispersion and the size of their mean logit.
 static ESTIMATES: [Surface<26, 12, 2>; 32] = [const { Surface::empty() }; 32];
 
 /// The summary is a Gamma's of x, and then of 1 − x. The statistics are `[n, gap]`, where the
@@ -26,7 +27,7 @@ pub struct Beta;
 /// ln(p/g) and ln(q/h) for the mean (p, q) at `v`, where (g, h) is the mean at 0.
 #[inline(always)]
 fn log_ratios(g: f64, h: f64, v: f64) -> (f64, f64) {
-    let growth = -ln_1p(if v < 0.0 { g } else { h } * exp_m1(-v.abs()));
+    let growth = if v < 0.0 { -ln_shrunk(g, h, v) } else { -ln_shrunk(h, g, -v) };
     (growth + v.min(0.0), growth - v.max(0.0))
 }
 
@@ -34,8 +35,25 @@ fn logit_frame(log_odds: f64) -> Frame {
     Frame { link: Link::Logit { odds: log_odds.exp() }, origin: log_odds, ..Frame::default() }
 }
 
+/// Its start is the maximum likelihood estimate of large shapes.
 fn sample(n: f64, log_odds: f64, gap: f64) -> Sample {
     Sample::summarized(logit_frame(log_odds), n, 0.5 * (2.0 * gap).ln(), [n, gap, 0.0, 0.0])
+}
+
+/// ln(gap/(g·h)) for the geometric means g and h, since a mean near an edge shrinks the gap
+/// without tightening the logits.
+fn log_dispersion(log_odds: f64, gap: f64) -> f64 {
+    gap.ln() + edge(log_odds)
+}
+
+fn edge(log_odds: f64) -> f64 {
+    softplus(log_odds) + softplus(-log_odds)
+}
+
+fn maximum_likelihood(frame: &Frame, gap: f64) -> Option<Point> {
+    let logs = vec![-softplus(-frame.origin), -softplus(frame.origin)];
+    let shapes = match_shares(&Shares { logs, gap })?;
+    Some(Beta.point(frame, [shapes[0].ln(), shapes[1].ln()]))
 }
 
 impl Summarizer for Beta {
@@ -61,6 +79,7 @@ impl Model for Beta {
     type Latent = LogitBeta;
 
     const DOMAINS: &'static [Domain] = &[Domain::Positive; 2];
+    const SPREAD: &'static [usize] = &[0, 1];
     const SUPPORT: Range = Range { high: 1.0 - f64::EPSILON / 2.0, ..Range::ABOVE_ZERO };
 
     fn frame(&self, typical: f64, _spread: f64) -> Frame {
@@ -104,11 +123,11 @@ impl Model for Beta {
 
     fn read_summary(&self, summary: &[f64], _: Frame) -> Sample {
         let shares = Shares::from_summary(summary);
-        sample(summary[0], shares.logs[0] - shares.logs[1], shares.gap)
-    }
-
-    fn start(&self, spread: f64, _range: f64) -> f64 {
-        (0.5 * spread).min((0.25 * spread).sqrt()).ln()
+        let mut sample = sample(summary[0], shares.logs[0] - shares.logs[1], shares.gap);
+        if log_dispersion(sample.frame.origin, shares.gap) > LOG_DISPERSIONS[1] {
+            sample.start = maximum_likelihood(&sample.frame, shares.gap).unwrap_or(sample.start);
+        }
+        sample
     }
 
     fn add_summary_likelihood(&self, sample: &Sample, u: &[f64], v: &[f64], out: &mut [f64]) {
@@ -146,25 +165,26 @@ impl Model for Beta {
                 ]
             },
         );
-        let origin = [-ln_1p(exp(-frame.origin)), -ln_1p(exp(frame.origin))];
+        let origin = [-softplus(-frame.origin), -softplus(frame.origin)];
         let shapes = match_shares(&Shares::moved(&origin, &[first, second], mean))?;
         Some(self.point(frame, [shapes[0].ln(), shapes[1].ln()]))
     }
 
     fn quick_estimate(&self, data: &Sample, method: Method) -> Option<Point> {
-        let [n, gap, ..] = data.statistics.filter(|_| method == Method::Mpd)?;
+        let [n, gap, ..] = data.statistics.filter(|_| method != Method::Map)?;
+        if method == Method::Mle {
+            return maximum_likelihood(&data.frame, gap);
+        }
         let surface = ESTIMATES.get(n as usize - 3).filter(|_| n == n.floor())?;
-        // A mean near an edge shrinks the gap without tightening the logits.
-        let edge = |log_odds: f64| ln_1p(exp(log_odds)) + ln_1p(exp(-log_odds));
         let exact = |x: f64, log_odds: f64| {
-            let sample = sample(n, log_odds, exp(x + LOWEST_LOG_GAP + 2.0 - edge(log_odds)));
+            let sample = sample(n, log_odds, exp(x + LOG_DISPERSIONS[0] - edge(log_odds)));
             let belief = Belief::new(self, &sample, Prior::DEFAULT, Method::Mpd, None);
             let (u, v) = self.project(&sample.frame, &belief.nodes(Precision::FINE)?)?;
             Some([u - sample.start.0, v])
         };
         let log_odds = data.frame.origin;
         let [u, v] = widened!(surface.at(
-            gap.ln() - LOWEST_LOG_GAP - 2.0 + edge(log_odds),
+            log_dispersion(log_odds, gap) - LOG_DISPERSIONS[0],
             log_odds.abs(),
             exact
         ))?;

@@ -22,7 +22,7 @@ pub fn scalar_family(
         Some(Arc::new(Integrated::new(
             model,
             prior,
-            is_conjugate || matches!(prior, Prior::Each([None, None])),
+            is_conjugate || prior.is_all_default(),
             censoring,
         )))
     }

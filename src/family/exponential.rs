@@ -91,6 +91,12 @@ impl Direct for Exponential {
         };
         params[0] = events / time;
         let status = Status::Ok
+            .unless(
+                method == Method::Mpd
+                    && self.horizon.is_some_and(|horizon| horizon < 0.0)
+                    && reach != f64::INFINITY,
+                Status::BadHorizon,
+            )
             .unless(!(events > 0.0), Status::TooFew)
             .unless(time == 0.0, Status::NoSpread);
         status.unless(params[0] < f64::MIN_POSITIVE, Status::OutOfRange)

@@ -47,7 +47,7 @@ impl<const WEIBULL: bool> Model for Extreme<WEIBULL> {
     const DOMAINS: &'static [Domain] =
         &[if WEIBULL { Domain::Positive } else { Domain::Real }, Domain::Positive];
     const SUPPORT: Range = if WEIBULL { Range::ABOVE_ZERO } else { Range::REAL };
-    const SPREAD: usize = !WEIBULL as usize;
+    const SPREAD: &'static [usize] = &[!WEIBULL as usize];
     const TRIMMED: bool = true;
 
     fn frame(&self, typical: f64, spread: f64) -> Frame {

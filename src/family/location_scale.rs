@@ -1,7 +1,7 @@
 //! What all families with a location and a scale share, on the data's scale or the logarithm's.
 
 use super::integrated::{Censored, Frame, Sample};
-use crate::distribution::{Standard, Univariate};
+use crate::distribution::{NARROW, Standard, Univariate};
 use crate::numeric::elementary::{exp, ln, ln_1m_exp};
 use crate::numeric::fused;
 use crate::numeric::vector::widened;
@@ -82,6 +82,7 @@ pub fn add_rows(standard: impl Standard, sample: &Sample, u: &[f64], v: &[f64], 
                         * log_between(
                             standard,
                             (row.low - v) * precision,
+                            (row.high - v) * precision,
                             (row.high - row.low) * precision,
                         )
                 }
@@ -102,13 +103,14 @@ pub fn add_censored(
         let precision = exp(-u);
         let term = |row: &Censored| {
             let (low, length) = ((row.low - v) * precision, (row.high - row.low) * precision);
+            let high = (row.high - v) * precision;
             // Far from the location, the two ends may round to one.
             let short = || standard.log_density(low + 0.5 * length) + length.ln();
             row.weight
-                * if length < 1e-6 {
+                * if length < 1e-6 || low == high {
                     short()
                 } else {
-                    standard.log_interval(low, (row.high - v) * precision)
+                    standard.log_interval(low, high)
                 }
         };
         *out += sample.censored.iter().map(term).sum::<f64>();
@@ -116,15 +118,14 @@ pub fn add_censored(
 }
 
 #[inline(always)]
-fn log_between(standard: impl Standard, low: f64, length: f64) -> f64 {
-    let high = low + length;
+fn log_between(standard: impl Standard, low: f64, high: f64, length: f64) -> f64 {
     let (larger, smaller) = match low + high < 0.0 {
         true => (standard.log_below(high), standard.log_below(low)),
         false => (standard.log_above(low), standard.log_above(high)),
     };
     // Over a short interval the tails would cancel, and the density is all but constant.
     let short = standard.log_density(low + 0.5 * length) + ln(length);
-    if larger - smaller < 1e-5 { short } else { larger + ln_1m_exp(smaller - larger) }
+    if larger - smaller < NARROW { short } else { larger + ln_1m_exp(smaller - larger) }
 }
 
 /// Adds each row's term at each point, given its `u`, its `v` and e⁻ᵘ.

@@ -133,6 +133,13 @@ pub trait Summarizer: Send + Sync {
         summary.iter_mut().zip(other).for_each(|(total, other)| *total += other);
     }
 
+    /// Where summaries list their rows, may shorten this one's list by pooling equal rows.
+    fn pool(&self, _summary: &mut [f64]) {}
+
+    fn implicit(&self) -> Option<&dyn Implicit> {
+        None
+    }
+
     /// Multiplies the weight of each of the summary's rows. By default, it holds totals.
     fn reweigh(&self, summary: &mut [f64], factor: f64) {
         summary.iter_mut().for_each(|total| *total *= factor);
@@ -186,6 +193,11 @@ pub trait Family: Summarizer {
         sampled::blend(draws, self.layout().components, |params| self.distribution(params, size))
     }
 
+    /// The weight of the rows that count towards the fewest that an estimate needs.
+    fn uncensored(&self, summary: &[f64]) -> f64 {
+        summary[0]
+    }
+
     /// The largest recorded value, if some row is censored above.
     fn horizon(&self, _summary: &[f64]) -> Option<f64> {
         None
@@ -198,6 +210,19 @@ pub trait Family: Summarizer {
     fn learning(&self) -> Option<Learning<'_>> {
         None
     }
+}
+
+/// A family with too many parameters to keep for each group. An estimate's row holds one number
+/// from which, with the summary, they follow.
+pub trait Implicit {
+    fn write_params(&self, summary: &[f64], row: &[f64], params: &mut [f64]);
+
+    fn member(&self, summary: &[f64], row: &[f64]) -> Box<dyn Distribution>;
+
+    fn discrepancy(&self, summary: &[f64], row: &[f64]) -> f64;
+
+    /// Whether a summary from a file can be read.
+    fn is_sound(&self, summary: &[f64]) -> bool;
 }
 
 /// A row of known length, for destructuring.

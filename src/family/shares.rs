@@ -19,7 +19,13 @@ impl Shares {
     pub fn from_summary(summary: &[f64]) -> Self {
         let parts: Vec<(f64, f64)> = summary.chunks(SUMMARY).map(gamma::mean_and_gap).collect();
         let total: f64 = parts.iter().map(|(mean, _)| mean).sum();
-        let origin: Vec<f64> = parts.iter().map(|&(mean, _)| ln_ratio(mean, total)).collect();
+        let means: Vec<f64> = parts.iter().map(|&(mean, _)| mean).collect();
+        // A share near 1 is known by the others, whose digits it has lost.
+        let log_share = |(index, &mean): (usize, &f64)| match mean > 0.5 * total {
+            true => -ln_1p(others(&means, index) / mean),
+            false => ln_ratio(mean, total),
+        };
+        let origin: Vec<f64> = means.iter().enumerate().map(log_share).collect();
         let moves: Vec<f64> = parts.iter().map(|(_, gap)| -gap).collect();
         Self::moved(
             &origin,

@@ -30,6 +30,8 @@ pub enum Status {
     Unreachable,
     /// A θ that is needed has no finite partition function.
     Unnormalizable,
+    /// The predictive has next to no mass within the horizon.
+    BadHorizon,
 }
 
 impl Status {
@@ -52,6 +54,7 @@ impl Status {
         Self::Impossible,
         Self::Unreachable,
         Self::Unnormalizable,
+        Self::BadHorizon,
     ];
 
     /// The word that users see, by discriminant.
@@ -74,6 +77,7 @@ impl Status {
         "impossible",
         "unreachable",
         "unnormalizable",
+        "bad_horizon",
     ];
 
     pub fn all_ok(statuses: &[Self]) -> bool {

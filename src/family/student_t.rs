@@ -4,7 +4,12 @@ use super::location_scale::{self, located_methods};
 use crate::distribution::{self, Distribution, Range};
 use crate::numeric::fused::{exp, ln, ln_1p};
 use crate::numeric::special::{LN_SQRT_TAU, ln_rising_rest};
-use crate::posterior::{Domain, Nodes, Precision};
+use crate::posterior::{Domain, Nodes};
+
+/// A cluster with less than one part in so many of the rows makes no peak that matters.
+const LANDMARKS: f64 = 16.0;
+/// A row so many spreads from the rest can hold up a wide range of spreads.
+const FAR: f64 = 30.0;
 
 pub struct StudentT {
     pub df: f64,
@@ -32,6 +37,14 @@ impl Model for StudentT {
 
     fn burden(&self, du: f64, _dv: f64, dz: f64) -> f64 {
         self.df * (((2.0 * du).exp() + dz * dz) / self.df).ln_1p()
+    }
+
+    fn breakdown_point(&self) -> f64 {
+        1.0 / (self.df + 1.0)
+    }
+
+    fn start(&self, spread: f64, range: f64) -> f64 {
+        spread.max(0.1 * range).ln()
     }
 
     /// Near a tie of k rows, the likelihood grows as the scale to the power df·(n − k) − k.
@@ -100,8 +113,40 @@ impl Model for StudentT {
         out.iter_mut().for_each(|density| *density *= peak);
     }
 
-    /// With heavy tails, clusters of rows make peaks with deep valleys between them.
-    fn inner_precision(&self, usual: Precision) -> Precision {
-        Precision { depth: usual.depth + (30.0 / (self.df * self.df)).min(40.0), ..usual }
+    /// Kent and Tyler (1991) show this for the likelihood with both parameters free.
+    fn has_one_peak(&self) -> bool {
+        self.df >= 1.0
+    }
+
+    /// Rows at evenly spaced ranks. With light tails and no far rows, the spreads at which they
+    /// make separate peaks have no weight, unless the prior gives them some.
+    fn landmarks(&self, sample: &Sample, favour_any: bool) -> Vec<f64> {
+        let exact = sample.exact.iter().map(|row| (row.value, row.weight));
+        let intervals = sample.censored.iter().map(|row| (row.low.midpoint(row.high), row.weight));
+        let rows = exact.chain(intervals.filter(|(middle, _)| middle.is_finite()));
+        let reach = FAR * sample.start.0.exp();
+        let is_near = |(value, _): (f64, f64)| (value - sample.start.1).abs() < reach;
+        // Far rows can also widen the start itself, and then the others crowd together.
+        let is_crowded = || {
+            sample
+                .exact
+                .array_windows()
+                .any(|[a, _, b]| (b.value - a.value) * FAR * FAR * sample.count < reach)
+        };
+        if self.df >= 3.0 && !favour_any && rows.clone().all(is_near) && !is_crowded() {
+            return Vec::new();
+        }
+        let mut rows: Vec<(f64, f64)> = rows.collect();
+        rows.sort_by(|a, b| a.0.total_cmp(&b.0));
+        let stride = rows.iter().map(|(_, weight)| weight).sum::<f64>() / LANDMARKS;
+        let mut passed = 0.5;
+        let marks = rows.into_iter().filter_map(|(value, weight)| {
+            passed += weight / stride;
+            (passed >= 1.0).then(|| {
+                passed = passed.fract();
+                value
+            })
+        });
+        marks.collect()
     }
 }

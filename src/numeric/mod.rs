@@ -1,6 +1,7 @@
 //! Numerical tools that know nothing of statistics' vocabulary.
 
 pub mod elementary;
+pub mod far_tails;
 pub mod fused;
 pub mod integral;
 pub mod matrix;

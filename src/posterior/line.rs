@@ -2,6 +2,7 @@
 //! rule converges faster than any power of the step. The nodes thin out away from the centre, so
 //! that heavy tails take few of them.
 
+use super::warp::{Centre, Warp};
 use crate::numeric::fused;
 use crate::numeric::vector::widened;
 
@@ -10,6 +11,8 @@ pub const FIRST_STEP: f64 = 0.75;
 /// The nodes are extended by so many at a time.
 const BATCH: usize = 8;
 const MAX_NODES: usize = 2048;
+/// Among several centres the steps grow early, since each centre adds its own nodes everywhere.
+const SHARED_BEND: f64 = 1.5;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Precision {
@@ -32,27 +35,6 @@ impl Precision {
     /// Good to about 1e-8.
     pub const FINE: Self =
         Self { depth: 22.0, mismatch: 2e-3, step: 0.5 * FIRST_STEP, ..Self::FAST };
-}
-
-/// Maps equally spaced positions to nodes.
-#[derive(Clone, Copy, Debug)]
-pub struct Warp {
-    centre: f64,
-    unit: f64,
-    bend: f64,
-}
-
-impl Warp {
-    /// The node, and its derivative in units.
-    pub fn at(self, position: f64) -> (f64, f64) {
-        self.at_rise((position / self.bend).exp())
-    }
-
-    #[inline(always)]
-    fn at_rise(self, rise: f64) -> (f64, f64) {
-        let fall = 1.0 / rise;
-        (self.centre + 0.5 * self.unit * self.bend * (rise - fall), 0.5 * (rise + fall))
-    }
 }
 
 /// A density on nodes that cover its mass.
@@ -78,8 +60,36 @@ impl Line {
         precision: Precision,
     ) -> Option<Self> {
         let within_reach = |node: f64| (node - centre).abs() <= precision.reach;
-        let mut line =
-            Self::locate(&mut density, Warp { centre, unit, bend: precision.bend }, within_reach)?;
+        let warp = Warp::new(Centre { at: centre, unit }, &[], precision.bend);
+        Self::locate(&mut density, warp, within_reach)?.complete(density, precision, within_reach)
+    }
+
+    /// The same, for a density that may peak at each of these centres, however deep the valleys.
+    pub fn trace_around(
+        mut density: impl FnMut(&[f64], &mut [f64]),
+        centres: &[Centre],
+        precision: Precision,
+    ) -> Option<Self> {
+        let (&first, others) = centres.split_first()?;
+        let warp = Warp::new(first, others, SHARED_BEND);
+        let (low, high) = centres.iter().fold((f64::MAX, f64::MIN), |(low, high), centre| {
+            (low.min(centre.at - 2.0 * centre.unit), high.max(centre.at + 2.0 * centre.unit))
+        });
+        let (start, end) = (warp.position(low).0, warp.position(high).0);
+        let count = (((end - start) / FIRST_STEP) as usize).clamp(BATCH, MAX_NODES) + 1;
+        let line = Self::evaluate(&mut density, warp, start, FIRST_STEP, count);
+        let within_reach = |node: f64| (node - first.at).abs() <= precision.reach;
+        (line.peak() > 0.0).then(|| line.complete(density, precision, within_reach))?
+    }
+
+    /// Extends the line until the density has faded, and halves its step until it is smooth.
+    fn complete(
+        self,
+        mut density: impl FnMut(&[f64], &mut [f64]),
+        precision: Precision,
+        within_reach: impl Fn(f64) -> bool,
+    ) -> Option<Self> {
+        let mut line = self;
         let fade = (-precision.depth).exp();
         loop {
             let (floor, count) = (fade * line.peak(), line.nodes.len());
@@ -93,7 +103,7 @@ impl Line {
             }
             let mut more = Self::evaluate(
                 &mut density,
-                line.warp,
+                line.warp.clone(),
                 line.first + offset * line.step,
                 line.step,
                 BATCH,
@@ -115,7 +125,7 @@ impl Line {
             }
             let mut between = Self::evaluate(
                 &mut density,
-                line.warp,
+                line.warp.clone(),
                 line.first + 0.5 * line.step,
                 line.step,
                 line.nodes.len(),
@@ -139,11 +149,11 @@ impl Line {
     ) -> Option<Self> {
         let (count, mut blind) = (2 * BATCH, 0);
         for attempt in 0..120 {
-            let line = Self::evaluate(density, warp, -7.25 * FIRST_STEP, FIRST_STEP, count);
+            let line = Self::evaluate(density, warp.clone(), -7.25 * FIRST_STEP, FIRST_STEP, count);
             let (peak, total) = (line.peak(), line.total());
             let Some(best) = line.masses.iter().position(|&mass| mass == peak && mass > 0.0) else {
                 blind += 1;
-                warp.unit *= 30.0;
+                warp.centre.unit *= 30.0;
                 if blind < 8 { continue } else { return None }
             };
             let (inside, middling) =
@@ -152,13 +162,13 @@ impl Line {
             if total > 1.5 * peak && (middling || (inside && attempt > 8)) {
                 return Some(line);
             }
-            warp.centre = line.nodes[best];
-            warp.unit *= match inside {
+            warp.centre.at = line.nodes[best];
+            warp.centre.unit *= match inside {
                 false => 4.0,
-                true if total > 1.5 * peak => line.moments().1 / warp.unit,
+                true if total > 1.5 * peak => line.moments().1 / warp.centre.unit,
                 true => 0.3 * line.warp.at(line.first + best as f64 * line.step).1,
             };
-            if !within_reach(warp.centre) {
+            if !within_reach(warp.centre.at) {
                 break;
             }
         }
@@ -175,7 +185,7 @@ impl Line {
         let padded = count.next_multiple_of(BATCH);
         let (mut nodes, mut masses, mut logs) =
             (vec![0.0; padded], vec![0.0; padded], vec![0.0; padded]);
-        widened!(place(warp, first, step, &mut nodes, &mut masses));
+        warp.place(first, step, &mut nodes, &mut masses);
         density(&nodes, &mut logs);
         logs[count..].fill(f64::NEG_INFINITY);
         let level = widened!(weigh(&logs, &mut masses));
@@ -208,12 +218,12 @@ impl Line {
 
     /// The length that a node stands for.
     pub fn spacing(&self, index: usize) -> f64 {
-        self.warp.unit * self.step * self.warp.at(self.first + index as f64 * self.step).1
+        self.warp.centre.unit * self.step * self.warp.at(self.first + index as f64 * self.step).1
     }
 
     /// The logarithm of the density's integral.
     pub fn log_mass(&self) -> f64 {
-        self.level + (self.warp.unit * self.step * self.total()).ln()
+        self.level + (self.warp.centre.unit * self.step * self.total()).ln()
     }
 
     /// A centre and a unit for a similar density: the mean and, for a normal, the sd.
@@ -228,7 +238,10 @@ impl Line {
         let (centre, slope) = self.warp.at(self.first + mean * self.step);
         (
             centre,
-            self.warp.unit * slope * self.step * (squares / total - mean * mean).max(0.1).sqrt(),
+            self.warp.centre.unit
+                * slope
+                * self.step
+                * (squares / total - mean * mean).max(0.1).sqrt(),
         )
     }
 
@@ -257,14 +270,6 @@ impl Line {
         let of_three = (0.5 * ((a - b).powi(2) + (b - c).powi(2) + (c - a).powi(2))).sqrt();
         let of_two = (sums[0] + sums[2] + sums[4] - sums[1] - sums[3] - sums[5]).abs();
         of_three.max(8.0 * of_two) / (a + b + c)
-    }
-}
-
-#[inline(always)]
-fn place(warp: Warp, first: f64, step: f64, nodes: &mut [f64], slopes: &mut [f64]) {
-    let (first, step) = (first / warp.bend, step / warp.bend);
-    for (index, (node, slope)) in (0..).zip(nodes.iter_mut().zip(slopes)) {
-        (*node, *slope) = warp.at_rise(fused::exp(first + f64::from(index) * step));
     }
 }
 
@@ -315,6 +320,19 @@ mod tests {
     fn covers_a_heavy_tail() {
         let line = trace(|u| -(u * u).ln_1p(), 0.0, 1.0).unwrap();
         assert!((line.log_mass() - std::f64::consts::PI.ln()).abs() < 1e-7);
+    }
+
+    #[test]
+    fn covers_peaks_with_a_deep_valley_between_them() {
+        let centres = [Centre { at: 0.0, unit: 1.0 }, Centre { at: 1e6, unit: 0.01 }];
+        let density = |nodes: &[f64], out: &mut [f64]| {
+            for (out, x) in out.iter_mut().zip(nodes) {
+                let bump = |centre: &Centre| (-((x - centre.at) / centre.unit).powi(2)).exp();
+                *out = centres.iter().map(bump).sum::<f64>().ln();
+            }
+        };
+        let line = Line::trace_around(density, &centres, Precision::FINE).unwrap();
+        assert!((line.log_mass().exp() - 1.01 * std::f64::consts::PI.sqrt()).abs() < 1e-6);
     }
 
     #[test]

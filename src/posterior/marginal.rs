@@ -1,4 +1,5 @@
-use super::line::{Line, Warp};
+use super::line::Line;
+use super::warp::Warp;
 use crate::numeric::elementary::exp;
 use crate::numeric::vector::widened;
 
@@ -30,7 +31,7 @@ impl Marginal {
         });
         (1..cumulative.len()).for_each(|cell| cumulative[cell] += cumulative[cell - 1]);
         Self {
-            warp: line.warp,
+            warp: line.warp.clone(),
             first: line.first,
             width: line.step / CELLS as f64,
             edges,

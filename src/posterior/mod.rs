@@ -13,17 +13,19 @@ pub mod rounds;
 pub mod sampling;
 mod scores;
 mod trimmed;
+mod warp;
 
 pub use domain::Domain;
 pub use draws::Draws;
 pub use importance::{BATCHES, Explorer};
 pub use line::{Line, Precision};
 pub use log_rate::{LogRate, WIDEST};
-pub use mode::{find_peak, find_rough_peak};
-pub use plane::{Nodes, Plane, integrate};
+pub use mode::{Peak, find_peak, find_peaks, find_rough_peak};
+pub use plane::{Nodes, Plane, heights, integrate};
 pub use prior::{JointNormal, ScalarPrior};
 pub use scores::ScoreTable;
 pub use trimmed::Region;
+pub use warp::{Centre, thinned};
 
 use crate::distribution::Univariate;
 use crate::runtime::Stream;

@@ -1,11 +1,15 @@
 //! The peak of a density over one or two parameters, from its values alone.
 
-use super::Plane;
+use super::{Centre, Plane};
 use crate::numeric::newton::maximize;
 
 /// The step of the differences, in units in which one observation changes the density by about 1.
 const STEP: f64 = 1e-4;
 
+/// The rounding error of a second difference, as a share of the density's size.
+const NOISE: f64 = 4.0 * f64::EPSILON / (STEP * STEP);
+
+#[derive(Clone, Copy)]
 pub struct Peak {
     pub u: f64,
     pub v: f64,
@@ -14,9 +18,51 @@ pub struct Peak {
     pub curvature: [f64; 3],
 }
 
-/// Newton's method on central differences. One stencil is one vector.
+impl Peak {
+    /// Along `u`, and along `v` in a slice. Without a spread, the first means nothing.
+    pub fn centres(&self) -> [Centre; 2] {
+        let [uu, uv, vv] = self.curvature;
+        [(self.u, uu - uv * uv / vv), (self.v, vv)]
+            .map(|(at, bend)| Centre { at, unit: bend.sqrt().recip() })
+    }
+
+    /// By Laplace's approximation, up to a constant.
+    pub fn log_mass(&self) -> f64 {
+        self.height + self.centres().iter().map(|centre| centre.unit.ln()).sum::<f64>()
+    }
+
+    fn is_near(&self, other: &Self) -> bool {
+        let mut pairs = self.centres().into_iter().zip(other.centres());
+        pairs.all(|(own, other)| (own.at - other.at).abs() < own.unit)
+    }
+
+    /// A point that stands in for a peak at a kink, where Newton's method fails.
+    fn guessed(plane: &impl Plane, (u, v): (f64, f64)) -> Self {
+        let ((outer, inner), mut heights) = (plane.deviations(u, v), [0.0; 8]);
+        plane.log_density(&[u; 8], &[v; 8], &mut heights);
+        Self { u, v, height: heights[0], curvature: [outer.powi(-2), 0.0, inner.powi(-2)] }
+    }
+}
+
+/// The different peaks that are reached from these starts, in a plane with a spread.
+pub fn find_peaks(plane: &impl Plane, starts: &[(f64, f64)]) -> Vec<Peak> {
+    let mut peaks: Vec<Peak> = Vec::new();
+    for &start in starts {
+        let peak = climb(plane, start, 1e-3).unwrap_or_else(|| Peak::guessed(plane, start));
+        if peak.log_mass().is_finite() && !peaks.iter().any(|known| known.is_near(&peak)) {
+            peaks.push(peak);
+        }
+    }
+    peaks
+}
+
 pub fn find_peak(plane: &impl Plane, tolerance: f64) -> Option<Peak> {
-    let ((u0, v0), size) = (plane.start(), 1 + usize::from(plane.has_spread()));
+    climb(plane, plane.start(), tolerance)
+}
+
+/// Newton's method on central differences. One stencil is one vector.
+fn climb(plane: &impl Plane, (u0, v0): (f64, f64), tolerance: f64) -> Option<Peak> {
+    let size = 1 + usize::from(plane.has_spread());
     let (unit, count) = (plane.width(u0, v0), plane.count() + 1.0);
     let mut peak = Peak { u: u0, v: v0, height: f64::NAN, curvature: [f64::NAN; 3] };
     let mut last = (u0, v0);
@@ -48,7 +94,9 @@ pub fn find_peak(plane: &impl Plane, tolerance: f64) -> Option<Peak> {
     // The solver's last step was not evaluated; it gains what the parabola says.
     let ([uu, uv, vv], du, dv) = (peak.curvature, peak.u - last.0, peak.v - last.1);
     peak.height += 0.5 * (uu * du * du + vv * dv * dv) + uv * du * dv;
-    Some(peak)
+    // On a plateau, rounding can pass for a peak.
+    let is_flat = size == 2 && uu - uv * uv / vv < NOISE * peak.height.abs();
+    (!is_flat).then_some(peak)
 }
 
 /// For a density with kinks along `v`: bisection on its slopes. Of a flat top, it takes the middle.

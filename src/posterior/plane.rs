@@ -1,6 +1,7 @@
 //! Quadrature over one or two parameters, as lines within a line.
 
 use super::line::{FIRST_STEP, Line, Precision};
+use super::{Centre, Peak, thinned};
 use crate::numeric::elementary::{exp, exp_gap, logistic};
 use crate::numeric::vector::{weighted_sums, widened};
 
@@ -8,6 +9,12 @@ use crate::numeric::vector::{weighted_sums, widened};
 const OUTER_REACH: f64 = 250.0;
 /// Beyond this ln E[e^tilt], the tilted density has left the posterior's bulk.
 const STEEP_LIFT: f64 = 7.0;
+/// A line finds the peaks within so many of their units of its centre by itself.
+const SIGHT: f64 = 6.0;
+/// A landmark may lie this many nats below the peak that it marks.
+const OFF_PEAK: f64 = 3.0;
+/// A slice with less than this share of the mass leaves no mark on a mixture of the members.
+const FAINT: f64 = 1e-5;
 
 /// A posterior over the logarithm `u` of a spread, and a location `v` in the spread's units.
 pub trait Plane {
@@ -35,6 +42,16 @@ pub trait Plane {
     /// then reach as far as that average needs, and there are none if it is infinite.
     fn add_tilt(&self, _u: &[f64], _v: &[f64], _out: &mut [f64]) {}
 
+    /// The peaks, if there are several that matter.
+    fn peaks(&self) -> &[Peak] {
+        &[]
+    }
+
+    /// The values of `v` near which a slice may peak, if it can do so more than once.
+    fn landmarks(&self) -> &[f64] {
+        &[]
+    }
+
     /// What the density's shape in `v` asks beyond the usual.
     fn inner_precision(&self, usual: Precision) -> Precision {
         usual
@@ -53,6 +70,8 @@ pub struct Nodes {
     pub tilts: Vec<f64>,
     /// The distance to the next node in `v`.
     pub gaps: Vec<f64>,
+    /// Where a mixture of the members may have narrow peaks, unless it is sure to be simple.
+    pub centres: Vec<Centre>,
     /// The logarithm of the density's integral.
     pub log_mass: f64,
 }
@@ -69,6 +88,7 @@ impl Nodes {
             weights,
             tilts: zeros.clone(),
             gaps: zeros,
+            centres: Vec::new(),
             log_mass: total.ln(),
         }
     }
@@ -142,7 +162,12 @@ impl<'a, P: Plane> Slicer<'a, P> {
         let (centre, v) = self.plane.start();
         let unit = self.plane.deviations(centre, v).0;
         let precision = Precision { reach: OUTER_REACH, bend: 2.5, ..self.precision };
-        let line = Line::trace(|nodes, out| self.log_masses(nodes, out), centre, unit, precision);
+        let centres = thinned(self.plane.peaks().iter().map(|peak| peak.centres()[0]));
+        let density = |nodes: &[f64], out: &mut [f64]| self.log_masses(nodes, out);
+        let line = match centres.is_empty() {
+            true => Line::trace(density, centre, unit, precision),
+            false => Line::trace_around(density, &centres, precision),
+        };
         line.filter(|_| !self.failed)
     }
 
@@ -151,7 +176,10 @@ impl<'a, P: Plane> Slicer<'a, P> {
         let split = nodes.partition_point(|&u| u < self.best.0);
         for index in (split..nodes.len()).chain((0..split).rev()) {
             let (u, floor) = (nodes[index], self.best.1 - self.precision.depth - 1.0);
-            let faded = self.inward(u).next().is_some_and(|last| last.log_mass < floor);
+            let faded = self.inward(u).next().is_some_and(|last| {
+                let lies_ahead = |peak: &Peak| (peak.u - last.u) * (u - last.u) > 0.0;
+                last.log_mass < floor && !self.plane.peaks().iter().any(lies_ahead)
+            });
             let slice = if faded || self.failed { None } else { self.slice(u) };
             out[index] = slice.map_or(f64::NEG_INFINITY, |slice| slice.log_mass);
         }
@@ -182,6 +210,25 @@ impl<'a, P: Plane> Slicer<'a, P> {
         }
     }
 
+    /// The guess, the landmarks and the peaks at which this slice has mass, highest first.
+    fn centres(&self, u: f64, guess: f64, depth: f64) -> Vec<Centre> {
+        let (plane, peaks) = (self.plane, self.plane.peaks());
+        if plane.landmarks().is_empty() && peaks.is_empty() {
+            return Vec::new();
+        }
+        let places = plane.landmarks().iter().copied().chain([guess]);
+        let centres: Vec<Centre> = places
+            .map(|at| Centre { at, unit: plane.width(u, at) })
+            .chain(peaks.iter().map(|peak| peak.centres()[1]))
+            .collect();
+        let heights = heights(plane, u, centres.iter().map(|centre| centre.at));
+        let floor = heights.iter().copied().fold(f64::MIN, f64::max) - depth - OFF_PEAK;
+        let mut ranked: Vec<_> =
+            heights.into_iter().zip(centres).filter(|&(height, _)| height > floor).collect();
+        ranked.sort_by(|a, b| b.0.total_cmp(&a.0));
+        thinned(ranked.into_iter().map(|(_, centre)| centre))
+    }
+
     pub fn slice(&mut self, u: f64) -> Option<&Slice> {
         let (plane, tilted, (centre, unit)) = (self.plane, self.tilted, self.guess(u));
         let mut precision = plane.inner_precision(self.precision);
@@ -189,10 +236,11 @@ impl<'a, P: Plane> Slicer<'a, P> {
         let deficit = self.inward(u).next().map_or(0.0, |near| self.best.1 - near.log_mass);
         precision.depth = (precision.depth - deficit).max(5.0);
         precision.mismatch *= 1.0 + 0.4 * deficit;
+        let longest = precision.step;
         // Neighbouring members must overlap, or their mixture is a comb.
         precision.step = precision.step.min((plane.width(u, centre) / unit).max(FIRST_STEP / 32.0));
         let (mut us, mut finite) = (Vec::new(), false);
-        let density = |v: &[f64], out: &mut [f64]| {
+        let mut density = |v: &[f64], out: &mut [f64]| {
             us.resize(v.len(), u);
             plane.log_density(&us, v, out);
             if tilted {
@@ -200,7 +248,11 @@ impl<'a, P: Plane> Slicer<'a, P> {
             }
             finite |= out.iter().any(|log| log.is_finite());
         };
-        let Some(line) = Line::trace(density, centre, unit, precision) else {
+        let centres = self.centres(u, centre, precision.depth);
+        let is_simple = centres.iter().all(|other| (other.at - centre).abs() < SIGHT * other.unit);
+        let line = is_simple.then(|| Line::trace(&mut density, centre, unit, precision)).flatten();
+        let precision = Precision { step: longest, ..precision };
+        let Some(line) = line.or_else(|| Line::trace_around(density, &centres, precision)) else {
             // Far out, a slice may be lost to rounding. Near the mass, it does not fade.
             self.failed |= finite && deficit < 0.7 * self.precision.depth;
             return None;
@@ -213,6 +265,17 @@ impl<'a, P: Plane> Slicer<'a, P> {
         self.slices.insert(at, Slice { u, line, log_mass, centre, unit });
         Some(&self.slices[at])
     }
+}
+
+/// The log density at one `u`, for any number of `v`.
+pub fn heights(plane: &impl Plane, u: f64, v: impl Iterator<Item = f64>) -> Vec<f64> {
+    let mut v: Vec<f64> = v.collect();
+    let count = v.len();
+    v.resize(count.next_multiple_of(8), 0.0);
+    let mut heights = vec![0.0; v.len()];
+    plane.log_density(&vec![u; v.len()], &v, &mut heights);
+    heights.truncate(count);
+    heights
 }
 
 /// Covers the posterior with nodes, unless it is improper or, if `tilted`, the tilt's mean is infinite.
@@ -241,8 +304,13 @@ fn cover(plane: &impl Plane, precision: Precision, tilted: bool) -> Option<(Node
     [&mut nodes.u, &mut nodes.v, &mut nodes.tilted, &mut nodes.gaps]
         .into_iter()
         .for_each(|values| values.reserve(room));
+    let is_rough = !plane.landmarks().is_empty() || !plane.peaks().is_empty();
     for (u, share) in outer.into_iter().filter(|&(_, share)| share > floor) {
         let line = &slicer.slices[slicer.slices.partition_point(|slice| slice.u < u)].line;
+        if is_rough && share > FAINT {
+            let centres = line.warp.centres().map(|Centre { at, .. }| at);
+            nodes.centres.extend(centres.map(|at| Centre { at, unit: plane.width(u, at) }));
+        }
         let scale = share / line.total();
         let is_kept = |mass: &f64| scale * mass > floor;
         let Some(first) = line.masses.iter().position(is_kept) else { continue };
@@ -252,6 +320,7 @@ fn cover(plane: &impl Plane, precision: Precision, tilted: bool) -> Option<(Node
         nodes.tilted.extend(line.masses[kept.clone()].iter().map(|mass| scale * mass));
         nodes.gaps.extend(kept.map(|at| (line.nodes[at.max(1)] - line.nodes[at.max(1) - 1]).abs()));
     }
+    nodes.centres = thinned(nodes.centres);
     // Weightless copies of a node fill the last vector.
     let (count, u, v) = (nodes.u.len().next_multiple_of(8), *nodes.u.first()?, nodes.v[0]);
     for (values, filler) in [

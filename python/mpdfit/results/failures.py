@@ -46,6 +46,8 @@ CAUSES = {
     "describe. Use more data, or a proper prior",
     "unnormalizable": "the density cannot be normalised at any θ that was tried or drawn. "
     "Check the statistics, the support and the prior",
+    "bad_horizon": "the predictive has next to no mass within the horizon, so nothing there "
+    "decides the estimate. Give a horizon that takes in some of the data",
 }
 
 

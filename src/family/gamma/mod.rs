@@ -333,7 +333,7 @@ impl Model for Gamma {
 
     const DOMAINS: &'static [Domain] = &[Domain::Positive; 2];
     const SUPPORT: Range = Range::ABOVE_ZERO;
-    const SPREAD: usize = 0;
+    const SPREAD: &'static [usize] = &[0];
 
     direct_methods!();
 
@@ -368,10 +368,6 @@ impl Model for Gamma {
     /// Below a shape of 1, the density's upper flank stays as steep.
     fn width(&self, _: &Frame, u: f64, _v: f64) -> f64 {
         u.exp().min(1.0)
-    }
-
-    fn start(&self, spread: f64, _range: f64) -> f64 {
-        spread.min(spread.sqrt()).ln()
     }
 
     fn read_summary(&self, summary: &[f64], _: Frame) -> Sample {

@@ -4,7 +4,7 @@ use super::{Frame, Joint, Model, Point, Sample};
 use crate::family::{Method, NormalGamma};
 use crate::numeric::elementary::exp;
 use crate::numeric::vector::add_each;
-use crate::posterior::{Domain, Nodes, Plane, Precision, Region, ScalarPrior, integrate};
+use crate::posterior::{Domain, Nodes, Peak, Plane, Precision, Region, ScalarPrior, integrate};
 use crate::runtime::Job;
 
 /// With more rows than this, a density looks for Ctrl-C.
@@ -25,6 +25,10 @@ impl Prior {
         matches!(self, Self::Each(priors) if priors[parameter].is_none())
     }
 
+    pub fn is_all_default(&self) -> bool {
+        matches!(self, Self::Each([None, None]))
+    }
+
     /// Likely free values.
     pub(super) fn centre(&self, domains: &[Domain]) -> [f64; 2] {
         match *self {
@@ -38,12 +42,14 @@ impl Prior {
 }
 
 pub struct Belief<'a, M> {
-    model: &'a M,
-    sample: &'a Sample,
-    prior: Prior,
+    pub(super) model: &'a M,
+    pub(super) sample: &'a Sample,
+    pub(super) prior: Prior,
     /// `Mle` leaves the prior out, and `Map` takes the density of the parameters themselves.
-    method: Method,
-    start: Point,
+    pub(super) method: Method,
+    pub(super) start: Point,
+    pub(super) landmarks: Vec<f64>,
+    peaks: Vec<Peak>,
     /// The prior's precision of `u`, and of `v` given `u`, where they are known.
     firmness: (f64, f64),
     job: Option<&'a Job<'a>>,
@@ -78,7 +84,14 @@ impl<'a, M: Model> Belief<'a, M> {
             let known = sample.count / model.width(&sample.frame, u, v).powi(2);
             v += (likely.1 + slope * (u - likely.0) - v) / (1.0 + known / firmness.1);
         }
-        Self { model, sample, prior, method, start: (u, v), firmness, job }
+        let (landmarks, peaks) = (model.landmarks(sample, !prior.is_all_default()), Vec::new());
+        let mut belief =
+            Self { model, sample, prior, method, start: (u, v), landmarks, peaks, firmness, job };
+        if M::DOMAINS.len() == 2 && sample.count > 0.0 {
+            belief.peaks = belief.search_peaks();
+            belief.start = belief.peaks.first().map_or((u, v), |peak| (peak.u, peak.v));
+        }
+        belief
     }
 
     fn add_prior(&self, u: &[f64], v: &[f64], out: &mut [f64]) {
@@ -231,6 +244,14 @@ impl<M: Model> Plane for Belief<'_, M> {
 
     fn has_spread(&self) -> bool {
         M::DOMAINS.len() == 2
+    }
+
+    fn peaks(&self) -> &[Peak] {
+        if self.peaks.len() > 1 { &self.peaks } else { &[] }
+    }
+
+    fn landmarks(&self) -> &[f64] {
+        &self.landmarks
     }
 
     fn add_tilt(&self, u: &[f64], v: &[f64], out: &mut [f64]) {

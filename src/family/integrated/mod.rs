@@ -3,7 +3,10 @@
 mod belief;
 mod joint;
 mod model;
+mod peaks;
+mod pool;
 mod pseudo;
+mod rows;
 mod sample;
 
 pub use belief::{Belief, Prior};
@@ -13,15 +16,19 @@ pub use sample::{Censored, Exact, Frame, Sample, Window};
 
 use std::borrow::Cow;
 
+use self::rows::summarize_rows;
 use super::{Block, Family, Layout, Learning, Method, Status, Summarizer};
-use crate::distribution::{Distribution, Mapped, Mixture, VonMises};
+use crate::distribution::{Distribution, Mapped, Mixture, Univariate, VonMises};
 use crate::posterior::sampling::pareto_shape;
-use crate::posterior::{Domain, Draws, Nodes, Posterior, Precision, ScoreTable, integrate};
+use crate::posterior::{Domain, Draws, Nodes, Plane, Posterior, Precision, ScoreTable, integrate};
 use crate::project::{HEAVY_TAIL, NaturalForm, divergence};
 use crate::runtime::{Job, Result};
 
 /// The predictive that users see reaches further than an estimate needs.
 const PREDICTIVE: Precision = Precision { depth: 18.0, mismatch: 0.025, ..Precision::FAST };
+
+/// Fine quadrature stops a few nats below the nodes that weigh this share of the heaviest.
+const RIM: f64 = 1e-8;
 
 /// How a call's rows may be censored, and the horizons below and above, if they are given.
 #[derive(Clone, Copy, Debug, Default)]
@@ -78,7 +85,7 @@ impl<M: Model> Integrated<M> {
         let fits = |&[x, _, upper]: &[f64; 3]| {
             x == upper || (M::SUMMARIZES_CENSORED && upper == f64::INFINITY)
         };
-        rows.iter().all(fits).then(|| summarize_rows(summarizer, rows).into())
+        rows.iter().all(fits).then(|| summarize_rows(summarizer, rows.iter().copied()).into())
     }
 
     fn sample(&self, record: &[f64]) -> Sample {
@@ -100,16 +107,23 @@ impl<M: Model> Integrated<M> {
         if method == Method::Mpd {
             sample.pool::<M>();
         }
-        for (end, horizon) in [&mut sample.window.low, &mut sample.window.high]
-            .into_iter()
-            .zip(self.censoring.horizons)
-        {
-            *end = match horizon.filter(|_| end.is_finite() || record[0] == 0.0) {
-                Some(horizon) if horizon <= M::SUPPORT.low => f64::NEG_INFINITY,
-                Some(horizon) if horizon >= M::SUPPORT.high => f64::INFINITY,
-                Some(horizon) => sample.frame.link.forward(horizon),
-                None => *end,
-            };
+        let is_censored = |end: f64| end.is_finite() || record[0] == 0.0;
+        let [low, high] = self.censoring.horizons.map(|horizon| {
+            horizon.map(|horizon| match horizon {
+                _ if horizon <= M::SUPPORT.low => f64::NEG_INFINITY,
+                _ if horizon >= M::SUPPORT.high => f64::INFINITY,
+                _ => sample.frame.link.forward(horizon),
+            })
+        });
+        let own = sample.window;
+        let (low, high) =
+            (low.filter(|_| is_censored(own.low)), high.filter(|_| is_censored(own.high)));
+        sample.window = Window { low: low.unwrap_or(own.low), high: high.unwrap_or(own.high) };
+        // A horizon that comes from the data gives way where it would leave nothing to predict.
+        match (sample.window.low < sample.window.high, low, high) {
+            (false, None, _) => sample.window.low = f64::NEG_INFINITY,
+            (false, _, None) => sample.window.high = f64::INFINITY,
+            _ => {}
         }
         Source::Sample(sample)
     }
@@ -132,7 +146,7 @@ impl<M: Model> Integrated<M> {
         let needs_spread = M::DOMAINS.len() == 2 && !M::SUPPORT.whole;
         let (enough, spread, extra) = match method {
             Method::Mle => (sample.count > 0.0, sample.any_spread, 0.0),
-            _ if !self.prior.is_default(M::SPREAD) => return Status::Ok,
+            _ if !M::SPREAD.iter().all(|&index| self.prior.is_default(index)) => return Status::Ok,
             Method::Map => (sample.count > 0.0, sample.has_spread, 1.0),
             Method::Mpd => (self.model.is_enough(sample.count), sample.has_spread, -1.0),
         };
@@ -165,12 +179,31 @@ impl<M: Model> Integrated<M> {
         if method != Method::Mpd {
             return self.model.peak(sample, &belief).ok_or(Status::NoConvergence);
         }
-        let nodes = belief.nodes(Precision::FAST).ok_or(Status::Diverges)?;
+        let Window { low, high } = sample.window;
+        let cuts_off_data = !(low..=high).contains(&belief.start().1);
+        let precision = if cuts_off_data { Precision::FINE } else { Precision::FAST };
+        let nodes = belief.nodes(precision).ok_or(Status::Diverges)?;
+        if cuts_off_data && !self.covers(frame, &nodes, sample.window) {
+            return Err(Status::BadHorizon);
+        }
         // Where the prior and the data disagree by this many nats, rounding drowns the posterior.
         if nodes.log_mass.abs() > 1e12 + 1e3 * sample.count {
             return Err(Status::OutOfRange);
         }
         self.project_nodes(frame, nodes, sample.window).ok_or(Status::NoConvergence)
+    }
+
+    /// Whether the predictive's mass in the window comes from well inside the nodes. Otherwise
+    /// it comes from members that the quadrature left out.
+    fn covers(&self, frame: &Frame, nodes: &Nodes, Window { low, high }: Window) -> bool {
+        let rim = RIM * nodes.weights.iter().copied().fold(0.0, f64::max);
+        let (mut whole, mut from_rim) = (0.0, 0.0);
+        for ((&u, &v), &weight) in nodes.u.iter().zip(&nodes.v).zip(&nodes.weights) {
+            let mass =
+                weight * self.model.latent(frame, u, v, frame.size).log_interval(low, high).exp();
+            (whole, from_rim) = (whole + mass, from_rim + if weight < rim { mass } else { 0.0 });
+        }
+        low < high && from_rim < 0.01 * whole
     }
 
     fn project_nodes(&self, frame: &Frame, nodes: Nodes, window: Window) -> Option<Point> {
@@ -223,20 +256,6 @@ impl<M: Model> Integrated<M> {
 
 fn constrain<M: Model>(free: [f64; 2]) -> [f64; 2] {
     [0, 1].map(|i| M::DOMAINS.get(i).map_or(0.0, |domain| domain.constrain(free[i])))
-}
-
-fn summarize_rows(summarizer: &dyn Summarizer, rows: &[[f64; 3]]) -> Vec<f64> {
-    let column = |index: usize| rows.iter().map(|row| row[index]).collect();
-    let block = Block {
-        x: column(0),
-        weights: Some(column(1)),
-        sizes: None,
-        upper: Some(column(2)),
-        bounds: vec![0, rows.len()],
-    };
-    let mut summary = vec![0.0; summarizer.layout().summary];
-    summarizer.summarize(&block, &mut summary);
-    summary
 }
 
 impl<M: Model> Summarizer for Integrated<M> {
@@ -416,6 +435,10 @@ impl<M: Model> Family for Integrated<M> {
         Ok(Status::Ok
             .unless(pareto_shape(&burdens) > HEAVY_TAIL, Status::Diverges)
             .unless(true, self.write(&frame, (u, v), params)))
+    }
+
+    fn uncensored(&self, record: &[f64]) -> f64 {
+        if M::SUPPORT.whole { record[0] } else { self.sample(record).count }
     }
 
     fn horizon(&self, record: &[f64]) -> Option<f64> {

@@ -16,8 +16,8 @@ pub trait Model: Send + Sync + Sized + 'static {
 
     const DOMAINS: &'static [Domain];
     const SUPPORT: Range;
-    /// The parameter that decides whether small samples have an estimate.
-    const SPREAD: usize = Self::DOMAINS.len() - 1;
+    /// The parameters of which a proper prior on any one gives small samples an estimate.
+    const SPREAD: &'static [usize] = &[Self::DOMAINS.len() - 1];
     const SIZE: Option<Size> = None;
     /// Whether the posterior must be trimmed for the estimate to exist.
     const TRIMMED: bool = false;
@@ -72,9 +72,25 @@ pub trait Model: Send + Sync + Sized + 'static {
         Sample::from_rows(self, rows, fallback)
     }
 
-    /// Where to start, given the robust spread and the whole range of the latent data.
+    /// Without a summary, where to start, given the robust spread and the range of the latent data.
     fn start(&self, spread: f64, _range: f64) -> f64 {
         spread.ln()
+    }
+
+    /// The share of the rows that can lie anywhere without carrying the spread with them.
+    fn breakdown_point(&self) -> f64 {
+        0.0
+    }
+
+    /// Whether the likelihood of any sample has one peak.
+    fn has_one_peak(&self) -> bool {
+        true
+    }
+
+    /// In rising order, the locations near which the likelihood at a small spread may peak, if it
+    /// can do so more than once. A prior may `favour_any` spread.
+    fn landmarks(&self, _sample: &Sample, _favour_any: bool) -> Vec<f64> {
+        Vec::new()
     }
 
     /// Adds the log likelihood of the sample's `statistics`.

@@ -6,8 +6,8 @@ use super::sample::{Censored, Exact};
 use super::{Frame, Model, Point, Prior, Sample, Window};
 use crate::distribution::Univariate;
 use crate::family::Method;
-use crate::numeric::elementary::{exp_gap, exp_m1, ln, logistic, softplus};
-use crate::posterior::{Line, Nodes, Precision, find_peak};
+use crate::numeric::elementary::{exp_gap, exp_m1, ln, ln_1m_exp, logistic, softplus};
+use crate::posterior::{Centre, Line, Nodes, Precision, find_peak, thinned};
 
 /// A predictive's tails are powers, so its nodes thin out sooner than a posterior's.
 const PREDICTIVE: Precision =
@@ -31,6 +31,15 @@ impl Window {
         };
         (y, -logistic(above_low) * logistic(-above_high) * exp_m1((self.low - self.high) / scale))
     }
+
+    /// What `squeeze` takes to this centre, or to the nearest place well inside the window.
+    fn unsqueeze(self, Centre { at, unit }: Centre, scale: f64) -> Centre {
+        let margin = unit.min(0.25 * (self.high - self.low));
+        let y = at.max(self.low + margin).min(self.high - margin);
+        let at =
+            y + scale * (ln_1m_exp((self.low - y) / scale) - ln_1m_exp((y - self.high) / scale));
+        Centre { at, unit: unit / self.squeeze(at, scale).1 }
+    }
 }
 
 impl Pseudo {
@@ -52,8 +61,12 @@ impl Pseudo {
                 move |_, at| [(at - v).abs()],
             )[0],
         );
+        // A bend that is far wider than the narrowest peak would round it away. At an end that is
+        // very far out, the bend is itself rounded away, where there is no mass to miss.
+        let bend = nodes.centres.iter().map(|centre| 1e3 * centre.unit).fold(scale, f64::min);
+        let ends = [window.low, window.high].into_iter().filter(|end| end.abs() < 1e12 * bend);
         let place =
-            |x: f64| if window == Window::OPEN { (x, 1.0) } else { window.squeeze(x, scale) };
+            |x: f64| if window == Window::OPEN { (x, 1.0) } else { window.squeeze(x, bend) };
         // The line covers the density times a bound on the terms of D, which is taken out below.
         let bound = |y: f64| 1.0 + model.burden(0.0, 0.0, (y - centre) / scale);
         let density = |x: &[f64], out: &mut [f64]| {
@@ -63,7 +76,13 @@ impl Pseudo {
                 .zip(y.iter().zip(slopes))
                 .for_each(|(out, (&y, slope))| *out = ln(*out * slope * bound(y)));
         };
-        let line = Line::trace(density, centre.clamp(window.low, window.high), scale, precision)?;
+        let line = if nodes.centres.is_empty() {
+            Line::trace(density, centre.clamp(window.low, window.high), scale, precision)?
+        } else {
+            let peaks = nodes.centres.iter().map(|&centre| window.unsqueeze(centre, bend));
+            let centres = thinned(peaks.chain(ends.map(|at| Centre { at, unit: bend })));
+            Line::trace_around(density, &centres, precision)?
+        };
         let (mut pseudo, mass) =
             (Self { sample: Sample::default(), log_densities: Vec::new() }, line.log_mass().exp());
         for (index, (x, share)) in

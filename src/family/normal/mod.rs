@@ -352,10 +352,6 @@ impl<const LOG: bool> Model for Normal<LOG> {
         count > 3.0
     }
 
-    fn start(&self, spread: f64, range: f64) -> f64 {
-        spread.max(0.1 * range).ln()
-    }
-
     fn read_summary(&self, summary: &[f64], fallback: Frame) -> Sample {
         let [n, origin, offset, sd] = fixed(summary);
         let frame = self.frame(
