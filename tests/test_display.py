@@ -50,6 +50,41 @@ def test_poles_heavy_tails_and_angles_leave_the_bulk_in_view():
     assert curves(mpd.Poisson().fit([0] * 900))["MPD"][0].tolist() == [0, 1]
 
 
+LIVES = np.array([12, 35, 51, 51, 77, 94, 100, 100])
+ALIVE = np.array([0, 0, 1, 0, 0, 0, 1, 1], bool)
+
+
+@pytest.mark.parametrize("family", [mpd.Weibull, mpd.Exponential, mpd.Normal])
+def test_a_censored_fit_is_drawn_as_survival(family):
+    fit = family().fit(LIVES, censored=ALIVE)
+    steps = stats.ecdf(stats.CensoredData.right_censored(LIVES, ALIVE)).sf
+    # The Exponential's fit holds no rows.
+    calls = [{"censored": ALIVE}, {"upper": np.where(ALIVE, np.inf, np.nan)}, {}]
+    for extras in calls[: 2 if family is mpd.Exponential else 3]:
+        drawn = curves(fit, LIVES, **extras)
+        assert_allclose(drawn["MPD"][1], fit.dist.sf(drawn["MPD"][0]))
+        assert_allclose(drawn["data"][0], LIVES[~ALIVE])
+        assert_allclose(drawn["censored above"][0], LIVES[ALIVE])
+        assert_allclose(drawn["Kaplan-Meier"][1][1:], steps.probabilities)
+    assert "data" not in curves(mpd.Exponential().fit(LIVES, censored=ALIVE), LIVES)
+
+
+def test_open_lower_ends_and_intervals_are_not_drawn_as_values():
+    drawn = curves(mpd.Gamma().fit([np.nan, 0, 4, 5, 7, 9, 12], upper=[3, 2, 4, 6, 7, 9, 12]))
+    assert drawn["censored below"][0].tolist() == [3, 2]
+    assert drawn["data"][0].tolist() == [4, 7, 9, 12]
+    assert "Kaplan-Meier" not in drawn
+    arcs = curves(mpd.VonMises().fit([3, -3, 2.9, 2], upper=[3, -3, 2.9, 2.5]))
+    assert_allclose(arcs["data"][0], [3, 2 * np.pi - 3, 2.9])
+
+
+@pytest.mark.parametrize("family", [mpd.Weibull, mpd.Exponential])
+def test_a_fit_in_which_no_row_was_censored_is_drawn_as_densities(family):
+    fit = family().fit(LIVES, censored=False)
+    places, heights = curves(fit, LIVES)["MPD"]
+    assert_allclose(heights, fit.dist.pdf(places))
+
+
 def test_a_batch_asks_for_a_group():
     with pytest.raises(ValueError, match=r"fit\[key\]"):
         mpd.Poisson().fit([1, 2], by=[0, 1]).plot()

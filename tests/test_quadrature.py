@@ -306,3 +306,44 @@ def test_a_few_angles_against_a_fine_grid(x):
     weights = special.softmax(logs + kappa * (length - len(x)))
     expected = 1 - weights @ (shortening(kappa) * shortening(kappa * length))
     assert 1 - shortening(mpd.VonMises().fit(x).params["kappa"]) == pytest.approx(expected, 1e-3)
+
+
+@pytest.mark.parametrize(("family", "failures"), [(mpd.Weibull, 2), (mpd.Exponential, 1)])
+def test_too_few_failures_are_counted_in_the_message(family, failures):
+    with pytest.raises(mpd.EstimateError, match=f"uncensored values?, and it has {failures} among 20"):
+        family().fit(np.arange(1, 21), censored=np.arange(20) >= failures)
+
+
+def test_a_horizon_below_every_value():
+    """The lower horizon, which would be the lowest value, gives way."""
+    x, upper = [-np.inf, 5, 6, 7, 8, 9], [4, 5, 6, 7, 8, np.inf]
+    _, make, log_prior, to_params = MODELS["Normal"]
+    grid = 6.5 + np.sinh(np.linspace(-9, 9, 130)), np.linspace(-1, 10, 60)
+    spaced = lambda a, b: log_prior(a, b) + np.log(np.hypot(1, a - 6.5))  # noqa: E731
+    edges = 3 - np.sinh(np.linspace(12, 0, 60))
+    expected = to_params(*oracle.estimate(make, spaced, grid, x, upper, edges, [10, 2]))
+    fit = mpd.Normal().fit(x, upper=upper, horizon=3)
+    assert_allclose(list(fit.params.values()), expected, rtol=1e-2)
+    mirrored = mpd.Normal().fit(np.negative(upper), upper=np.negative(x), horizon=(-3, None))
+    assert_same(mirrored.params, {"mean": -fit.params["mean"], "sd": fit.params["sd"]}, 1e-3)
+
+
+@pytest.mark.parametrize(
+    ("family", "horizon"),
+    [
+        *((family, -1) for family in (mpd.Exponential, mpd.Gamma, mpd.Weibull, mpd.Beta)),
+        *((family, -1e9) for family in (mpd.Normal, mpd.Gumbel, mpd.Laplace)),
+    ],
+)
+def test_a_horizon_with_nothing_within_it_is_refused(family, horizon):
+    x = np.linspace(0.1, 0.9, 30)
+    with pytest.raises(mpd.EstimateError, match="no mass within the horizon"):
+        family().fit(x, censored=x > 0.8, horizon=horizon)
+
+
+@pytest.mark.parametrize("start", [np.nan, None, -np.inf, 0])
+def test_values_below_a_limit_of_detection(start):
+    x = [4.2, 5.5, 7.1, 9.6, 12]
+    fit = mpd.LogNormal().fit([start, start, *x], upper=[3, 3, *x], method="mle")
+    assert_same(fit.params, {"mu": 1.609352, "sigma": 0.674385}, 1e-6)
+    assert (fit.n, fit.n_missing) == (7, 0)

@@ -1,8 +1,8 @@
 use super::log_gamma::add_log_gammas;
 use super::{Link, Mapped, Query, Range, Univariate};
-use crate::numeric::elementary::{exp_gap, ln_shrunk};
+use crate::numeric::elementary::exp_gap;
 use crate::numeric::far_tails::{beta_fraction, log_tails};
-use crate::numeric::special::{beta_tails, ln_beta_peak, shares};
+use crate::numeric::special::{beta_tails, ln_beta_peak, log_share_ratios, shares};
 use crate::runtime::Stream;
 
 /// The logit of a Beta(a, b) variable, moved so that its peak, at ln(a/b), lies at `mode`.
@@ -42,11 +42,9 @@ impl Univariate for LogitBeta {
 
     #[inline(always)]
     fn log_density(&self, y: f64) -> f64 {
-        let y = y - self.mode;
-        let (near, far) = if y < 0.0 { (self.a, self.b) } else { (self.b, self.a) };
-        // The logarithm of what the share on the far side has grown by.
-        let growth = -ln_shrunk(near / (near + far), far / (near + far), -y.abs());
-        self.log_peak - near * exp_gap(growth - y.abs()) - far * exp_gap(growth)
+        let (a, b) = (self.a, self.b);
+        let (log_p, log_q) = log_share_ratios(a / (a + b), b / (a + b), y - self.mode);
+        self.log_peak - a * exp_gap(log_p) - b * exp_gap(log_q)
     }
 
     fn tails(&self, y: f64) -> (f64, f64) {

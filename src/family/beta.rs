@@ -6,8 +6,8 @@ use super::integrated::{Belief, Frame, Model, Point, Prior, Sample};
 use super::shares::{Shares, match_shares};
 use super::{Block, Layout, Method, Summarizer};
 use crate::distribution::{self, Distribution, Link, LogitBeta, Range};
-use crate::numeric::elementary::{exp, exp_gap, ln_1p, ln_shrunk, logistic, softplus};
-use crate::numeric::special::{digamma_gap, ln_gamma_peak};
+use crate::numeric::elementary::{exp, exp_gap, ln, ln_1p, logistic, softplus};
+use crate::numeric::special::{digamma_gap, ln_gamma_peak, log_share_ratios};
 use crate::numeric::surface::Surface;
 use crate::numeric::vector::{add_each, widened};
 use crate::posterior::{Domain, Nodes, Precision};
@@ -16,6 +16,9 @@ use crate::project::NaturalForm;
 /// The range of the tables. Above it, some shape is far below 1.
 const LOG_DISPERSIONS: [f64; 2] = [-22.0, 4.0];
 
+/// Beyond this mean logit, where the tables end too, data lie next to an edge.
+const NEAR_EDGE: f64 = 12.0;
+
 /// For each whole n from 3 to 34, the estimate under the default prior, over the data's log
 /// dispersion and the size of their mean logit.
 static ESTIMATES: [Surface<26, 12, 2>; 32] = [const { Surface::empty() }; 32];
@@ -23,13 +26,6 @@ static ESTIMATES: [Surface<26, 12, 2>; 32] = [const { Surface::empty() }; 32];
 /// The summary is a Gamma's of x, and then of 1 − x. The statistics are `[n, gap]`, where the
 /// geometric means of x and 1 − x sum to e^−gap; the frame's origin is their log ratio.
 pub struct Beta;
-
-/// ln(p/g) and ln(q/h) for the mean (p, q) at `v`, where (g, h) is the mean at 0.
-#[inline(always)]
-fn log_ratios(g: f64, h: f64, v: f64) -> (f64, f64) {
-    let growth = if v < 0.0 { -ln_shrunk(g, h, v) } else { -ln_shrunk(h, g, -v) };
-    (growth + v.min(0.0), growth - v.max(0.0))
-}
 
 fn logit_frame(log_odds: f64) -> Frame {
     Frame { link: Link::Logit { odds: log_odds.exp() }, origin: log_odds, ..Frame::default() }
@@ -48,6 +44,19 @@ fn log_dispersion(log_odds: f64, gap: f64) -> f64 {
 
 fn edge(log_odds: f64) -> f64 {
     softplus(log_odds) + softplus(-log_odds)
+}
+
+/// About ln(−E ln(1 − x)), since ψ(a + b) − ψ(b) is about ln(1 + a/b) + a/(b·(a + b)).
+#[inline(always)]
+fn log_mean_log(u: f64, logit: f64) -> f64 {
+    // The logarithm of softplus(logit) is within a unit of this.
+    let plain = ln(1.0 + softplus(logit)) - softplus(-logit);
+    smooth_max(plain, logit + 2.0 * u)
+}
+
+#[inline(always)]
+fn smooth_max(a: f64, b: f64) -> f64 {
+    0.5 * (a + b + ((a - b) * (a - b) + 1.0).sqrt())
 }
 
 fn maximum_likelihood(frame: &Frame, gap: f64) -> Option<Point> {
@@ -111,10 +120,31 @@ impl Model for Beta {
         Some(Box::new(distribution::beta(params[0], params[1])))
     }
 
-    /// The terms are 1/a and 1/b.
+    /// Away from the edges, the terms are 1/a and 1/b.
     #[inline(always)]
     fn growth(&self, du: f64, dv: f64) -> f64 {
         2.0 * du + (dv * dv + 1.0).sqrt() - 1.0
+    }
+
+    /// The terms are 1/(a + b) and the two mean logarithms. Next to an edge, one of those is tiny.
+    #[inline(always)]
+    fn growth_from(&self, frame: &Frame, (u, v): Point, du: f64, dv: f64) -> f64 {
+        if frame.origin.abs() <= NEAR_EDGE {
+            return self.growth(du, dv);
+        }
+        let logit = frame.origin + v;
+        let up = log_mean_log(u + du, logit + dv) - log_mean_log(u, logit);
+        let down = log_mean_log(u + du, -logit - dv) - log_mean_log(u, -logit);
+        smooth_max(2.0 * du, smooth_max(up, down))
+    }
+
+    /// Next to an edge, the other edge's mean logarithm may come from members with two small shapes.
+    fn far_terms(&self, sample: &Sample) -> Option<Point> {
+        let distance = (sample.frame.origin + sample.start.1).abs();
+        // There the terms are e^distance times as large, and the likelihood about distance^−n.
+        let matters = sample.count * distance.ln() < 2.0 * distance + Precision::FINE.depth;
+        (sample.frame.origin.abs() > NEAR_EDGE && distance > 1.0 && matters)
+            .then(|| self.point(&sample.frame, [-distance.ln(); 2]))
     }
 
     fn summarizer(&self) -> Option<&dyn Summarizer> {
@@ -139,7 +169,7 @@ impl Model for Beta {
             out,
             #[inline(always)]
             move |u, v| {
-                let (total, (log_p, log_q)) = (exp(-2.0 * u), log_ratios(g, h, v));
+                let (total, (log_p, log_q)) = (exp(-2.0 * u), log_share_ratios(g, h, v));
                 let (a, b) = (total * g * exp(log_p), total * h * exp(log_q));
                 let peaks = ln_gamma_peak(a) + ln_gamma_peak(b) - ln_gamma_peak(total);
                 n * (peaks - total * gap - a * exp_gap(-log_p) - b * exp_gap(-log_q))
@@ -152,7 +182,7 @@ impl Model for Beta {
         let [first, second, mean] = nodes.average(
             #[inline(always)]
             move |u, v| {
-                let (total, (log_p, log_q)) = (exp(-2.0 * u), log_ratios(g, h, v));
+                let (total, (log_p, log_q)) = (exp(-2.0 * u), log_share_ratios(g, h, v));
                 let whole = digamma_gap(total);
                 let (a_gap, b_gap) = (
                     digamma_gap(total * g * exp(log_p)) - whole,

@@ -193,16 +193,6 @@ pub fn ln_1m_exp(x: f64) -> f64 {
     if x > -LN_2 { ln(-exp_m1(x)) } else { ln_1p(-exp(x)) }
 }
 
-/// ln(p·eˣ + q) for x ≤ 0, where p + q = 1 and either may be tiny.
-#[inline(always)]
-pub fn ln_shrunk(p: f64, q: f64, x: f64) -> f64 {
-    let loss = p * exp_m1(x);
-    // One logarithm serves both forms; near 1, the rounding of its argument is added back.
-    let (sum, is_near) = (1.0 + loss, loss > -0.5);
-    ln(if is_near { sum } else { p * exp(x) + q })
-        + if is_near { (loss - (sum - 1.0)) / sum } else { 0.0 }
-}
-
 /// ln Σ exp(terms).
 pub fn log_sum_exp(terms: impl Iterator<Item = f64>) -> f64 {
     let (peak, sum) = terms.fold((f64::NEG_INFINITY, 0.0), |(peak, sum), term| {

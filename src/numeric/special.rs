@@ -2,7 +2,7 @@
 
 use cdflib::special::{try_beta_inc, try_gamma_inc};
 
-use super::elementary::{ln, ln_1p, ln_gap, ln_ratio, polynomial};
+use super::elementary::{exp_m1, ln, ln_1p, ln_gap, ln_ratio, polynomial};
 
 /// ½·ln 2π.
 pub const LN_SQRT_TAU: f64 = 0.918_938_533_204_672_8;
@@ -164,6 +164,18 @@ pub fn normal_tails(z: f64) -> (f64, f64) {
 /// `(a, b)/(a + b)` for non-negative numbers, one of which may be infinite.
 pub fn shares(a: f64, b: f64) -> (f64, f64) {
     (1.0 / (1.0 + b / a), 1.0 / (1.0 + a / b))
+}
+
+/// The logarithms of the factors by which the shares p and q grow when their logit rises by `t`.
+#[inline(always)]
+pub fn log_share_ratios(p: f64, q: f64, t: f64) -> (f64, f64) {
+    // The larger share's is found first, since it is far smaller than `t` and would cancel.
+    let (small, t) = if p < q { (p, t) } else { (q, -t) };
+    // Where the exponential would overflow, the smaller share has become 1.
+    let rise = if t > 700.0 { 700.0 } else { t };
+    let of_large = -ln_1p(small * exp_m1(rise));
+    let (of_small, of_large) = (of_large + rise, of_large - (t - rise));
+    if p < q { (of_small, of_large) } else { (of_large, of_small) }
 }
 
 #[cfg(test)]

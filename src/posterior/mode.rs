@@ -36,8 +36,8 @@ impl Peak {
         pairs.all(|(own, other)| (own.at - other.at).abs() < own.unit)
     }
 
-    /// A point that stands in for a peak at a kink, where Newton's method fails.
-    fn guessed(plane: &impl Plane, (u, v): (f64, f64)) -> Self {
+    /// A point that stands in for a peak, such as one at a kink, where Newton's method fails.
+    pub fn guessed(plane: &impl Plane, (u, v): (f64, f64)) -> Self {
         let ((outer, inner), mut heights) = (plane.deviations(u, v), [0.0; 8]);
         plane.log_density(&[u; 8], &[v; 8], &mut heights);
         Self { u, v, height: heights[0], curvature: [outer.powi(-2), 0.0, inner.powi(-2)] }

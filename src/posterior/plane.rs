@@ -221,7 +221,7 @@ impl<'a, P: Plane> Slicer<'a, P> {
             .map(|at| Centre { at, unit: plane.width(u, at) })
             .chain(peaks.iter().map(|peak| peak.centres()[1]))
             .collect();
-        let heights = heights(plane, u, centres.iter().map(|centre| centre.at));
+        let heights = heights(plane, u, centres.iter().map(|centre| centre.at), self.tilted);
         let floor = heights.iter().copied().fold(f64::MIN, f64::max) - depth - OFF_PEAK;
         let mut ranked: Vec<_> =
             heights.into_iter().zip(centres).filter(|&(height, _)| height > floor).collect();
@@ -268,12 +268,16 @@ impl<'a, P: Plane> Slicer<'a, P> {
 }
 
 /// The log density at one `u`, for any number of `v`.
-pub fn heights(plane: &impl Plane, u: f64, v: impl Iterator<Item = f64>) -> Vec<f64> {
+pub fn heights(plane: &impl Plane, u: f64, v: impl Iterator<Item = f64>, tilted: bool) -> Vec<f64> {
     let mut v: Vec<f64> = v.collect();
     let count = v.len();
     v.resize(count.next_multiple_of(8), 0.0);
     let mut heights = vec![0.0; v.len()];
-    plane.log_density(&vec![u; v.len()], &v, &mut heights);
+    let u = vec![u; v.len()];
+    plane.log_density(&u, &v, &mut heights);
+    if tilted {
+        plane.add_tilt(&u, &v, &mut heights);
+    }
     heights.truncate(count);
     heights
 }

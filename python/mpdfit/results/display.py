@@ -8,6 +8,7 @@ import numpy as np
 from mpdfit import _core
 from mpdfit._extras import import_extra
 from mpdfit._input.source import Source
+from mpdfit.results.survival import draw_intervals, read_intervals
 from mpdfit.results.table import Table
 
 if TYPE_CHECKING:
@@ -45,9 +46,55 @@ def plot(fit: Fit, x: Any, ax: Any, extras: dict[str, Any]) -> Any:
         if core.all_ok():
             curves["MLE"] = type(fit)(core, fit._origin._replace(method="mle"), None)
 
-    points, discrete = _points(fit, extras)
     if ax is None:
         _, ax = import_extra("matplotlib.pyplot", "plot").subplots(layout="constrained")
+    settings = fit._origin.settings
+    if settings.censored or settings.intervals or extras.keys() & {"censored", "upper"}:
+        _draw_censored(ax, fit, curves, x, extras)
+    else:
+        _draw_densities(ax, fit, curves, x, extras)
+    ax.set(title=type(fit.family).__name__)
+    ax.legend()
+    return ax.figure
+
+
+def _draw_censored(ax: Any, fit: Fit, curves: dict[str, Any], x: Any, given: dict[str, Any]) -> None:
+    """Survival curves, since a density beside censored rows would suggest that they are values."""
+    rows = read_intervals(fit, x, given)
+    if rows is None:
+        has_none = not fit._origin.bare and fit._summaries.uncensored(fit._origin.build()) == fit.n
+    else:
+        has_none = (rows.low == rows.high).all()
+    if has_none:
+        return _draw_densities(ax, fit, curves, x, {})
+    if "angle" in fit.family._domains:
+        _draw_densities(ax, fit, curves, None, {})
+        if rows is not None:
+            turns = _turns(fit, (rows.low + rows.high) / 2)
+            draw_intervals(ax, rows._replace(low=rows.low - turns, high=rows.high - turns), False)
+        return None
+    points, _ = _points(fit, {})
+    if rows is not None:
+        # The estimate serves the recorded values, and heavy censoring leaves its bulk far beyond.
+        ends = np.r_[rows.low, rows.high]
+        low, high = (end(ends[np.isfinite(ends)]) for end in (np.min, np.max))
+        margin = (high - low or np.ptp(points)) / 4
+        points = np.linspace(*np.clip([low - margin, high + margin], *fit.ppf([0, 1])), POINTS)
+    for (label, curve), (dashes, _) in zip(curves.items(), STYLES, strict=False):
+        ax.plot(points, curve.sf(points), dashes, label=label)
+    if rows is not None:
+        draw_intervals(ax, rows, True)
+    ax.set(ylabel="survival")
+    return None
+
+
+def _turns(fit: Fit, angles: Any) -> Any:
+    """What takes each angle to its like around the estimate's direction."""
+    return np.round((angles - fit.params["mu"]) / math.tau) * math.tau
+
+
+def _draw_densities(ax: Any, fit: Fit, curves: dict[str, Any], x: Any, extras: dict[str, Any]) -> None:
+    points, discrete = _points(fit, extras)
     labelled = bool(fit.family._labels().get("p"))
     marked = labelled or (discrete and len(points) <= MARKED_POINTS)
     places = np.arange(len(points)) if labelled else points
@@ -61,15 +108,13 @@ def plot(fit: Fit, x: Any, ax: Any, extras: dict[str, Any]) -> Any:
     if x is not None:
         seen = fit.family._read(Source(None), x)
         if "angle" in fit.family._domains:
-            seen = seen - np.round((seen - fit.params["mu"]) / math.tau) * math.tau
+            seen = seen - _turns(fit, seen)
         ax.plot(seen, np.zeros(len(seen)), "k|", markersize=14, alpha=0.6, label="data")
     if labelled:
         ax.set_xticks(places, [shorten(label) for label in points], parse_math=False, usetex=False)
     elif marked and len(points) <= 10:
         ax.set_xticks(points)
-    ax.set(ylabel="probability" if discrete else "density", title=type(fit.family).__name__)
-    ax.legend()
-    return ax.figure
+    ax.set(ylabel="probability" if discrete else "density")
 
 
 def shorten(label: Any) -> str:

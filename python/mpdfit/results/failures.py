@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from mpdfit.results.fit import Fit
 
 CAUSES = {
-    "too_few": "too few data: {family} needs {needs}, and n is {n:g}{weights}. "
+    "too_few": "too few data: {family} needs {needs}, and {count}. "
     "Use more data, or {prior}",
     "no_spread": "no spread: the values from which {family} takes its scale are all equal. "
     "Use more data, or {prior}",
@@ -61,14 +61,21 @@ def explain(fit: Fit) -> str:
         needs=family._needs
         if default
         else f"more of them for this {origin.method.upper()} estimate",
-        n=fit.n,
-        weights=" (weights are frequencies, so n is their sum)" if origin.weighted else "",
+        count=_count(fit) if fit.status == "too_few" else "",
         prior=_way_out(family),
         support=family._support,
         row=row % origin.line if origin.line else row,
         value=family._describe(value) if fit.status == "outside_support" else "",
         number=f"{value:g}",
     )
+
+
+def _count(fit: Fit) -> str:
+    origin, note = fit._origin, " (weights are frequencies, so n is their sum)"
+    censored = (origin.settings.censored or origin.settings.intervals) and not origin.bare
+    counted = fit._summaries.uncensored(origin.build())[0] if censored else fit.n
+    words = f"n is {fit.n:g}" if counted == fit.n else f"it has {counted:g} among {fit.n:g} rows"
+    return words + note * origin.weighted
 
 
 def _way_out(family: Family) -> str:

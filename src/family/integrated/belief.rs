@@ -29,6 +29,16 @@ impl Prior {
         matches!(self, Self::Each([None, None]))
     }
 
+    /// Moves the first parameter's mean to zero, and returns where it was.
+    fn take_mean(&mut self) -> f64 {
+        match self {
+            Self::Each([Some(ScalarPrior::Normal { mean, .. }), _])
+            | Self::NormalGamma(NormalGamma { mean, .. })
+            | Self::Joint(Joint { mean: [mean, _], .. }) => std::mem::take(mean),
+            Self::Each(_) => 0.0,
+        }
+    }
+
     /// Likely free values.
     pub(super) fn centre(&self, domains: &[Domain]) -> [f64; 2] {
         match *self {
@@ -90,13 +100,22 @@ impl<'a, M: Model> Belief<'a, M> {
         if M::DOMAINS.len() == 2 && sample.count > 0.0 {
             belief.peaks = belief.search_peaks();
             belief.start = belief.peaks.first().map_or((u, v), |peak| (peak.u, peak.v));
+            if let Some(far) = model.far_terms(sample).filter(|_| method == Method::Mpd) {
+                let places = [belief.start, far].map(|point| Peak::guessed(&belief, point));
+                belief.peaks.extend(places);
+            }
         }
         belief
     }
 
     fn add_prior(&self, u: &[f64], v: &[f64], out: &mut [f64]) {
-        let (model, frame): (_, Frame) = (self.model, self.sample.frame);
-        match self.prior {
+        let (model, mut frame, mut prior): (_, Frame, _) =
+            (self.model, self.sample.frame, self.prior);
+        if M::DOMAINS[0] == Domain::Real {
+            // Counted from the prior's mean, locations far from zero keep their digits.
+            frame.origin -= prior.take_mean();
+        }
+        match prior {
             Prior::Each(priors) => {
                 for (index, &domain) in M::DOMAINS.iter().enumerate() {
                     match priors[index] {
@@ -259,6 +278,7 @@ impl<M: Model> Plane for Belief<'_, M> {
         let (model, (u0, v0), window) = (self.model, self.start, self.sample.window);
         let (both, open_above) =
             (window.low.is_finite() && window.high.is_finite(), window.high.is_infinite());
+        let frame = self.sample.frame;
         let (outer, inner) = (f64::from(!both), f64::from(open_above));
         add_each(
             u,
@@ -266,7 +286,8 @@ impl<M: Model> Plane for Belief<'_, M> {
             out,
             #[inline(always)]
             move |u, v| {
-                let growth = model.growth(outer * (u - u0), inner * (v - v0));
+                let growth =
+                    model.growth_from(&frame, (u0, v0), outer * (u - u0), inner * (v - v0));
                 0.5 * (growth + (growth * growth + 4.0).sqrt())
             },
         );

@@ -40,6 +40,17 @@ pub trait Model: Send + Sync + Sized + 'static {
     /// How the terms of D grow with the distance from a typical point, as a logarithm.
     fn growth(&self, du: f64, dv: f64) -> f64;
 
+    /// The same, for a model in which it depends on where that point lies.
+    #[inline(always)]
+    fn growth_from(&self, _frame: &Frame, _typical: Point, du: f64, dv: f64) -> f64 {
+        self.growth(du, dv)
+    }
+
+    /// A point far from the posterior's mass, where the terms of D may be large enough to matter.
+    fn far_terms(&self, _sample: &Sample) -> Option<Point> {
+        None
+    }
+
     /// Whether so many uncensored rows are enough under the default prior.
     fn is_enough(&self, count: f64) -> bool {
         count >= 3.0

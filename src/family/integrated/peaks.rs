@@ -58,7 +58,7 @@ impl<M: Model> Belief<'_, M> {
         if self.landmarks.is_empty() || self.method == Method::Mle || self.prior.is_all_default() {
             return Vec::new();
         }
-        let heights = heights(self, u, self.landmarks.iter().copied());
+        let heights = heights(self, u, self.landmarks.iter().copied(), false);
         // The more rows, the further a landmark may lie below its ridge.
         let floor = heights.iter().copied().fold(f64::MIN, f64::max) - DEPTH - 0.1 * self.count();
         let stands_out = |&index: &usize| {

@@ -1,0 +1,66 @@
+"""The rows of a censored sample, as a survival plot shows them."""
+
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mpdfit._input.rows import read_extras
+from mpdfit._input.source import Source
+
+if TYPE_CHECKING:
+    from mpdfit.results.fit import Fit
+
+
+class Intervals(NamedTuple):
+    """Rows by their ends, which are equal in an exact row and infinite where it is open."""
+
+    low: NDArray[np.float64]
+    weights: NDArray[np.float64]
+    high: NDArray[np.float64]
+
+
+def read_intervals(fit: Fit, x: Any, given: dict[str, Any]) -> Intervals | None:
+    """The rows that the caller describes, or else the fit's own, if it holds them."""
+    if x is not None and given.keys() & {"censored", "upper"}:
+        low, extras = fit.family._read(Source(None), x), read_extras(Source(None), given)
+        high = extras.get("upper", np.where(extras.get("censored", 0), np.inf, low))
+        low = np.where(np.isnan(low) & np.isfinite(high), -np.inf, low)
+        rows = np.broadcast_arrays(low, extras.get("weights", 1), np.fmax(high, low))
+        table = np.array(rows, float)
+        table = table[:, ~np.isnan(table).any(axis=0)]
+    elif (own := fit._summaries.rows()) is not None:
+        table = own.reshape(-1, 3).T.copy()
+    else:
+        return None
+    if "angle" not in fit.family._domains:
+        (bottom, top), (low, _, high) = fit.ppf([0, 1]), table
+        low[(low <= bottom) & (low < high)], high[high >= top] = -np.inf, np.inf
+    return Intervals(*table)
+
+
+def draw_intervals(ax: Any, rows: Intervals, with_steps: bool) -> None:
+    """Marks each row along the foot of the plot, in the way in which it was seen."""
+    low, _, high = rows
+    above, below = np.isinf(high), np.isinf(low)
+    between = (low < high) & ~above & ~below
+    for label, marker, places in [
+        ("data", "|", low[low == high]),
+        ("censored above", "$→$", low[above]),
+        ("censored below", "$←$", high[below]),
+    ]:
+        if len(places):
+            style = {"color": "k", "markersize": 14 if marker == "|" else 9, "alpha": 0.6}
+            ax.plot(places, np.zeros(len(places)), ls="", marker=marker, label=label, **style)
+    if between.any():
+        ax.hlines(np.zeros(between.sum()), low[between], high[between], "k", lw=4, alpha=0.2, label="intervals")
+    if with_steps and not (below | between).any():
+        ax.step(*kaplan_meier(rows), "k", where="post", lw=1, label="Kaplan-Meier")
+
+
+def kaplan_meier(rows: Intervals) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    """The corners of the product-limit curve. SciPy's takes no weights."""
+    times, places = np.unique(rows.low, return_inverse=True)
+    at_risk = np.bincount(places, rows.weights)[::-1].cumsum()[::-1]
+    failures = np.bincount(places, rows.weights * (rows.low == rows.high))
+    return np.r_[times[:1], times], np.r_[1, np.cumprod(1 - failures / at_risk)]
