@@ -68,7 +68,9 @@ def beta(a, b):
 
 
 normal = located(lambda z: -z * z / 2 - mp.log(2 * mp.pi) / 2, normal_below)
-smallest = located(lambda z: z - exp(z), lambda z: -mp.expm1(-exp(min(z, 9))), lambda z: exp(-exp(z)))
+smallest = located(
+    lambda z: z - exp(z), lambda z: -mp.expm1(-exp(min(z, 9))), lambda z: exp(-exp(z))
+)
 
 # From the parameters to the log density and the two tails.
 MEMBERS = {

@@ -174,7 +174,7 @@ def test_sizes_past_the_limits_are_refused_before_allocating():
     with pytest.raises(ValueError, match="must have 1 to 2000"):
         mpd.MultivariateNormal().fit(np.zeros((3, 100_000)))
     with pytest.raises(ValueError, match="the limit is"):
-        mpd.Categorical().fit(np.arange(100_000), by=np.arange(100_000))
+        _ = mpd.Categorical().fit(np.arange(100_000), by=np.arange(100_000)).params
 
 
 def test_shares_outside_the_support():

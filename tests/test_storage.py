@@ -1,8 +1,14 @@
 import datetime as dt
 import decimal
+import enum
+import fractions
 import json
 import os
 import pickle
+import signal
+import stat
+import subprocess
+import sys
 import uuid
 import zipfile
 from pathlib import Path
@@ -13,12 +19,17 @@ import polars as pl
 import pytest
 from battery import CASES, assert_same
 from numpy.testing import assert_allclose, assert_array_equal
+from stored.write import answers
 
 import mpdfit as mpd
 from mpdfit import priors
+from mpdfit.storage import replace
+from mpdfit.storage.file import VERSION
 
 SAMPLES = Path(__file__).parent / "stored"
 X = np.array([1.3, 4.1, 2.2, 7.9, 3.0, 5.5])
+posix = pytest.mark.skipif(sys.platform == "win32", reason="needs modes, pipes and signals")
+BERLIN = pd.date_range("2020-03-28 00:00:00.000000001", periods=4, tz="Europe/Berlin")
 
 
 @pytest.fixture
@@ -73,7 +84,7 @@ def test_learned_priors_and_summaries_come_back(family, path):
     fit.prior.save(path)
     assert mpd.load(path) == fit.prior == pickle.loads(pickle.dumps(fit.prior))
     fit.save(path, posterior=False)
-    assert_same(mpd.load(path)["new"].params, fit["new"].params, 0)
+    assert_same(mpd.load(path)[99].params, fit[99].params, 0)
 
 
 @pytest.mark.parametrize(
@@ -92,6 +103,18 @@ def test_learned_priors_and_summaries_come_back(family, path):
             "Asia/Tokyo"
         ),
         pd.Series(["x", None, "y"], name="site"),
+        ["\ud83d\ude00", "\U0001f600", "\udc80"],
+        np.array(["\ud800", "a", "b"]),
+        pd.Series(["\udc80", "a", None], dtype=object),
+        [fractions.Fraction(1, 3), 1j, frozenset([1, "a"])],
+        pd.Series(pd.PeriodIndex(["2020-01", None, "1999-12"], freq="M")),
+        pd.period_range("2020-01-01", periods=3, freq="2W-WED"),
+        pd.cut([0.5, 99, 3], [-np.inf, 1, 5]),
+        pd.cut([1, 5, 9], 3, right=False),
+        pd.IntervalIndex.from_breaks(BERLIN),
+        pd.IntervalIndex.from_breaks(BERLIN.tz_convert("UTC+02:00")),
+        pd.interval_range(pd.Timedelta(0), periods=3, freq="1ns"),
+        [BERLIN[0], "a", pd.Period("2020Q1")],
     ],
 )
 def test_any_keys_come_back(keys, path):
@@ -102,6 +125,28 @@ def test_any_keys_come_back(keys, path):
         assert list(map(repr, copy.keys)) == list(map(repr, fit.keys))
         if isinstance(keys, pl.Series | pd.Series):
             assert copy.to_frame().equals(fit.to_frame())
+
+
+def test_an_enum_comes_back_as_an_equal_value(path):
+    keys = [*enum.IntEnum("Size", "SMALL"), *enum.StrEnum("Site", "north")]
+    mpd.Poisson().fit([0, 1], by=keys).save(path)
+    assert list(mpd.load(path).keys) == keys
+
+
+def test_a_custom_familys_parameters_are_matched_by_name(path):
+    def family(*names):
+        prior = {"a": priors.Normal(0, 9), "b": priors.Gamma(2, 1), "c": priors.Gamma(2, 1)}
+        return mpd.CustomFamily(
+            lambda x, a, b: -0.5 * ((x - a) / b) ** 2 - np.log(b),
+            lambda rng, a, b: rng.normal(a, b),
+            {name: prior[name] for name in names},
+        )
+
+    fit = family("a", "b").fit(X, method="mle")
+    fit.save(path)
+    assert mpd.load(path, family=family("b", "a")).params == fit.params
+    with pytest.raises(ValueError, match=r"parameters \('a', 'b'\), not \('a', 'c'\)"):
+        mpd.load(path, family=family("a", "c"))
 
 
 def test_loaded_text_keys_serve_as_the_originals_do(path):
@@ -145,23 +190,96 @@ def test_a_failed_save_leaves_the_old_file(path, monkeypatch):
     assert (path.read_bytes(), list(path.parent.iterdir())) == (before, [path])
 
 
-def test_a_truncated_or_damaged_file_is_refused(path):
-    fit = mpd.Normal().fit([X, X], axis=1)
-    fit.save(path)
-    whole = path.read_bytes()
-    at = whole.index(fit.params["mean"][0].tobytes())
-    for content in [whole[:length] for length in range(0, len(whole), 97)] + [
-        whole[:at] + b"\1\2" + whole[at + 2 :]
-    ]:
-        path.write_bytes(content)
+@pytest.fixture(params=["nameless", "named"])
+def temporary(request, monkeypatch):
+    """Both ways to a temporary file: that of Linux, and that of other systems."""
+    if request.param == "named":
+        monkeypatch.setattr(replace, "_create_nameless", lambda *_: None)
+    return request.param
+
+
+@posix
+@pytest.mark.parametrize("mode", [0o600, 0o664, 0o444])
+def test_saving_keeps_the_mode_and_a_link(mode, path, temporary):
+    mpd.Normal().fit(X).save(path)
+    (plain := path.with_name("plain")).touch()
+    assert path.stat().st_mode == plain.stat().st_mode
+    path.chmod(mode)
+    (link := path.with_name("link")).symlink_to(path)
+    mpd.Gamma().fit(X).save(link)
+    assert (stat.S_IMODE(path.stat().st_mode), link.is_symlink()) == (mode, True)
+    assert "shape" in mpd.load(path).params
+    assert len(list(path.parent.iterdir())) == 3
+
+
+@posix
+def test_only_a_regular_file_is_replaced(path):
+    os.mkfifo(path)
+    for target in path, path.parent:
+        with pytest.raises(OSError, match="only a regular file"):
+            mpd.Normal().fit(X).save(target)
+    assert (path.is_fifo(), list(path.parent.iterdir())) == (True, [path])
+
+
+@posix
+def test_writers_that_are_killed_leave_nothing_that_piles_up(path, temporary):
+    script = f"""
+import os, signal, mpdfit as mpd
+from mpdfit.storage import replace
+if {temporary == "named"}:
+    replace._create_nameless = lambda *_: None
+os.fsync = lambda _: os.kill(os.getpid(), signal.SIGTERM)
+for _ in range(3):
+    if not os.fork():
+        mpd.Poisson().fit([1]).save({str(path)!r})
+    print(os.wait()[1])
+"""
+    ended = subprocess.run(
+        [sys.executable, "-c", script], capture_output=True, check=True, timeout=120
+    )
+    assert list(map(int, ended.stdout.split())) == [signal.SIGTERM] * 3
+    assert len(list(path.parent.iterdir())) <= 1
+    mpd.Normal().fit(X).save(path)
+    assert list(path.parent.iterdir()) == [path]
+
+
+def test_a_save_in_progress_is_left_alone(path, temporary):
+    with replace.replacing(path.with_name("other")) as file:
+        file.write(b"whole")
+        mpd.Normal().fit(X).save(path)
+    assert path.with_name("other").read_bytes() == b"whole"
+
+
+@pytest.mark.parametrize("version", range(1, VERSION + 1))
+def test_a_damaged_file_is_refused_or_the_same(version, path):
+    sample = SAMPLES / f"v{version}" / "keys-text.mpd"
+    whole, expected = sample.read_bytes(), answers(mpd.load(sample))
+    # The directory has no checksum, so it gets the most flips.
+    directory = 8 * whole.index(b"PK\1\2")
+    refused = []
+    with path.open("wb", buffering=0) as file:
+        for bit in [*range(0, directory, 101), *range(directory, 8 * len(whole), 3)]:
+            damaged = bytearray(whole)
+            damaged[bit // 8] ^= 1 << bit % 8
+            file.seek(0)
+            file.write(damaged)
+            try:
+                assert answers(mpd.load(path)) == expected
+            except ValueError as error:
+                refused.append(str(error))
+    assert refused
+    assert all("truncated, damaged" in message for message in refused)
+    path.write_bytes(whole)
+    for length in range(len(whole) - 1, -1, -13):
+        os.truncate(path, length)
         with pytest.raises(ValueError, match="truncated, damaged"):
             mpd.load(path)
 
 
 def test_a_newer_version_and_missing_functions_are_refused(path):
     with zipfile.ZipFile(path, "w") as archive:
-        archive.writestr("manifest.json", json.dumps({"format": "mpdfit", "version": 2}))
-    with pytest.raises(ValueError, match=r"format version 2.*upgrade"):
+        archive.writestr("manifest.json", json.dumps({"format": "mpdfit", "version": 99}))
+    with pytest.raises(ValueError, match=r"format version 99.*upgrade"):
         mpd.load(path)
     mpd.ExponentialFamily(np.abs, (-1, 9)).fit(X).save(path)
     with pytest.raises(ValueError, match="pass the ExponentialFamily"):
@@ -219,3 +337,17 @@ def test_version_one_opens(name, result):
     assert_same(stored.params, result.params, 1e-3)
     assert_allclose(stored.discrepancy, result.discrepancy, rtol=1e-2)
     assert (list(stored.keys), list(stored.n_missing)) == (list(result.keys), [0, 1])
+
+
+@pytest.mark.parametrize("version", range(1, VERSION + 1))
+def test_every_format_gives_the_answers_of_the_release_that_wrote_it(version, path):
+    folder = SAMPLES / f"v{version}"
+    for name, expected in json.loads((folder / "answers.json").read_text()).items():
+        stored = mpd.load(folder / f"{name}.mpd")
+        stored.save(path)
+        for found in answers(stored), answers(mpd.load(path)):
+            assert (found["keys"], found["status"]) == (expected["keys"], expected["status"]), name
+            for member, values in expected["numbers"].items():
+                assert_allclose(found["numbers"][member], values, rtol=1e-12, err_msg=name)
+        if isinstance(stored, mpd.Fit) and not name.endswith("bare"):
+            assert_array_equal(np.ravel(stored.discrepancy) >= 0, np.ravel(stored.ok), name)

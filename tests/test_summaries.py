@@ -1,4 +1,5 @@
 import pickle
+import sys
 
 import numpy as np
 import pandas as pd
@@ -8,6 +9,7 @@ from battery import CASES, assert_same
 from numpy.testing import assert_allclose, assert_array_equal
 
 import mpdfit as mpd
+from mpdfit import _core
 
 SUMMARIZED = [case for case in CASES if case.theta and case.name != "ExponentialFamily"]
 
@@ -138,3 +140,42 @@ def test_the_effective_sample_size_follows_its_group(rows, tmp_path):
             copy._core.fractions(), [*(2 * squares + [0, 1, 0]) / (2 * n + [0, 1, 0]), 1]
         )
     assert_allclose(summary._take(np.array([2, 0]))._core.fractions(), (squares / n)[[2, 0]])
+
+
+@pytest.mark.parametrize("from_the_left", [True, False])
+def test_a_long_sum_merges_each_group_a_few_times(from_the_left, monkeypatch):
+    count, merged, merge = 1500, [], _core.Summaries.merge
+
+    def counting(family, parts, *others):
+        merged.append(sum(map(len, parts)))
+        return merge(family, parts, *others)
+
+    parts = [mpd.Poisson().summarize([i, 1], by=[i, -1]) for i in range(count)]
+    # With so large a first term, the other terms wait, deeper than recursion reaches.
+    total = mpd.Poisson().summarize(np.zeros(2500), by=np.arange(2500))
+    monkeypatch.setattr(_core.Summaries, "merge", counting)
+    for part in parts:
+        total = total + part if from_the_left else part + total
+    fit = mpd.Poisson().fit(pickle.loads(pickle.dumps(total)), method="mle")
+    assert sum(merged) < 2 * (2500 + 2 * count)
+    rates = dict(zip(fit.keys.tolist(), fit.params["rate"].tolist(), strict=True))
+    assert rates == {-1: 1} | {i: i / 2 * (i < count) for i in range(2500)}
+
+
+def test_a_running_sum_lets_go_of_its_terms():
+    total = first = mpd.Poisson().summarize([1, 2], by=["a", "b"])
+    before = sys.getrefcount(first._core)
+    for _ in range(5):
+        total += first
+    assert (sys.getrefcount(first._core), list(total.n)) == (before, [6, 6])
+
+
+def test_terms_that_do_not_fit_are_refused_at_once():
+    total = mpd.Poisson().summarize([1] * 9, by=np.arange(9)) + mpd.Poisson().summarize([1], by=[0])
+    for other, message in [
+        (mpd.Geometric().summarize([1], by=[0]), "not for Poisson"),
+        (mpd.Poisson().summarize([1]), "one sample"),
+        (mpd.Poisson().summarize([1], by=["a"]), "text"),
+    ]:
+        with pytest.raises((TypeError, ValueError, KeyError), match=message):
+            total + other

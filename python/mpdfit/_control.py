@@ -1,5 +1,6 @@
 """Threads, seeds and progress for calls into the core."""
 
+import functools
 import operator
 import time
 from collections.abc import Callable
@@ -26,6 +27,18 @@ def draw_seed(rng: Any) -> int:
     return int(np.random.default_rng(rng).integers(2**64, dtype=np.uint64))
 
 
+@functools.cache
+def _bar_type() -> Any:
+    """tqdm, without its lock between processes, which would fix multiprocessing's start method,
+    and without its thread, which would outlast the call.
+    """
+    from tqdm.auto import tqdm
+    from tqdm.std import TqdmDefaultWriteLock  # type: ignore[attr-defined]
+
+    own = {"_lock": TqdmDefaultWriteLock.th_lock, "monitor_interval": 0}
+    return type("Bar", (tqdm,), own)
+
+
 class Progress:
     """Gives the control for one call, with a bar that appears once the call has proved slow."""
 
@@ -45,11 +58,9 @@ class Progress:
         if self._bar is None:
             if not self._show and time.monotonic() - self._started < QUIET_SECONDS:
                 return
-            from tqdm.auto import tqdm
-
             hidden = False if self._show else None  # With None, tqdm hides outside a terminal.
             layout = "{l_bar}{bar}| {elapsed}<{remaining}"
-            self._bar = tqdm(
+            self._bar = _bar_type()(
                 total=1, desc=self._label, disable=hidden, leave=False, bar_format=layout
             )
         self._bar.update(finished - self._bar.n)

@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use super::summaries::task_groups;
+use super::summaries::{reserve_for, task_groups};
 use super::{Fault, Groups, Rows, Summaries};
 use crate::family::{Family, Layout, Method, Status};
 use crate::runtime::{Error, Job, Output, Part, Result, chunks};
@@ -10,7 +10,9 @@ pub struct Fit {
     pub(super) family: Arc<dyn Family>,
     pub(super) layout: Layout,
     summaries: Arc<Summaries>,
-    estimates: Vec<f64>,
+    /// The layout of the rows as they are kept.
+    kept: Layout,
+    estimates: Arc<Vec<f64>>,
     statuses: Vec<Status>,
 }
 
@@ -26,7 +28,7 @@ impl Fit {
         groups: &Groups,
         method: Method,
     ) -> Result<Self> {
-        let layout = family.layout();
+        let layout = kept(&*family);
         let (mut estimates, mut statuses) =
             (Output::new(groups.count(), layout.row())?, Output::new(groups.count(), 1)?);
         let work = |share: Share, first: usize, summaries: &[f64], faults: &[Fault]| {
@@ -49,7 +51,7 @@ impl Fit {
         summaries: Arc<Summaries>,
         method: Method,
     ) -> Result<Self> {
-        let (layout, count) = (family.layout(), summaries.count());
+        let (layout, count) = (kept(&*family), summaries.count());
         summaries.check_layout(layout)?;
         let (mut estimates, mut statuses) =
             (Output::new(count, layout.row())?, Output::new(count, 1)?);
@@ -63,7 +65,7 @@ impl Fit {
                     method,
                     share,
                     task.start,
-                    &summaries.table(task.clone()),
+                    &summaries.table(task.clone())?,
                     summaries.faults(task),
                 )
             },
@@ -77,20 +79,20 @@ impl Fit {
         estimates: Vec<f64>,
         statuses: Vec<Status>,
     ) -> Result<Self> {
-        let layout = family.layout();
+        let (layout, kept) = (family.layout(), kept(&*family));
         summaries.check_layout(layout)?;
-        if statuses.len() != summaries.count() || estimates.len() != statuses.len() * layout.row() {
+        if statuses.len() != summaries.count() || estimates.len() != statuses.len() * kept.row() {
             return Err(Error::invalid(
                 "there must be one estimate and one status for each summary",
             ));
         }
-        Ok(Self { family, layout, summaries, estimates, statuses })
+        Ok(Self { family, layout, summaries, kept, estimates: Arc::new(estimates), statuses })
     }
 
     /// The fit of one group alone.
     pub fn take(&self, group: usize) -> Result<Self> {
         let summaries = Arc::new(self.summaries.take(&[group])?);
-        let row = self.estimates[group * self.layout.row()..][..self.layout.row()].to_vec();
+        let row = self.estimates[group * self.kept.row()..][..self.kept.row()].to_vec();
         Self::from_parts(self.family.clone(), summaries, row, vec![self.statuses[group]])
     }
 
@@ -98,13 +100,22 @@ impl Fit {
         self.statuses.len()
     }
 
-    /// Each group's parameters, NaN where there is no estimate, and then its notes.
-    pub fn estimates(&self) -> &[f64] {
+    /// Each group's parameters as they are kept, NaN where there is no estimate, and then its notes.
+    pub fn estimates(&self) -> &Arc<Vec<f64>> {
         &self.estimates
     }
 
+    /// The parameters as they are kept.
     pub fn params(&self, group: usize) -> &[f64] {
-        &self.estimates[group * self.layout.row()..][..self.layout.params]
+        &self.estimates[group * self.kept.row()..][..self.kept.params]
+    }
+
+    pub fn notes(&self, group: usize) -> &[f64] {
+        &self.estimates[group * self.kept.row() + self.kept.params..][..self.kept.notes]
+    }
+
+    pub fn family(&self) -> &dyn Family {
+        &*self.family
     }
 
     pub fn summaries(&self) -> &Arc<Summaries> {
@@ -118,6 +129,12 @@ impl Fit {
     pub fn statuses(&self) -> &[Status] {
         &self.statuses
     }
+}
+
+/// The family's layout, with the parameters as a fit keeps them.
+fn kept(family: &dyn Family) -> Layout {
+    let layout = family.layout();
+    if family.implicit().is_some() { Layout { params: 1, ..layout } } else { layout }
 }
 
 fn cutter<'a>(
@@ -140,10 +157,13 @@ fn estimate(
     faults: &[Fault],
 ) -> Result<()> {
     let (estimates, statuses) = (share.0.claim(), share.1.claim());
+    let layout = kept(family);
+    // Summaries of one length need no search for the longest.
+    let candidates = if layout.per_row > 0 { statuses.len() } else { 1 };
+    let _room = reserve_for(layout.records(summaries).take(candidates))?;
     family.estimate_all(job, summaries, method, estimates, statuses)?;
     faults.iter().for_each(|fault| statuses[fault.group - first] = fault.status);
     if !Status::all_ok(statuses) {
-        let layout = family.layout();
         let failed = estimates
             .chunks_mut(layout.row())
             .zip(statuses)

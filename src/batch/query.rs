@@ -8,7 +8,7 @@ use super::{Fit, Groups, Rows, Selection};
 use crate::distribution::{Distribution, Query};
 use crate::family::{Block, Size, Status};
 use crate::posterior::Posterior;
-use crate::runtime::{Error, Job, Output, Result, Stream, chunks, stream};
+use crate::runtime::{Error, Job, Output, Result, Stream, chunks, collect, reserve, stream};
 
 const SCORE_ROWS: usize = 1 << 10;
 const DRAW_VALUES: usize = 1 << 16;
@@ -49,6 +49,7 @@ impl Fit {
             _ => owners?.unseen.filter(|unseen| unseen.count() == 1).map(|unseen| (unseen, 0)),
         };
         let score = |positions: Range<usize>, out: &mut [f64]| {
+            let _room = reserve(2 * positions.len() * self.layout.components * size_of::<f64>())?;
             let block =
                 rows.read(&groups.select(positions.clone()), Vec::new(), self.layout.components);
             if let (Query::Quantile, Some(p)) =
@@ -69,7 +70,7 @@ impl Fit {
         let Selection::Listed(order) = groups.select(0..groups.rows()) else {
             return fill(job, groups.rows(), 1, tasks, |_, positions, out| score(positions, out));
         };
-        let scattered: Vec<AtomicU64> = order.iter().map(|_| AtomicU64::default()).collect();
+        let scattered: Vec<AtomicU64> = collect(order.iter().map(|_| AtomicU64::default()))?;
         job.map(tasks, |positions| {
             let mut out = vec![0.0; positions.len()];
             score(positions.clone(), &mut out)?;
@@ -154,10 +155,14 @@ impl Fit {
             Some(Size::Exposure) => {
                 Err(Error::invalid(format!("exposure must be finite and not negative, not {size}")))
             }
-            None if target == Target::Estimate => {
-                Ok(self.family.distribution(self.params(group), size))
+            None if target == Target::Estimate => Ok(match self.family.implicit() {
+                Some(implicit) => Some(implicit.member(self.summary(group), self.params(group))),
+                None => self.family.distribution(self.params(group), size),
+            }),
+            None => {
+                let _room = self.summaries().reserve(group..group + 1)?;
+                self.family.predictive(job, self.summary(group), size)
             }
-            None => self.family.predictive(job, self.summary(group), size),
         }
     }
 
@@ -168,6 +173,7 @@ impl Fit {
     fn posterior(&self, job: &Job, group: usize) -> Result<Option<Box<dyn Posterior>>> {
         job.check(0.0)?;
         if self.statuses()[group] == Status::Ok {
+            let _room = self.summaries().reserve(group..group + 1)?;
             self.family.posterior(job, self.summary(group))
         } else {
             Ok(None)
@@ -240,10 +246,24 @@ impl Fit {
             if self.statuses()[group] != Status::Ok {
                 return Ok(None);
             }
-            Ok(self
-                .family
-                .discrepancy(job, self.summary(group), self.params(group))?
-                .map(|found| out[0] = found))
+            let (summary, params) = (self.summary(group), self.params(group));
+            let _room = self.summaries().reserve(group..group + 1)?;
+            let found = match self.family.implicit() {
+                Some(implicit) => Some(implicit.discrepancy(summary, params)),
+                None => self.family.discrepancy(job, summary, params)?,
+            };
+            Ok(found.map(|found| out[0] = found))
+        })
+    }
+
+    /// Each group's parameters, written out.
+    pub fn explicit(&self, job: &Job) -> Result<Vec<f64>> {
+        self.per_group(job, self.layout.params, |group, out| {
+            let (summary, params) = (self.summary(group), self.params(group));
+            Ok((self.statuses()[group] == Status::Ok).then(|| match self.family.implicit() {
+                Some(implicit) => implicit.write_params(summary, params, out),
+                None => out.copy_from_slice(params),
+            }))
         })
     }
 

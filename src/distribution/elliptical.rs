@@ -1,3 +1,5 @@
+use std::ops::Range;
+
 use faer::linalg::matmul::triangular::{BlockStructure, matmul};
 use faer::linalg::triangular_solve::solve_lower_triangular_in_place;
 use faer::{Accum, Mat, MatMut, Par};
@@ -6,7 +8,7 @@ use rand_distr::StandardNormal;
 
 use super::{Distribution, Query, draw_log_gamma};
 use crate::numeric::special::{LN_SQRT_TAU, ln_rising_rest};
-use crate::runtime::Stream;
+use crate::runtime::{Stream, checked_chunks};
 
 /// A multivariate Student t, or with `df` of `None` a multivariate normal.
 pub struct Elliptical {
@@ -17,6 +19,12 @@ pub struct Elliptical {
 }
 
 impl Elliptical {
+    /// Cuts so many vectors into runs whose product with a matrix of this size takes some tens of
+    /// milliseconds, with a checkpoint between them.
+    pub fn runs(size: usize, vectors: usize) -> impl Iterator<Item = Range<usize>> {
+        checked_chunks(0..vectors, ((1 << 28) / (size * size)).max(1))
+    }
+
     pub fn log_peak(&self) -> f64 {
         let size = self.centre.len();
         let log_volume: f64 = (0..size).map(|i| self.factor[(i, i)].ln() + LN_SQRT_TAU).sum();
@@ -24,8 +32,11 @@ impl Elliptical {
     }
 
     /// Expresses the columns of `vectors` in units of the scale matrix.
-    pub fn whiten(&self, vectors: MatMut<f64>) {
-        solve_lower_triangular_in_place(self.factor.as_ref(), vectors, Par::Seq);
+    pub fn whiten(&self, mut vectors: MatMut<f64>) {
+        for run in Self::runs(self.centre.len(), vectors.ncols()) {
+            let vectors = vectors.as_mut().subcols_mut(run.start, run.len());
+            solve_lower_triangular_in_place(self.factor.as_ref(), vectors, Par::Seq);
+        }
     }
 }
 

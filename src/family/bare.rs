@@ -1,11 +1,12 @@
 use std::sync::Arc;
 
-use super::{Block, Family, Layout, Method, Status, Summarizer};
+use super::{Block, Family, Implicit, Layout, Method, Status, Summarizer};
 use crate::distribution::Distribution;
 use crate::posterior::{Draws, Posterior};
 use crate::runtime::{Error, Job, Result};
 
-/// A family whose estimates were stored without their posteriors. A summary is `[n, default size]`.
+/// A family whose estimates were stored without their posteriors. A summary is `[n, default size]`,
+/// unless the estimates are implicit in the summaries.
 pub struct Bare(pub Arc<dyn Family>);
 
 fn gone<T>() -> Result<T> {
@@ -14,14 +15,23 @@ fn gone<T>() -> Result<T> {
 
 impl Summarizer for Bare {
     fn layout(&self) -> Layout {
-        Layout { summary: 2, per_row: 0, ..self.0.layout() }
+        let layout = self.0.layout();
+        if self.0.implicit().is_some() {
+            layout
+        } else {
+            Layout { summary: 2, per_row: 0, ..layout }
+        }
+    }
+
+    fn implicit(&self) -> Option<&dyn Implicit> {
+        self.0.implicit()
     }
 
     /// It is never given rows.
     fn summarize(&self, _block: &Block, _summaries: &mut [f64]) {}
 
     fn default_size(&self, summary: &[f64]) -> f64 {
-        summary[1]
+        if self.0.implicit().is_some() { self.0.default_size(summary) } else { summary[1] }
     }
 
     fn raised(&self) -> Result<()> {

@@ -7,7 +7,7 @@ use rand_distr::StandardNormal;
 use super::Draws;
 use super::sampling::{CHAINS, Density, Gaussian, Nuts, normalize};
 use crate::distribution::draw_log_gamma;
-use crate::runtime::{Job, Result, Stream, stream};
+use crate::runtime::{Job, Result, Stream, checked_chunks, stream};
 
 /// Draws come in so many equal batches, one after another, that are as good as independent.
 pub const BATCHES: usize = 16;
@@ -56,8 +56,9 @@ impl<'a> Explorer<'a> {
         }
         let mut points = vec![0.0; standard.len()];
         self.guide.place(&standard, &mut points);
-        for (log, point) in logs.iter_mut().zip(points.chunks(size)) {
-            *log = (*log + self.density.log_density(point, &mut [])?).max(f64::NEG_INFINITY);
+        for index in checked_chunks(0..count, 64).flatten() {
+            let log_density = self.density.log_density(&points[index * size..][..size], &mut [])?;
+            logs[index] = (logs[index] + log_density).max(f64::NEG_INFINITY);
         }
         Ok((points, logs))
     }

@@ -33,7 +33,7 @@ impl From<Error> for PyErr {
 }
 
 /// The number of threads, and a function that is told the finished share of the work.
-#[derive(FromPyObject)]
+#[derive(Default, FromPyObject)]
 pub struct Control(usize, Option<Py<PyAny>>);
 
 impl Control {
@@ -44,13 +44,15 @@ impl Control {
     ) -> PyResult<R> {
         let raised = OnceLock::new();
         let watcher = |finished: f64| {
-            let outcome = Python::attach(|py| {
+            // There is nothing to attach to once the interpreter shuts down.
+            let outcome = Python::try_attach(|py| {
                 py.check_signals()?;
                 self.1.as_ref().map_or(Ok(()), |report| report.call1(py, (finished,)).map(drop))
             });
-            outcome.map_err(|error| raised.set(error)).is_ok()
+            outcome.is_none_or(|outcome| outcome.map_err(|error| raised.set(error)).is_ok())
         };
-        let result = py.detach(|| work(&Job::new(self.0, &watcher)));
+        let job = Job::new(self.0, &watcher);
+        let result = py.detach(|| job.enter(|| work(&job)));
         raised.into_inner().map_or_else(|| Ok(result?), Err)
     }
 }

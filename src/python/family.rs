@@ -3,8 +3,9 @@ use std::sync::Arc;
 use numpy::{IntoPyArray, PyArray1, PyReadonlyArray2};
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
+use pyo3::{PyTraverseError, PyVisit};
 
-use super::callbacks::{self, Functions};
+use super::callbacks::{self, Callback, Functions};
 use super::control::Control;
 use crate::family::integrated::{Censoring, Prior};
 use crate::family::sampled::{Foreign, Sampled, Sampler};
@@ -12,16 +13,22 @@ use crate::family::user::{Custom, MaximumEntropy, Support, ThetaPrior};
 use crate::family::*;
 use crate::posterior::{JointNormal, ScalarPrior};
 use crate::project::{NaturalForm, match_moments};
-use crate::runtime::Output;
+use crate::runtime::{Output, collect};
 
 type Floats<'py> = Bound<'py, PyArray1<f64>>;
 
+/// With the family come the Python objects that it needs: the user's functions, or the family that
+/// it wraps. They may refer back to a fit, so the garbage collector must see them.
 #[pyclass(name = "Family", module = "mpdfit._core", frozen)]
-pub struct PyFamily(pub Arc<dyn Family>);
+pub struct PyFamily(pub Arc<dyn Family>, Vec<Callback>);
 
 impl PyFamily {
     fn new(family: impl Family + 'static) -> Self {
-        Self(Arc::new(family))
+        Self(Arc::new(family), Vec::new())
+    }
+
+    fn holding(self, objects: impl Into<Vec<Callback>>) -> Self {
+        Self(self.0, objects.into())
     }
 
     fn sampled(sampler: impl Sampler + 'static, (tolerance, seed): Sampling) -> Self {
@@ -49,7 +56,7 @@ impl PyFamily {
         }
         let (mut table, width) = (Output::new(view.nrows(), width(size))?, width(size));
         let mut cut = table.cutter();
-        let tasks: Vec<_> = view.outer_iter().map(move |point| (point, cut(width))).collect();
+        let tasks = collect(view.outer_iter().map(move |point| (point, cut(width))))?;
         control.run(points.py(), |job| {
             job.map(tasks, |(point, out)| {
                 write(form, &point.to_vec(), out.claim());
@@ -74,7 +81,9 @@ impl PyFamily {
         horizons: [Option<f64>; 2],
     ) -> PyResult<Self> {
         let family = scalar_family(name, df, prior, Censoring { present: keeps_rows, horizons });
-        family.map(Self).ok_or_else(|| PyValueError::new_err(format!("there is no family {name}")))
+        family
+            .map(|family| Self(family, Vec::new()))
+            .ok_or_else(|| PyValueError::new_err(format!("there is no family {name}")))
     }
 
     #[staticmethod]
@@ -82,7 +91,7 @@ impl PyFamily {
         if prior.is_empty() {
             return Err(PyValueError::new_err("there must be at least one category"));
         }
-        Ok(Self::new(Categorical { prior }))
+        Ok(Self(Categorical::with_prior(prior), Vec::new()))
     }
 
     #[staticmethod]
@@ -132,7 +141,7 @@ impl PyFamily {
 
     #[staticmethod]
     fn maximum_entropy(
-        describe: Py<PyAny>,
+        describe: Callback,
         size: usize,
         support: (bool, Vec<f64>),
         prior: (Vec<ScalarPrior>, f64, Vec<f64>),
@@ -150,18 +159,24 @@ impl PyFamily {
             _ => ThetaPrior::Jeffreys,
         };
         Ok(Self::sampled(
-            MaximumEntropy::new(callbacks::describe(describe), size, support, prior)?,
+            MaximumEntropy::new(callbacks::describe(describe.clone()), size, support, prior)?,
             sampling,
-        ))
+        )
+        .holding([describe]))
     }
 
     #[staticmethod]
-    fn custom(functions: Functions, priors: Vec<ScalarPrior>, sampling: Sampling) -> Self {
-        Self::sampled(Custom::new(Box::new(functions), priors), sampling)
+    fn custom(functions: [Callback; 2], priors: Vec<ScalarPrior>, sampling: Sampling) -> Self {
+        Self::sampled(Custom::new(Box::new(Functions(functions.clone())), priors), sampling)
+            .holding(functions)
     }
 
-    fn bare(&self) -> Self {
-        Self::new(Bare(self.0.clone()))
+    fn __traverse__(&self, visit: PyVisit) -> Result<(), PyTraverseError> {
+        self.1.iter().try_for_each(|object| object.traverse(&visit))
+    }
+
+    fn bare(this: Bound<Self>) -> PyResult<Self> {
+        Ok(Self::new(Bare(this.get().0.clone())).holding([this.extract()?]))
     }
 
     /// The length of a summary, unless it holds the rows.
@@ -169,8 +184,8 @@ impl PyFamily {
         Some(self.0.layout()).filter(|layout| layout.per_row == 0).map(|layout| layout.summary)
     }
 
-    fn with_draws(&self, count: usize) -> Self {
-        Self::new(Foreign { family: self.0.clone(), count })
+    fn with_draws(this: Bound<Self>, count: usize) -> PyResult<Self> {
+        Ok(Self::new(Foreign { family: this.get().0.clone(), count }).holding([this.extract()?]))
     }
 
     fn cumulants<'py>(

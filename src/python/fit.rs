@@ -1,7 +1,11 @@
+use std::sync::Arc;
+
 use numpy::prelude::*;
 use numpy::{IntoPyArray, PyArray1, PyReadonlyArray1};
+use once_cell::race::OnceBox;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
+use pyo3::{PyTraverseError, PyVisit};
 
 use super::columns::RowArrays;
 use super::control::Control;
@@ -11,6 +15,7 @@ use super::summaries::{PySummaries, status};
 use crate::batch::{Fit, Owners, Target};
 use crate::distribution::Query;
 use crate::family::{Method, Status};
+use crate::runtime::{collect, concat};
 
 type Array<'py, T> = Bound<'py, PyArray1<T>>;
 
@@ -34,16 +39,39 @@ from_words!(Method, "method": "mpd" => Mpd, "mle" => Mle, "map" => Map);
 from_words!(Target, "target": "estimate" => Estimate, "predictive" => Predictive);
 from_words!(Query, "query": "logpdf" => LogDensity, "cdf" => Cdf, "sf" => Sf, "ppf" => Quantile);
 
+/// The owner of an array's values. Arrays hide their owner from the garbage collector, so it must
+/// not be the fit, which may be part of a cycle.
+#[pyclass(name = "Table", module = "mpdfit._core", frozen)]
+struct Table(Arc<Vec<f64>>);
+
+/// A read-only array that shares these values.
+fn share<'py>(py: Python<'py>, values: &Arc<Vec<f64>>) -> PyResult<Array<'py, f64>> {
+    let owner = Bound::new(py, Table(values.clone()))?;
+    let view = ndarray::aview1(&owner.get().0);
+    // SAFETY: the owner is frozen, so the values never move or change while it lives, and the array
+    // keeps it alive. The array is made read-only before anyone sees it.
+    let array = unsafe { PyArray1::borrow_from_array(&view, owner.clone().into_any()) };
+    // Borrows are counted by owner, and this one is new, so no other thread has one.
+    array.readwrite().make_nonwriteable();
+    Ok(array)
+}
+
+/// With the fit come its family, for the garbage collector, and any implicit parameters that were
+/// written out.
 #[pyclass(name = "Fit", module = "mpdfit._core", frozen)]
-pub struct PyFit(Fit);
+pub struct PyFit(Fit, Py<PyFamily>, OnceBox<Arc<Vec<f64>>>);
 
 impl PyFit {
+    fn of(fit: Fit, family: Bound<PyFamily>) -> Self {
+        Self(fit, family.unbind(), OnceBox::new())
+    }
+
     fn per_group<'py, T: numpy::Element>(
         &self,
         py: Python<'py>,
         value: impl Fn(usize) -> T,
-    ) -> Array<'py, T> {
-        PyArray1::from_iter(py, (0..self.0.count()).map(value))
+    ) -> PyResult<Array<'py, T>> {
+        Ok(collect((0..self.0.count()).map(value))?.into_pyarray(py))
     }
 }
 
@@ -51,69 +79,88 @@ impl PyFit {
 impl PyFit {
     #[new]
     fn new(
-        py: Python,
-        family: &PyFamily,
+        family: Bound<PyFamily>,
         arrays: RowArrays,
         groups: &PyGroups,
         method: Method,
         control: Control,
     ) -> PyResult<Self> {
-        let rows = arrays.rows();
-        Ok(Self(control.run(py, |job| Fit::new(job, family.0.clone(), &rows, &groups.0, method))?))
+        let (rows, own) = (arrays.rows(), family.get().0.clone());
+        let fit = control.run(family.py(), |job| Fit::new(job, own, &rows, &groups.0, method))?;
+        Ok(Self::of(fit, family))
     }
 
     #[staticmethod]
     fn from_summaries(
-        py: Python,
-        family: &PyFamily,
+        family: Bound<PyFamily>,
         summaries: &PySummaries,
         method: Method,
         control: Control,
     ) -> PyResult<Self> {
-        Ok(Self(control.run(py, |job| {
-            Fit::from_summaries(job, family.0.clone(), summaries.0.clone(), method)
-        })?))
+        let (own, summaries) = (family.get().0.clone(), summaries.0.clone());
+        let fit =
+            control.run(family.py(), |job| Fit::from_summaries(job, own, summaries, method))?;
+        Ok(Self::of(fit, family))
     }
 
     #[staticmethod]
     fn from_parts(
-        family: &PyFamily,
+        family: Bound<PyFamily>,
         summaries: &PySummaries,
-        estimates: PyReadonlyArray1<f64>,
+        rows: PyReadonlyArray1<f64>,
         statuses: PyReadonlyArray1<u8>,
     ) -> PyResult<Self> {
         let statuses =
             statuses.as_array().iter().map(|&code| status(code)).collect::<PyResult<_>>()?;
-        Ok(Self(Fit::from_parts(
-            family.0.clone(),
-            summaries.0.clone(),
-            estimates.as_array().to_vec(),
-            statuses,
-        )?))
+        let rows = collect(rows.as_slice()?.iter().copied())?;
+        let fit = Fit::from_parts(family.get().0.clone(), summaries.0.clone(), rows, statuses)?;
+        Ok(Self::of(fit, family))
+    }
+
+    fn __traverse__(&self, visit: PyVisit) -> Result<(), PyTraverseError> {
+        visit.call(&self.1)
     }
 
     fn __len__(&self) -> usize {
         self.0.count()
     }
 
-    fn take(&self, group: usize) -> PyResult<Self> {
-        Ok(Self(self.0.take(group)?))
+    fn take(&self, py: Python, group: usize) -> PyResult<Self> {
+        Ok(Self::of(self.0.take(group)?, self.1.bind(py).clone()))
     }
 
     fn summaries(&self) -> PySummaries {
         PySummaries(self.0.summaries().clone())
     }
 
-    fn estimates<'py>(this: Bound<'py, Self>) -> Array<'py, f64> {
-        let params = ndarray::aview1(this.get().0.estimates());
-        // SAFETY: the class is frozen, so the values never move or change while it lives, and the
-        // array keeps it alive. The array is made read-only before anyone sees it.
-        let array = unsafe { PyArray1::borrow_from_array(&params, this.clone().into_any()) };
-        array.readwrite().make_nonwriteable();
-        array
+    /// Each group's parameters, and then its notes.
+    fn estimates<'py>(&self, py: Python<'py>) -> PyResult<Array<'py, f64>> {
+        if self.0.family().implicit().is_none() {
+            return self.rows(py);
+        }
+        let write = || Control::default().run(py, |job| self.0.explicit(job));
+        share(py, self.2.get_or_try_init(|| write().map(|table| Box::new(Arc::new(table))))?)
     }
 
-    /// The first group's parameters, without the cost of an array.
+    /// The estimates as they are kept.
+    fn rows<'py>(&self, py: Python<'py>) -> PyResult<Array<'py, f64>> {
+        share(py, self.0.estimates())
+    }
+
+    fn notes<'py>(&self, py: Python<'py>) -> PyResult<Array<'py, f64>> {
+        Ok(concat((0..self.0.count()).map(|group| self.0.notes(group)))?.into_pyarray(py))
+    }
+
+    /// The summaries that the estimates need when they are kept without their posteriors.
+    fn bare_summaries<'py>(&self, py: Python<'py>) -> PyResult<Array<'py, f64>> {
+        if self.0.family().implicit().is_some() {
+            return self.summaries().values(py);
+        }
+        let pair = |group: usize| [self.0.summary(group)[0], self.0.default_size(group)];
+        Ok(collect((0..self.0.count()).map(pair))?.into_flattened().into_pyarray(py))
+    }
+
+    /// The first group's parameters as they are kept, without the cost of an array.
     fn row(&self) -> &[f64] {
         if self.0.count() > 0 { self.0.params(0) } else { &[] }
     }
@@ -122,11 +169,11 @@ impl PyFit {
         Status::all_ok(self.0.statuses())
     }
 
-    fn statuses<'py>(&self, py: Python<'py>) -> Array<'py, u8> {
+    fn statuses<'py>(&self, py: Python<'py>) -> PyResult<Array<'py, u8>> {
         self.per_group(py, |group| self.0.statuses()[group] as u8)
     }
 
-    fn default_sizes<'py>(&self, py: Python<'py>) -> Array<'py, f64> {
+    fn default_sizes<'py>(&self, py: Python<'py>) -> PyResult<Array<'py, f64>> {
         self.per_group(py, |group| self.0.default_size(group))
     }
 

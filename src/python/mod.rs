@@ -1,4 +1,4 @@
-//! The bindings: the only place that knows pyo3. `python/mpdfit/_core.pyi` describes them.
+//! The bindings: the only place that knows pyo3. `python/mpdfit/_core/__init__.pyi` describes them.
 
 mod callbacks;
 mod columns;

@@ -1,3 +1,4 @@
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use numpy::{IntoPyArray, PyArray1, PyReadonlyArray1};
@@ -11,6 +12,7 @@ use super::groups::PyGroups;
 use crate::batch::learn::{self, Learned};
 use crate::batch::{Fault, Summaries};
 use crate::family::Status;
+use crate::runtime::{checked_chunks, collect, reserve};
 
 type Array<'py, T> = Bound<'py, PyArray1<T>>;
 /// The group, the row, the status and the value.
@@ -59,14 +61,18 @@ impl PySummaries {
             Ok(Fault { group, row, status: status(code)?, value })
         };
         let faults = faults.into_iter().map(fault).collect::<PyResult<_>>()?;
-        Ok(Summaries::from_parts(
-            family.0.layout(),
-            values.as_array().to_vec(),
-            missing.as_slice()?,
-            faults,
-        )?
-        .with_fractions(fractions.map_or_else(Vec::new, |own| own.as_array().to_vec()))?
-        .into())
+        let copy = |array: PyReadonlyArray1<f64>| match array.as_slice() {
+            Ok(values) => collect(values.iter().copied()),
+            Err(_) => collect(array.as_array().iter().copied()),
+        };
+        let summaries =
+            Summaries::from_parts(family.0.layout(), copy(values)?, missing.as_slice()?, faults)?
+                .with_fractions(fractions.map(copy).transpose()?.unwrap_or_default())?;
+        let mut all = (0..summaries.count()).map(|group| summaries.get(group));
+        match family.0.implicit().is_none_or(|implicit| all.all(|own| implicit.is_sound(own))) {
+            true => Ok(summaries.into()),
+            false => Err(PyValueError::new_err("these are not the summaries of this family")),
+        }
     }
 
     #[staticmethod]
@@ -85,6 +91,12 @@ impl PySummaries {
         self.0.count()
     }
 
+    /// The count of numbers that they hold.
+    #[getter]
+    fn size(&self) -> usize {
+        self.0.size()
+    }
+
     fn take(&self, groups: PyReadonlyArray1<i64>) -> PyResult<Self> {
         Ok(self
             .0
@@ -92,21 +104,30 @@ impl PySummaries {
             .into())
     }
 
-    fn values<'py>(&self, py: Python<'py>) -> Array<'py, f64> {
-        self.0.table(0..self.0.count()).into_owned().into_pyarray(py)
+    /// A Categorical's summaries, with class `i` as class `places[i]` of so many `classes`.
+    fn relabel(&self, places: PyReadonlyArray1<u32>, classes: usize) -> PyResult<Self> {
+        Ok(self.0.relabel(places.as_slice()?, classes)?.into())
     }
 
-    fn counts<'py>(&self, py: Python<'py>) -> Array<'py, f64> {
-        PyArray1::from_iter(py, (0..self.0.count()).map(|group| self.0.get(group)[0]))
+    pub fn values<'py>(&self, py: Python<'py>) -> PyResult<Array<'py, f64>> {
+        let values = match self.0.table(0..self.0.count())? {
+            Cow::Borrowed(values) => collect(values.iter().copied())?,
+            Cow::Owned(values) => values,
+        };
+        Ok(values.into_pyarray(py))
     }
 
-    fn missing<'py>(&self, py: Python<'py>) -> Array<'py, i64> {
-        self.0.missing().into_pyarray(py)
+    fn counts<'py>(&self, py: Python<'py>) -> PyResult<Array<'py, f64>> {
+        Ok(collect((0..self.0.count()).map(|group| self.0.get(group)[0]))?.into_pyarray(py))
+    }
+
+    fn missing<'py>(&self, py: Python<'py>) -> PyResult<Array<'py, i64>> {
+        Ok(self.0.missing()?.into_pyarray(py))
     }
 
     /// One for each group, or none if all are 1.
-    fn fractions<'py>(&self, py: Python<'py>) -> Array<'py, f64> {
-        PyArray1::from_slice(py, self.0.fractions())
+    fn fractions<'py>(&self, py: Python<'py>) -> PyResult<Array<'py, f64>> {
+        Ok(collect(self.0.fractions().iter().copied())?.into_pyarray(py))
     }
 
     fn faults(&self) -> Vec<FaultRow> {
@@ -118,11 +139,29 @@ impl PySummaries {
     }
 
     /// The largest of the groups' own horizons.
-    fn horizon(&self, family: &PyFamily) -> PyResult<Option<f64>> {
+    fn horizon(&self, py: Python, family: &PyFamily) -> PyResult<Option<f64>> {
         self.0.check_layout(family.0.layout())?;
-        Ok((0..self.0.count())
-            .filter_map(|group| family.0.horizon(self.0.get(group)))
-            .reduce(f64::max))
+        Control::default().run(py, |_| {
+            let _room = self.0.reserve(0..self.0.count())?;
+            let groups = checked_chunks(0..self.0.count(), 1 << 10).flatten();
+            Ok(groups.filter_map(|group| family.0.horizon(self.0.get(group))).reduce(f64::max))
+        })
+    }
+
+    /// Each group's weight of rows that count towards the fewest that an estimate needs.
+    fn uncensored<'py>(&self, py: Python<'py>, family: &PyFamily) -> PyResult<Array<'py, f64>> {
+        self.0.check_layout(family.0.layout())?;
+        let weights = Control::default().run(py, |_| {
+            let _room = self.0.reserve(0..self.0.count())?;
+            collect((0..self.0.count()).map(|group| family.0.uncensored(self.0.get(group))))
+        })?;
+        Ok(weights.into_pyarray(py))
+    }
+
+    /// The first group's rows, one after another, if its summary lists them.
+    fn rows<'py>(&self, py: Python<'py>) -> Option<Array<'py, f64>> {
+        let rows = (self.0.count() > 0).then(|| self.0.rows(0))??;
+        Some(PyArray1::from_slice(py, rows))
     }
 
     fn teachers<'py>(
@@ -132,11 +171,15 @@ impl PySummaries {
         hashes: PyReadonlyArray1<u64>,
     ) -> PyResult<Array<'py, i64>> {
         let hashes = hashes.as_slice()?;
-        let chosen = py.detach(|| learn::teachers(&*family.0, &self.0, hashes))?;
+        let chosen = Control::default().run(py, |_| {
+            let _room = (self.0.reserve(0..self.0.count())?, reserve(2 * size_of_val(hashes))?);
+            learn::teachers(&*family.0, &self.0, hashes)
+        })?;
         Ok(PyArray1::from_iter(py, chosen.into_iter().map(|group| group as i64)))
     }
 
     fn learn(&self, py: Python, family: &PyFamily, control: Control) -> PyResult<Vec<Vec<f64>>> {
+        let _room = self.0.reserve(0..self.0.count())?;
         Ok(match control.run(py, |job| learn::learn(job, &*family.0, &self.0))? {
             Learned::Joint(prior) => vec![prior.mean, prior.sd, prior.correlation],
             Learned::Dirichlet(shapes) => vec![shapes],

@@ -11,7 +11,7 @@ pub enum Error {
     /// What a function of the caller's failed with.
     #[error(transparent)]
     Callback(Box<dyn std::error::Error + Send + Sync>),
-    #[error("there is not enough memory for {0} values")]
+    #[error("there is not enough memory for another {} MiB: split the call", .0.div_ceil(1 << 20))]
     OutOfMemory(usize),
     #[error("could not start the worker threads: {0}")]
     Threads(#[from] rayon::ThreadPoolBuildError),

@@ -1,3 +1,4 @@
+use std::mem::needs_drop;
 use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
@@ -6,10 +7,13 @@ use std::time::{Duration, Instant};
 
 use rayon::prelude::*;
 
+use super::memory::check_headroom;
 use super::pool::with_pool;
 use super::{Error, Result};
 
 const POLL: Duration = Duration::from_millis(50);
+/// The results of so many tasks, a megabyte or less each, fit the headroom.
+const TASKS_PER_HEADROOM: usize = 32;
 
 /// Is told the finished share of the current stage, and answers whether to go on.
 type Watcher<'a> = &'a (dyn Fn(f64) -> bool + Sync);
@@ -48,10 +52,18 @@ impl<'a> Job<'a> {
     ) -> Result<Vec<R>> {
         let tasks: Vec<T> = tasks.into_iter().collect();
         let (planned, done) = (tasks.len(), AtomicUsize::new(0));
+        let is_short = AtomicBool::new(false);
         let run = |task| {
             self.check(0.0)?;
-            let result = work(task);
-            done.fetch_add(1, Relaxed);
+            if is_short.load(Relaxed) {
+                check_headroom()?;
+            }
+            let result = self.enter(|| work(task));
+            let finished = done.fetch_add(1, Relaxed) + 1;
+            // Results that own memory pile up. Once that is short, no task may add to them.
+            if needs_drop::<R>() && finished.is_multiple_of(TASKS_PER_HEADROOM) {
+                is_short.fetch_or(check_headroom().is_err(), Relaxed);
+            }
             result
         };
         if planned <= 1 {

@@ -1,12 +1,16 @@
-//! Threads, cancellation, random streams and the buffers that threads fill together.
+//! Threads, cancellation, memory, random streams and the buffers that threads fill together.
 
+mod checkpoint;
 mod error;
 mod job;
+mod memory;
 mod output;
 mod pool;
 mod stream;
 
+pub use checkpoint::{checked_chunks, checkpoint, sort_by};
 pub use error::{Error, Result};
 pub use job::{Job, chunks};
+pub use memory::{Reservation, collect, concat, reserve, with_capacity};
 pub use output::{Output, Part};
 pub use stream::{Stream, fill, stream};

@@ -2,10 +2,12 @@ use std::mem::MaybeUninit;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::{Error, Result};
+use super::{Error, Result, checked_chunks, with_capacity};
 
 /// The most values that one result may hold: 16 GiB of floats.
 const MAX_VALUES: usize = 1 << 31;
+/// Clearing so many fresh values takes a few milliseconds.
+const CLEARED_VALUES: usize = 1 << 20;
 
 /// A vector that tasks fill part by part. Clearing it up front, on one thread, would take as
 /// long as a simple fit.
@@ -30,9 +32,7 @@ impl<T: Copy + Default> Output<T> {
                  split the call"
             )));
         }
-        let mut values = Vec::new();
-        values.try_reserve_exact(len).map_err(|_| Error::OutOfMemory(len))?;
-        Ok(Self { values, len, claimed: AtomicUsize::new(0) })
+        Ok(Self { values: with_capacity(len)?, len, claimed: AtomicUsize::new(0) })
     }
 
     /// Returns a function that hands out the next so many values.
@@ -58,7 +58,9 @@ impl<T: Copy + Default> Output<T> {
 impl<'a, T: Copy + Default> Part<'a, T> {
     /// The part, cleared.
     pub fn claim(self) -> &'a mut [T] {
-        self.values.fill(MaybeUninit::new(T::default()));
+        for chunk in checked_chunks(0..self.values.len(), CLEARED_VALUES) {
+            self.values[chunk].fill(MaybeUninit::new(T::default()));
+        }
         self.claimed.fetch_add(self.values.len(), Relaxed);
         // SAFETY: every value was just written.
         unsafe { self.values.assume_init_mut() }

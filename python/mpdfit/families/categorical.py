@@ -99,16 +99,19 @@ class Categorical(NaturalFamily):
         family._strays = np.empty(0)
         return family
 
-    def _summary_columns(self, other: Family) -> list[int] | None:
-        own, theirs = self._state()["categories"], other._state()["categories"]
-        if own == theirs:
-            return None
-        for label in set(theirs) - set(own):
+    def _recast(self, other: Family, summaries: _core.Summaries) -> _core.Summaries:
+        assert isinstance(other, Categorical)
+        assert self._known is not None
+        assert other._known is not None
+        places = self._classes(other._known)
+        if (strays := np.flatnonzero(places < 0)).size:
             raise ValueError(
-                f"the summary has the label {label!r}, which is not among the categories"
+                f"the summary has the label {other._known.describe(strays[0])}, "
+                "which is not among the categories"
             )
-        places = {label: place for place, label in enumerate(theirs, start=1)}
-        return [0, *(places.get(label, -1) for label in own)]
+        if len(places) == len(self._known) and np.array_equal(places, np.arange(len(places))):
+            return summaries
+        return summaries.relabel(places.astype(np.uint32), len(self._known))
 
     def _ranks(self) -> dict[str, int]:
         return {"p": 1}
@@ -125,6 +128,9 @@ class Categorical(NaturalFamily):
                 f"each draw of 'p' must be {len(family._known)} probabilities that sum to 1"
             )
         return family
+
+    def _name_entries(self, labels: list[Any]) -> None:
+        self._with_categories(labels)
 
     def _bind(
         self, source: Source, x: Any, extras: dict[str, NDArray[Any]]

@@ -1,6 +1,8 @@
+import math
 import os
 from collections.abc import Sequence
-from typing import Any
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +13,27 @@ from mpdfit._input.keys import Keys
 from mpdfit.results.grouped import Grouped
 from mpdfit.results.origin import Origin
 
+# Within `Summary`, `_core` is an attribute.
+type _Summaries = _core.Summaries
+
+
+class _Merged(NamedTuple):
+    core: _core.Summaries
+    origin: Origin
+    keys: Keys | None
+
+
+class _Pending(NamedTuple):
+    """A sum whose terms are not merged yet."""
+
+    left: _Merged | _Pending
+    right: _Merged | _Pending
+    # The numbers that all terms hold, and that the largest does.
+    size: int
+    most: int
+    # The smallest term, which is the quickest to compare another with.
+    least: _Merged
+
 
 class Summary(Grouped):
     """Each group's sufficient statistics. Summaries add up with `+` or `sum`, in any order, and a
@@ -18,14 +41,21 @@ class Summary(Grouped):
     """
 
     def __init__(self, core: _core.Summaries, origin: Origin, keys: Keys | None) -> None:
-        self._core, self._origin, self._keys = core, origin, keys
+        self._state: _Merged | _Pending = _Merged(core, origin, keys)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the summary to a file that `mpdfit.load` reads."""
         self._save(path)
 
     def __add__(self, other: Summary) -> Summary:
-        return merge([self, other]) if isinstance(other, Summary) else NotImplemented
+        if not isinstance(other, Summary):
+            return NotImplemented
+        total = Summary.__new__(Summary)
+        total._state = pending = _add(self._state, other._state)
+        # Merging whenever the size has doubled keeps a long sum linear in time and in memory.
+        if pending.size >= 2 * pending.most:
+            total._merged()
+        return total
 
     def __radd__(self, other: Any) -> Summary:
         # `sum` starts at 0.
@@ -36,53 +66,95 @@ class Summary(Grouped):
         groups = f" in {len(self):,} groups" if self._batch else ""
         return f"<{name} summary of {np.sum(self.n):,.15g} rows{groups}>"
 
+    def _merged(self) -> _Merged:
+        if isinstance(state := self._state, _Pending):
+            self._state = state = _merge(_terms(state))
+        return state
+
+    @cached_property
+    def _core(self) -> _core.Summaries:
+        return self._merged().core
+
+    @cached_property
+    def _origin(self) -> Origin:  # type: ignore[override]
+        return self._merged().origin
+
+    @cached_property
+    def _keys(self) -> Keys | None:  # type: ignore[override]
+        return self._merged().keys
+
     @property
-    def _summaries(self) -> _core.Summaries:
+    def _summaries(self) -> _Summaries:
         return self._core
 
     def _take(self, groups: NDArray[np.int64]) -> Summary:
         return Summary(self._core.take(groups), self._origin, self._index.take(groups))
 
-    def _recast(self, family: Any) -> _core.Summaries:
+    def _recast(self, family: Any) -> _Summaries:
         """The core's summaries, as `family` lays them out."""
-        columns = family._summary_columns(self.family)
-        if columns is None:
-            return self._core
-        table = np.c_[
-            self._core.values().reshape(len(self), -1 if len(self) else max(columns) + 1),
-            np.zeros(len(self)),
-        ]
-        return _core.Summaries.from_parts(
-            family._build(),
-            table[:, columns].ravel(),
-            self._core.missing(),
-            self._core.faults(),
-            self._core.fractions(),
-        )
+        return family._recast(self._origin.family, self._core)
 
 
 def merge(parts: Sequence[Summary]) -> Summary:
     """The summary of all the parts' rows. Equal keys merge within a part too."""
-    first, family = parts[0], parts[0].family
-    for part in parts[1:]:
-        family = family._joined(part.family)
-        if part._batch != first._batch:
-            raise ValueError("the summary of one sample cannot be added to that of a batch")
-    origins = [part._origin for part in parts]
-    settings = first._origin.settings._replace(
+    return Summary(*_merge([part._merged() for part in parts]))
+
+
+def _add(left: _Merged | _Pending, right: _Merged | _Pending) -> _Pending:
+    (size, most, least), (other_size, other_most, other_least) = (
+        side[2:] if isinstance(side, _Pending) else (side.core.size, side.core.size, side)
+        for side in (left, right)
+    )
+    _check(least, other_least)
+    # A term without groups would let any keys pass.
+    least = min(least, other_least, key=lambda term: term.core.size or math.inf)
+    return _Pending(left, right, size + other_size, max(most, other_most), least)
+
+
+def _check(term: _Merged, other: _Merged) -> None:
+    """Raises at once what merging would raise later."""
+    term.origin.family._adopt(other.origin.family)
+    if term.origin.batch != other.origin.batch:
+        raise ValueError("the summary of one sample cannot be added to that of a batch")
+    if term.origin.batch:
+        Summary(*term)._index.aligned(Summary(*other)._index)
+
+
+def _terms(total: _Pending) -> list[_Merged]:
+    """From left to right. A long sum is too deep for recursion."""
+    terms: list[_Merged] = []
+    rest: list[_Merged | _Pending] = [total]
+    while rest:
+        match rest.pop():
+            case _Pending(left, right):
+                rest += right, left
+            case term:
+                terms.append(term)
+    return terms
+
+
+def _join_families(families: Sequence[Any]) -> Any:
+    """By halves, so that a Categorical's growing list of labels is not gone through for each."""
+    if not (half := len(families) // 2):
+        return families[0]
+    return _join_families(families[:half])._joined(_join_families(families[half:]))
+
+
+def _merge(terms: Sequence[_Merged]) -> _Merged:
+    origins = [term.origin for term in terms]
+    family = _join_families([origin.family for origin in origins])
+    settings = origins[0].settings._replace(
         censored=any(origin.settings.censored for origin in origins)
     )
-    origin = first._origin._replace(
+    origin = origins[0]._replace(
         family=family, settings=settings, weighted=any(origin.weighted for origin in origins)
     )
     with origin.work("merging") as control:
-        keys, groups = None, _core.Groups(1, len(parts))
-        if first._batch:
+        keys, groups = None, _core.Groups(1, len(terms))
+        if origin.batch:
             index = Groups._of_columns(
-                Keys.join([part._index for part in parts]).columns, None, control
+                Keys.join([Summary(*term)._index for term in terms]).columns, None, control
             )
             keys, groups = index._keys, index._core
-        core = _core.Summaries.merge(
-            origin.build(), [part._recast(family) for part in parts], groups, control
-        )
-    return Summary(core, origin, keys)
+        cores = [family._recast(term.origin.family, term.core) for term in terms]
+        return _Merged(_core.Summaries.merge(origin.build(), cores, groups, control), origin, keys)

@@ -1,15 +1,10 @@
-"""One zip archive: a JSON manifest, and arrays in NumPy's format. Loading runs no code."""
+"""Results as a manifest and arrays, and back. Loading runs no code."""
 
 import copy
-import json
 import os
-import uuid
-import zipfile
-import zlib
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from numpy.typing import NDArray
 
 import mpdfit
@@ -17,13 +12,16 @@ from mpdfit import _core, priors
 from mpdfit._input.key_column import KeyColumn
 from mpdfit._input.keys import Keys
 from mpdfit.families.base import Family
+from mpdfit.families.user import CustomFamily
 from mpdfit.results.grouped import Grouped
 from mpdfit.results.origin import Origin, Settings
+from mpdfit.storage import archive
+from mpdfit.storage.migrations import MIGRATIONS
+from mpdfit.storage.replace import replacing
 from mpdfit.storage.state import restore, take_apart
 from mpdfit.storage.values import decode, encode
 
-VERSION = 1
-MANIFEST = "manifest.json"
+VERSION = 2
 USER_FAMILIES = ("CustomFamily", "ExponentialFamily")
 # What is stored of an origin as it is. The threads belong to the machine.
 FIELDS = ("batch", "weighted", "line", "library", "method", "draws", "bare")
@@ -57,28 +55,8 @@ def save(
                 for place, column in enumerate(result._keys.columns)
             ]
         )
-    _write(Path(path), json.dumps(manifest, allow_nan=False), arrays)
-
-
-def _write(path: Path, manifest: str, arrays: dict[str, NDArray[Any]]) -> None:
-    """The file appears whole or not at all."""
-    path = path.resolve()
-    temporary = path.with_name(f".{uuid.uuid4().hex}.tmp")
-    try:
-        with temporary.open("xb") as file:
-            with zipfile.ZipFile(file, "w") as archive:
-                archive.writestr(MANIFEST, manifest)
-                for name, array in arrays.items():
-                    with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
-                        np.lib.format.write_array(member, array, allow_pickle=False)
-            file.flush()
-            os.fsync(file.fileno())
-        temporary.replace(path)
-    except OSError as error:
-        error.add_note(f"while saving {path}")
-        raise
-    finally:
-        temporary.unlink(missing_ok=True)
+    with replacing(path) as file:
+        archive.write(file, manifest | {"arrays": list(arrays)}, arrays)
 
 
 def load(path: str | os.PathLike[str], *, family: Family | None = None) -> Any:
@@ -86,45 +64,41 @@ def load(path: str | os.PathLike[str], *, family: Family | None = None) -> Any:
 
     A file holds no code. So for a `CustomFamily` or an `ExponentialFamily`, pass the same
     `family` again.
+
+    Raises:
+        ValueError: If the file is truncated, damaged or something else.
     """
-    try:
-        with zipfile.ZipFile(path) as archive:
-            manifest = json.loads(archive.read(MANIFEST))
+    with Path(path).open("rb") as file:
+        try:
+            manifest, members = archive.read(file)
             _check(manifest, path, family)
-            arrays = {
-                name.removesuffix(".npy"): _read_array(archive, name)
-                for name in archive.namelist()
-                if name != MANIFEST
-            }
-        if manifest["kind"] == "prior":
-            return decode(manifest["prior"])
-        settings = Settings(**{name: decode(value) for name, value in manifest["settings"].items()})
-        origin = Origin(
-            _revive(manifest["family"], family),
-            settings,
-            **{field: manifest[field] for field in FIELDS},
-        )
-        keys = manifest["keys"] and Keys(
-            [
-                _load_key(entry, f"key{place}", arrays)
-                for place, entry in enumerate(manifest["keys"])
-            ]
-        )
-        return restore(origin, keys, arrays)
-    except _Refusal as refusal:
-        raise ValueError(*refusal.args) from None
-    except (
-        zipfile.BadZipFile,
-        zlib.error,
-        EOFError,
-        NotImplementedError,
-        LookupError,
-        TypeError,
-        ValueError,
-    ) as error:
-        raise ValueError(
-            f"{path} is not a whole mpdfit file: it is truncated, damaged or something else"
-        ) from error
+            arrays = archive.parse(members)
+            for version in range(manifest["version"], VERSION):
+                MIGRATIONS[version](manifest, arrays)
+            if arrays.keys() != set(manifest["arrays"]):
+                raise ValueError("the arrays are not those that the manifest lists")
+            return _assemble(manifest, arrays, family)
+        except _Refusal as refusal:
+            raise ValueError(*refusal.args) from None
+        except (AttributeError, LookupError, TypeError, ValueError) as error:
+            raise ValueError(
+                f"{path} is not a whole mpdfit file: it is truncated, damaged or something else"
+            ) from error
+
+
+def _assemble(manifest: dict[str, Any], arrays: archive.Arrays, family: Family | None) -> Any:
+    if manifest["kind"] == "prior":
+        return decode(manifest["prior"])
+    settings = Settings(**{name: decode(value) for name, value in manifest["settings"].items()})
+    origin = Origin(
+        _revive(manifest["family"], family),
+        settings,
+        **{field: manifest[field] for field in FIELDS},
+    )
+    keys = manifest["keys"] and Keys(
+        [_load_key(entry, f"key{place}", arrays) for place, entry in enumerate(manifest["keys"])]
+    )
+    return restore(origin, keys, arrays)
 
 
 class _Refusal(Exception):
@@ -144,13 +118,6 @@ def _check(manifest: dict[str, Any], path: object, family: Family | None) -> Non
         raise _Refusal(
             f"{path} holds no functions: pass the {name} that it was made with as family="
         )
-
-
-def _read_array(archive: zipfile.ZipFile, name: str) -> NDArray[Any]:
-    with archive.open(name) as member:
-        array = np.lib.format.read_array(member, allow_pickle=False)
-        member.read()  # The checksum is compared at the end.
-    return array.astype(array.dtype.newbyteorder("="), copy=False)
 
 
 def _name(family: Family) -> str:
@@ -176,6 +143,14 @@ def _revive(entry: dict[str, Any], given: Family | None) -> Family:
     family: Family = copy.copy(given) if entry["name"] in USER_FAMILIES and given else kind()
     family._restore({name: decode(value) for name, value in entry["state"].items()})
     family.prior = decode(entry["prior"])
+    if isinstance(family, CustomFamily):
+        # The estimates stand in the order of the stored prior.
+        if set(family.prior) != set(family._parameters):
+            raise _Refusal(
+                f"the file is of a CustomFamily with the parameters {tuple(family.prior)}, "
+                f"not {family._parameters}"
+            )
+        family._parameters = tuple(family.prior)
     return family
 
 

@@ -22,11 +22,9 @@ def take_apart(result: Grouped, posterior: bool = True) -> dict[str, NDArray[Any
         "fractions": summaries.fractions(),
     }
     if isinstance(result, Fit):
-        arrays |= {"estimates": result._core.estimates(), "statuses": result._core.statuses()}
+        arrays |= {"estimates": result._core.rows(), "statuses": result._core.statuses()}
         if not posterior:
-            return arrays | {
-                "summaries": np.c_[summaries.counts(), result._core.default_sizes()].ravel()
-            }
+            return arrays | {"summaries": result._core.bare_summaries()}
     return arrays | {"summaries": summaries.values()}
 
 
@@ -37,7 +35,7 @@ def restore(origin: Origin, keys: Keys | None, arrays: Mapping[str, NDArray[Any]
         for group, row, status, value in arrays["faults"].tolist()
     ]
     summaries = _core.Summaries.from_parts(
-        family, arrays["summaries"], arrays["missing"], faults, arrays.get("fractions")
+        family, arrays["summaries"], arrays["missing"], faults, arrays["fractions"]
     )
     if len(summaries) != (
         len(keys) if keys is not None else len(arrays["missing"]) if origin.batch else 1

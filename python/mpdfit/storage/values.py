@@ -3,7 +3,9 @@
 import dataclasses
 import datetime as dt
 import decimal
+import fractions
 import math
+import sys
 import uuid
 from collections.abc import Callable
 from typing import Any
@@ -11,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from mpdfit import priors
+from mpdfit._extras import import_extra
 
 # By name: the type, and the ways to JSON and back. A subclass stands before its base.
 TYPES: dict[str, tuple[type, Callable[[Any], Any], Callable[[Any], Any]]] = {
@@ -31,8 +34,15 @@ TYPES: dict[str, tuple[type, Callable[[Any], Any], Callable[[Any], Any]]] = {
         lambda d: np.timedelta64(*d),
     ),
     "decimal": (decimal.Decimal, str, decimal.Decimal),
+    "fraction": (fractions.Fraction, str, fractions.Fraction),
+    "complex": (complex, complex.__repr__, complex),
     "uuid": (uuid.UUID, str, uuid.UUID),
     "tuple": (tuple, lambda items: encode(list(items)), lambda items: tuple(decode(items))),
+    "frozenset": (
+        frozenset,
+        lambda items: encode(list(items)),
+        lambda items: frozenset(decode(items)),
+    ),
     "dict": (
         dict,
         lambda entries: encode(list(map(list, entries.items()))),
@@ -44,6 +54,28 @@ TYPES: dict[str, tuple[type, Callable[[Any], Any], Callable[[Any], Any]]] = {
         lambda entry: _decode_prior(*entry),
     ),
 }
+# pandas' own types, by name: the ways to a list of fields, and back with pandas at hand.
+PANDAS_TYPES: dict[str, tuple[Callable[[Any], list[Any]], Callable[..., Any]]] = {
+    "Period": (
+        lambda period: [period.ordinal, period.freqstr],
+        lambda pd, ordinal, freq: pd.Period(ordinal=ordinal, freq=freq),
+    ),
+    "Interval": (
+        lambda interval: [interval.left, interval.right, interval.closed],
+        lambda pd, *fields: pd.Interval(*fields),
+    ),
+    "Timestamp": (
+        lambda time: [time.to_numpy(), _zone(time.tzinfo)],
+        lambda pd, utc, zone: (
+            pd.Timestamp(utc)
+            if zone is None
+            else pd.Timestamp(utc, tz="UTC").tz_convert(
+                zone if isinstance(zone, str) else dt.timezone(zone)
+            )
+        ),
+    ),
+    "Timedelta": (lambda span: [span.to_numpy()], lambda pd, span: pd.Timedelta(span)),
+}
 PLAIN = {str, int, bool, type(None)}
 
 
@@ -54,14 +86,18 @@ def encode(value: Any) -> Any:
         return value if PLAIN.issuperset(map(type, value)) else list(map(encode, value))
     if isinstance(value, np.generic) and value.dtype.kind in "biufSU":
         return encode(value.item())
-    if getattr(value, "nanosecond", 0) or getattr(value, "nanoseconds", 0):
-        return encode(value.to_numpy())
+    if isinstance(value, int | str):  # A subclass, such as an enum's member, equals its value.
+        return int(value) if isinstance(value, int) else str.__str__(value)
+    if pandas := sys.modules.get("pandas"):
+        for name, (to_fields, _) in PANDAS_TYPES.items():
+            if isinstance(value, getattr(pandas, name)):
+                return {name: encode(to_fields(value))}
     for name, (kind, to_json, _) in TYPES.items():
         if isinstance(value, kind):
             return {name: to_json(value)}
     raise TypeError(
-        f"{value!r} cannot be stored: labels must be numbers, text, times or UUIDs. "
-        "Convert them before the fit, for example with .astype(str)"
+        f"{value!r} cannot be stored: labels must be numbers, text, times, periods, intervals "
+        "or UUIDs. Convert them before the fit, for example with .astype(str)"
     )
 
 
@@ -70,8 +106,17 @@ def decode(value: Any) -> Any:
         return value if PLAIN.issuperset(map(type, value)) else list(map(decode, value))
     if isinstance(value, dict):
         ((name, content),) = value.items()
+        if name in PANDAS_TYPES:
+            return PANDAS_TYPES[name][1](import_extra("pandas", "pandas"), *decode(content))
         return TYPES[name][2](content)
     return value
+
+
+def _zone(zone: dt.tzinfo | None) -> str | dt.timedelta | None:
+    """Its name, or its fixed offset. A time in any other zone equals that in UTC."""
+    if zone is None:
+        return None
+    return getattr(zone, "key", None) or zone.utcoffset(None) or dt.timedelta()
 
 
 def _encode_prior(prior: priors.Prior) -> list[Any]:

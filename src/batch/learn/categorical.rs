@@ -1,5 +1,6 @@
 //! A Dirichlet prior on the classes' probabilities. It keeps D finite, so the conjugate form is safe.
 
+use crate::family::{Categorical, Layout};
 use crate::numeric::newton::maximize;
 use crate::numeric::special::{digamma_gap, ln_rising_rest, trigamma_gap};
 use crate::runtime::{Job, Result};
@@ -21,11 +22,13 @@ fn tally(values: impl Iterator<Item = f64>) -> Vec<(f64, f64)> {
 }
 
 /// Alternates between the shares, by Minka's fixed point, and the shapes' sum, by Newton's method.
-pub fn learn(job: &Job, records: &[&[f64]]) -> Result<Vec<f64>> {
-    let tallies = job.map(0..records[0].len(), |column| {
-        Ok(tally(records.iter().map(|record| record[column])))
-    })?;
-    let (totals, classes) = (&tallies[0], &tallies[1..]);
+pub fn learn(job: &Job, layout: Layout, records: &[&[f64]]) -> Result<Vec<f64>> {
+    let mut columns = vec![Vec::new(); layout.params];
+    for (class, count) in records.iter().flat_map(|record| Categorical::counts(layout, record)) {
+        columns[class].push(count);
+    }
+    let classes = &job.map(columns, |counts| Ok(tally(counts.into_iter())))?;
+    let totals = &tally(records.iter().map(|record| record[0]));
     let (mut shares, usual) =
         (vec![1.0 / classes.len() as f64; classes.len()], (0.5 * classes.len() as f64).ln());
     let mut log_sum = [usual];

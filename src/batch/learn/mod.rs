@@ -61,7 +61,9 @@ pub fn learn(job: &Job, family: &dyn Family, summaries: &Summaries) -> Result<Le
     let records: Vec<&[f64]> = (0..summaries.count()).map(|group| summaries.get(group)).collect();
     Ok(match learning(family)? {
         Learning::Joint(learner) => Learned::Joint(joint::learn(job, learner, &records)?),
-        Learning::Categorical => Learned::Dirichlet(categorical::learn(job, &records)?),
+        Learning::Categorical => {
+            Learned::Dirichlet(categorical::learn(job, family.layout(), &records)?)
+        }
         Learning::Multivariate(size) => {
             Learned::NormalInverseWishart(multivariate::learn(job, size, &records)?)
         }

@@ -119,14 +119,17 @@ impl Summarizer for MultivariateNormal {
                 let (share, x) = (block.weight(row) / n, values(row));
                 (0..size).for_each(|i| offset[i] += share * (x[i] - origin[i]));
             }
-            deviations.clear();
-            for row in rows.clone() {
-                let (root, x) = (block.weight(row).sqrt(), values(row));
-                deviations.extend((0..size).map(|i| root * ((x[i] - origin[i]) - offset[i])));
+            for run in Elliptical::runs(size, rows.len()) {
+                deviations.clear();
+                for row in rows.start + run.start..rows.start + run.end {
+                    let (root, x) = (block.weight(row).sqrt(), values(row));
+                    deviations.extend((0..size).map(|i| root * ((x[i] - origin[i]) - offset[i])));
+                }
+                let columns = faer::MatRef::from_column_major_slice(&deviations, size, run.len());
+                let scatter = view_mut(scatter, size).transpose_mut();
+                let sum = if run.start == 0 { Accum::Replace } else { Accum::Add };
+                matmul(scatter, sum, columns, columns.transpose(), 1.0, Par::Seq);
             }
-            let columns = faer::MatRef::from_column_major_slice(&deviations, size, rows.len());
-            let scatter = view_mut(scatter, size).transpose_mut();
-            matmul(scatter, Accum::Replace, columns, columns.transpose(), 1.0, Par::Seq);
         }
     }
 

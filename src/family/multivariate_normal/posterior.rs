@@ -5,11 +5,11 @@ use rand::RngExt;
 use rand_distr::StandardNormal;
 
 use super::NormalInverseWishart;
-use crate::distribution::{LogGamma, StudentT, Univariate, draw_gamma};
+use crate::distribution::{Elliptical, LogGamma, StudentT, Univariate, draw_gamma};
 use crate::numeric::matrix::{view, view_mut};
 use crate::numeric::order::quantile;
 use crate::posterior::Posterior;
-use crate::runtime::{Stream, stream};
+use crate::runtime::{Stream, checkpoint, stream};
 
 /// The off-diagonal covariances have no named marginal, and take their intervals from draws.
 const INTERVAL_DRAWS: usize = 20_000;
@@ -33,9 +33,17 @@ impl Posterior for Factored {
                 std::cmp::Ordering::Greater => rng.sample(StandardNormal),
             });
             let mut root = self.factor.transpose().to_owned();
-            solve_lower_triangular_in_place(bartlett.as_ref(), root.as_mut(), Par::Seq);
+            for run in Elliptical::runs(size, size) {
+                let columns = root.subcols_mut(run.start, run.len());
+                solve_lower_triangular_in_place(bartlett.as_ref(), columns, Par::Seq);
+            }
             let (mean, cov) = params.split_at_mut(size);
-            matmul(view_mut(cov, size), Accum::Replace, root.transpose(), &root, 1.0, Par::Seq);
+            for run in Elliptical::runs(size, size) {
+                let (from, count) = (run.start, run.len());
+                let (out, columns) = (view_mut(cov, size), root.subcols(from, count));
+                let out = out.subcols_mut(from, count);
+                matmul(out, Accum::Replace, root.transpose(), columns, 1.0, Par::Seq);
+            }
             mean.copy_from_slice(&belief.mean);
             for direction in root.row_iter() {
                 let length = rng.sample::<f64, _>(StandardNormal) / belief.count.sqrt();
@@ -67,6 +75,7 @@ impl Posterior for Factored {
                 .intervals(tail, &mut means[i]);
             covs[i * size + i] = variance_ends.map(|end| end * scale[(i, i)]);
             for j in 0..i {
+                checkpoint();
                 let unit = scale[(i, i)].sqrt() * scale[(j, j)].sqrt();
                 let residual = unit * (1.0 - (scale[(i, j)] / unit).powi(2)).sqrt();
                 let mut values: Vec<f64> =

@@ -6,7 +6,7 @@ use crate::numeric::elementary::{exp_gap, log_sum_exp};
 use crate::numeric::special::normal_tails;
 use crate::posterior::Draws;
 use crate::project::divergence;
-use crate::runtime::{Stream, stream};
+use crate::runtime::{Stream, checkpoint, stream};
 
 /// Without a formula or an integral, the discrepancy is a mean over so many rows, under a mixture
 /// of so many members, or eight times as many if they are of one number.
@@ -111,6 +111,7 @@ struct Vectors {
 impl Distribution for Vectors {
     fn score(&self, query: Query, x: &[f64], out: &mut [f64]) {
         for (x, out) in x.chunks(64 * self.width).zip(out.chunks_mut(64)) {
+            checkpoint();
             let mut logs = vec![0.0; out.len() * self.members.len()];
             logs.chunks_mut(out.len())
                 .zip(&self.members)

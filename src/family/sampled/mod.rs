@@ -15,15 +15,17 @@ use crate::numeric::newton::maximize;
 use crate::posterior::sampling::{Density, Gaussian};
 use crate::posterior::{BATCHES, Draws, Posterior};
 use crate::project::{HEAVY_TAIL, NaturalForm, Trust};
-use crate::runtime::{Error, Job, Result};
+use crate::runtime::{Error, Job, Reservation, Result, reserve};
 
 /// What follows each estimate in its row.
 pub const NOTES: &[&str] = &["draws", "error", "tail", "ess", "r_hat", "divergences"];
 /// The most numbers that one group's draws may hold.
 const MAX_VALUES: usize = 1 << 25;
+/// Draws are made, gathered, projected and split into batches.
+const WORKING_COPIES: usize = 4;
 /// The posterior and the predictive that users see have batches of this length.
 const SHOWN_LENGTH: usize = 512;
-/// So many groups' draws are kept between questions.
+/// So many groups' draws are kept between questions, if they hold at most `MAX_VALUES` in all.
 const KEPT: usize = 32;
 
 /// Ends one group's fit, or the whole call.
@@ -143,6 +145,25 @@ impl<S: Sampler> Sampled<S> {
         Self { sampler, tolerance, seed, recent: Mutex::default() }
     }
 
+    /// The longest batches that the limit on the draws allows.
+    fn most_length(&self) -> Result<usize> {
+        let params = self.sampler.layout().params;
+        match MAX_VALUES / (2 * BATCHES * params) * 2 {
+            most if most >= S::FIRST_LENGTH => Ok(most.min(S::MOST_LENGTH)),
+            _ => Err(Error::invalid(format!(
+                "under this prior the posterior is sampled, which can be done for up to {} \
+                 parameters, and there are {params}: use the default or the conjugate prior",
+                MAX_VALUES / (BATCHES * S::FIRST_LENGTH)
+            ))),
+        }
+    }
+
+    /// The memory for work on batches of this length.
+    fn reserve(&self, length: usize) -> Result<Reservation> {
+        let values = BATCHES * length * (self.sampler.layout().params + 1);
+        reserve(WORKING_COPIES * values * size_of::<f64>())
+    }
+
     /// Each try tells how many draws the next needs. Its own are dropped, since keeping those that
     /// happened to agree would flatter the error.
     fn estimate(
@@ -153,9 +174,9 @@ impl<S: Sampler> Sampled<S> {
         params: &mut [f64],
         notes: &mut [f64],
     ) -> Outcome<()> {
-        let (mut length, most) =
-            (S::FIRST_LENGTH, S::MOST_LENGTH.min(MAX_VALUES / (BATCHES * params.len())));
+        let (mut length, most) = (S::FIRST_LENGTH, self.most_length()?);
         loop {
+            let _room = self.reserve(length)?;
             let (draws, divergences) = source(length)?;
             let Trust { error, tail } = self.sampler.project(job, &draws, self.seed, params)?;
             let (ess, r_hat) = draws.mixing();
@@ -190,12 +211,12 @@ impl<S: Sampler> Sampled<S> {
         if let Some(draws) = self.recent.try_lock().ok().and_then(|recent| kept(&recent)) {
             return Ok(Some(draws));
         }
-        let drawn = self.sampler.with_source(job, summary, self.seed, |source| {
-            source(SHOWN_LENGTH.max(S::FIRST_LENGTH))
-        });
+        let length = SHOWN_LENGTH.clamp(S::FIRST_LENGTH, self.most_length()?);
+        let _room = self.reserve(length)?;
+        let drawn = self.sampler.with_source(job, summary, self.seed, |source| source(length));
         let Ok(draws) = settle(drawn)?.map(|(draws, _)| Arc::new(draws)) else { return Ok(None) };
         if let Ok(mut recent) = self.recent.try_lock() {
-            recent.truncate(KEPT - 1);
+            recent.truncate(KEPT.min(MAX_VALUES / (draws.values.len() + summary.len())).max(1) - 1);
             recent.push_front((summary.to_vec(), draws.clone()));
         }
         Ok(Some(draws))
@@ -238,6 +259,9 @@ impl<S: Sampler> Family for Sampled<S> {
         statuses: &mut [Status],
     ) -> Result<()> {
         let layout = self.layout();
+        if method == Method::Mpd {
+            self.most_length()?;
+        }
         for ((summary, row), status) in
             layout.records(summaries).zip(rows.chunks_mut(layout.row())).zip(statuses)
         {

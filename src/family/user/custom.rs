@@ -14,7 +14,7 @@ use crate::numeric::newton::maximize;
 use crate::posterior::sampling::{Gaussian, Smc, Target, pareto_shape};
 use crate::posterior::{BATCHES, Draws, Posterior, ScalarPrior};
 use crate::project::Trust;
-use crate::runtime::{Error, Job, Result, Stream, stream};
+use crate::runtime::{Error, Job, Result, Stream, reserve, sort_by, stream};
 
 /// One call of the user's density has about so many results.
 const CALL_VALUES: usize = 1 << 17;
@@ -80,7 +80,7 @@ impl<'a> Data<'a> {
     /// Sorted and merged, so that weights equal repeats to the bit.
     fn new(model: &'a Model, summary: &[f64]) -> Self {
         let mut rows = summary[2..].as_chunks::<2>().0.to_vec();
-        rows.sort_unstable_by(|a, b| a[0].total_cmp(&b[0]));
+        sort_by(&mut rows, |a, b| a[0].total_cmp(&b[0]));
         let (x, weights) = rows
             .chunk_by(|a, b| a[0] == b[0])
             .map(|equal| (equal[0][0], equal.iter().map(|row| row[1]).sum::<f64>()))
@@ -239,6 +239,8 @@ impl Sampler for Custom {
     fn project(&self, job: &Job, draws: &Draws, seed: u64, params: &mut [f64]) -> Outcome<Trust> {
         let (model, size, count) = (&*self.0, draws.size, draws.weights.len());
         let each = VALUES_PER_DRAW.max(LEAST_VALUES / count);
+        // Parameters are repeated and passed on, and each value has a few logarithms and scores.
+        let _room = reserve(count * each * (4 * size + 8) * size_of::<f64>())?;
         let repeated: Vec<f64> =
             draws.values.chunks(size).flat_map(|row| row.repeat(each)).collect();
         let x = model.functions.sample(&repeated, stream(!seed, count).next_u64())?;

@@ -1,10 +1,19 @@
+mod sparse;
+
+use std::sync::Arc;
+
+use self::sparse::Sparse;
 use super::direct::Direct;
-use super::{Block, Layout, Learning, Method, Status, Summarizer};
+use super::{Block, Family, Layout, Learning, Method, Status, Summarizer};
 use crate::distribution::{self, Dirichlet, Distribution, Range};
 use crate::numeric::elementary::{ln_gap, log_sum_exp};
 use crate::posterior::{Draws, Posterior};
 use crate::project::NaturalForm;
 use crate::runtime::Stream;
+
+/// Up to so many classes, a count for each is quicker than a list, and not much larger. Files
+/// depend on this number.
+const MOST_DENSE: usize = 16;
 
 /// Rows are class numbers. The summary is `n` and then each class's count.
 pub struct Categorical {
@@ -15,6 +24,50 @@ pub struct Categorical {
 struct Shares(Dirichlet);
 
 impl Categorical {
+    /// The family in the form that suits its number of classes.
+    pub fn with_prior(prior: Vec<f64>) -> Arc<dyn Family> {
+        match prior.len() {
+            ..=MOST_DENSE => Arc::new(Self { prior }),
+            _ => Arc::new(Sparse::new(Self { prior })),
+        }
+    }
+
+    /// The layout of that form.
+    pub fn layout_of(classes: usize) -> Layout {
+        let dense = Layout::scalar(Range::up_to(classes as f64 - 1.0), 1 + classes, classes);
+        match classes {
+            ..=MOST_DENSE => dense,
+            _ => Layout { summary: 2, per_row: 2, group_cost: MOST_DENSE, ..dense },
+        }
+    }
+
+    /// The classes that a summary of either form has seen, with their counts.
+    pub fn counts(layout: Layout, summary: &[f64]) -> impl Iterator<Item = (usize, f64)> {
+        let dense = (layout.per_row == 0).then(|| summary[1..].iter().copied().enumerate());
+        let sparse = (layout.per_row > 0).then(|| sparse::seen(summary));
+        let counts = dense.into_iter().flatten().chain(sparse.into_iter().flatten());
+        counts.filter(|&(_, count)| count > 0.0)
+    }
+
+    /// Appends the summary with these counts, of distinct classes in any order, to a table.
+    pub fn push_summary(
+        layout: Layout,
+        n: f64,
+        counts: impl Iterator<Item = (usize, f64)>,
+        table: &mut Vec<f64>,
+    ) {
+        let start = table.len();
+        table.resize(start + layout.summary, 0.0);
+        table[start] = n;
+        if layout.per_row == 0 {
+            return counts.for_each(|(class, count)| table[start + 1 + class] = count);
+        }
+        table.extend(counts.flat_map(|(class, count)| [class as f64, count]));
+        let entries = table[start + 2..].as_chunks_mut::<2>().0;
+        entries.sort_unstable_by(|a, b| a[0].total_cmp(&b[0]));
+        table[start + 1] = entries.len() as f64;
+    }
+
     fn belief(&self, summary: &[f64]) -> impl Iterator<Item = f64> {
         self.prior.iter().zip(&summary[1..]).map(|(shape, count)| shape + count)
     }
@@ -27,8 +80,7 @@ impl Categorical {
 
 impl Summarizer for Categorical {
     fn layout(&self) -> Layout {
-        let classes = self.prior.len();
-        Layout::scalar(Range::up_to(classes as f64 - 1.0), 1 + classes, classes)
+        Self::layout_of(self.prior.len())
     }
 
     fn summarize(&self, block: &Block, summaries: &mut [f64]) {
@@ -40,20 +92,30 @@ impl Summarizer for Categorical {
     }
 }
 
+/// A class's share of an estimate, up to a factor.
+#[inline(always)]
+fn mass(method: Method, shape: f64, count: f64) -> f64 {
+    match method {
+        Method::Mpd => shape + count,
+        Method::Map => (shape + count - 1.0).max(0.0),
+        Method::Mle => count,
+    }
+}
+
+/// That of an estimate whose masses have this total.
+#[inline(always)]
+fn status(total: f64) -> Status {
+    Status::Ok.unless(total == 0.0, Status::TooFew).unless(total.is_infinite(), Status::OutOfRange)
+}
+
 impl Direct for Categorical {
     fn estimate(&self, summary: &[f64], method: Method, params: &mut [f64]) -> Status {
-        for ((p, shape), &count) in params.iter_mut().zip(self.belief(summary)).zip(&summary[1..]) {
-            *p = match method {
-                Method::Mpd => shape,
-                Method::Map => (shape - 1.0).max(0.0),
-                Method::Mle => count,
-            };
+        for ((p, &shape), &count) in params.iter_mut().zip(&self.prior).zip(&summary[1..]) {
+            *p = mass(method, shape, count);
         }
         let total: f64 = params.iter().sum();
         params.iter_mut().for_each(|p| *p /= total);
-        Status::Ok
-            .unless(total == 0.0, Status::TooFew)
-            .unless(total.is_infinite(), Status::OutOfRange)
+        status(total)
     }
 
     fn distribution(&self, params: &[f64], _size: f64) -> Option<Box<dyn Distribution>> {
@@ -65,7 +127,7 @@ impl Direct for Categorical {
     }
 
     fn predictive(&self, summary: &[f64], size: f64) -> Option<Box<dyn Distribution>> {
-        self.distribution(&self.expected(summary), size)
+        Direct::distribution(self, &self.expected(summary), size)
     }
 
     fn discrepancy(&self, summary: &[f64], params: &[f64]) -> Option<f64> {

@@ -1,0 +1,79 @@
+//! The summaries of several batches, as those of one.
+
+use super::total::{Fraction, Lists, add};
+use super::{Report, Summaries, TASK_VALUES};
+use crate::batch::{Fault, Groups};
+use crate::family::Family;
+use crate::runtime::{Error, Job, Output, Result, chunks, reserve};
+
+impl Summaries {
+    /// Merges the summaries that share a group. The rows of `groups` are those of all `parts`, one
+    /// part after another.
+    pub fn merge(job: &Job, family: &dyn Family, parts: &[&Self], groups: &Groups) -> Result<Self> {
+        let (layout, mut ends) = (family.layout(), Vec::new());
+        parts.iter().for_each(|part| ends.push(ends.last().unwrap_or(&0) + part.count()));
+        let fit = parts.iter().all(|part| part.check_layout(layout).is_ok());
+        if !fit || ends.last() != Some(&groups.rows()) {
+            return Err(Error::invalid("these summaries cannot be merged"));
+        }
+        let has_fractions = parts.iter().any(|part| !part.fractions.is_empty());
+        let whole = Whole { parts, ends, groups, has_fractions };
+        let tasks = chunks(0..groups.count(), TASK_VALUES.div_ceil(layout.summary));
+        if layout.per_row > 0 {
+            // A list that grows may have twice the room that it needs.
+            let _room = reserve(parts.iter().map(|part| 2 * size_of_val(&*part.values)).sum())?;
+            let lists = job.map(tasks, |task| {
+                let (mut lists, mut report) = (Lists::new(family), Report::default());
+                for group in task {
+                    whole.gather(group, &mut report, |part, _| lists.add(part));
+                    lists.close();
+                }
+                Ok((lists.finish(), report))
+            })?;
+            return Self::from_lists(layout, lists);
+        }
+        let mut values = Output::new(groups.count(), layout.summary)?;
+        let mut cut = values.cutter();
+        let tasks = tasks.map(move |task| (cut(task.len() * layout.summary), task));
+        let reports = job.map(tasks, |(out, task)| {
+            let mut report = Report::default();
+            for (group, summary) in task.zip(out.claim().chunks_mut(layout.summary)) {
+                whole.gather(group, &mut report, |part, is_first| {
+                    add(family, layout, summary, part, is_first)
+                });
+            }
+            Ok(report)
+        })?;
+        Self::from_reports(layout, values.finish(), Vec::new(), reports)
+    }
+}
+
+struct Whole<'a> {
+    parts: &'a [&'a Summaries],
+    /// The number of summaries up to the end of each part.
+    ends: Vec<usize>,
+    groups: &'a Groups,
+    has_fractions: bool,
+}
+
+impl Whole<'_> {
+    /// Hands each of the group's summaries to `add`, with whether it is the first.
+    fn gather(&self, group: usize, report: &mut Report, mut add: impl FnMut(&[f64], bool)) {
+        let positions = self.groups.start(group)..self.groups.start(group + 1);
+        let (mut missing, mut fault, mut fraction) = (0, None, Fraction::WHOLE);
+        let rows = self.groups.select(positions.clone());
+        for place in 0..positions.len() {
+            let index = self.ends.partition_point(|&end| end <= rows.row(place));
+            let part = self.parts[index];
+            let own = rows.row(place) + part.count() - self.ends[index];
+            let summary = part.get(own);
+            add(summary, place == 0);
+            fraction.add(summary[0], part.fraction(own));
+            missing += part.missing_of(own);
+            fault = fault.or(part.faults(own..own + 1).first().copied());
+        }
+        report.removed.missing.extend((missing > 0).then_some((group, missing as usize)));
+        report.removed.faults.extend(fault.map(|fault| Fault { group, ..fault }));
+        report.fractions.extend(self.has_fractions.then_some(fraction.value));
+    }
+}

@@ -1,0 +1,190 @@
+//! The way from rows to summaries.
+
+use std::ops::Range;
+
+use super::total::{Fraction, Lists, add};
+use super::{Report, Summaries, TASK_VALUES, task_groups};
+use crate::batch::clean::{Removed, clean};
+use crate::batch::{Fault, Groups, Rows};
+use crate::family::{Block, Family, Layout};
+use crate::runtime::{Job, Output, Result, chunks, reserve};
+
+/// Of a large group whose rows are listed, so many pieces are held at once: 25 MB or less.
+const HELD_PIECES: usize = 64;
+/// Rows may be copied when they are read, cleaned and centred.
+const BLOCK_COPIES: usize = 3;
+
+impl Summaries {
+    pub fn new(job: &Job, family: &dyn Family, rows: &Rows, groups: &Groups) -> Result<Self> {
+        Self::with_each(job, family, rows, groups, |_| (), |(), _, _, _| Ok(()))
+    }
+
+    /// Also hands each task's summaries to `work` while they are in cache, with what `prepare`
+    /// gave for that many groups, the first group, and the faults.
+    pub(in crate::batch) fn with_each<T: Send>(
+        job: &Job,
+        family: &dyn Family,
+        rows: &Rows,
+        groups: &Groups,
+        mut prepare: impl FnMut(usize) -> T,
+        work: impl Fn(T, usize, &[f64], &[Fault]) -> Result<()> + Sync,
+    ) -> Result<Self> {
+        let (layout, count) = (family.layout(), groups.count());
+        rows.check_length(groups.rows(), layout.components)?;
+        let source = Source { family, layout, rows, groups };
+        if family.implicit().is_some() {
+            let tasks = source.tasks().map(|task| (prepare(task.len()), task));
+            let lists = job.map(tasks, |(prepared, task)| {
+                let (values, report) = source.list(job, task.clone())?;
+                work(prepared, task.start, &values, &report.removed.faults)?;
+                Ok((values, report))
+            })?;
+            return Self::from_lists(layout, lists);
+        }
+        let offset = |group: usize| {
+            group
+                .saturating_mul(layout.summary)
+                .saturating_add(layout.per_row * groups.start(group))
+        };
+        let ragged = usize::from(layout.per_row > 0);
+        let (mut values, mut starts) =
+            (Output::new(offset(count), 1)?, Output::new(count, ragged)?);
+        let (mut cut_values, mut cut_starts) = (values.cutter(), starts.cutter());
+        let tasks = source.tasks().map(move |task| {
+            (
+                cut_values(offset(task.end) - offset(task.start)),
+                cut_starts(task.len() * ragged),
+                prepare(task.len()),
+                task,
+            )
+        });
+        let reports = job.map(tasks, |(values, starts, prepared, task)| {
+            let (values, mut next) = (values.claim(), offset(task.start));
+            let report = source.summarize(job, task.clone(), values)?;
+            for (start, record) in starts.claim().iter_mut().zip(layout.records(values)) {
+                (*start, next) = (next, next + record.len());
+            }
+            family.raised()?;
+            work(prepared, task.start, values, &report.removed.faults).map(|()| report)
+        })?;
+        Self::from_reports(layout, values.finish(), starts.finish(), reports)
+    }
+}
+
+/// The rows of a call, on their way to summaries.
+struct Source<'a, 'columns> {
+    family: &'a dyn Family,
+    layout: Layout,
+    rows: &'a Rows<'columns>,
+    groups: &'a Groups,
+}
+
+impl Source<'_, '_> {
+    /// A piece's summary must be small beside its rows.
+    fn task_rows(&self) -> usize {
+        TASK_VALUES.max(4 * self.layout.summary) / self.layout.components
+    }
+
+    /// Runs of whole groups. A group too large for a task stands alone.
+    fn tasks(&self) -> impl Iterator<Item = Range<usize>> {
+        let (most_groups, mut first) = (task_groups(self.layout), 0);
+        std::iter::from_fn(move || {
+            (first < self.groups.count()).then(|| {
+                let end = self.groups.group_at(self.groups.start(first) + self.task_rows());
+                let task = first..end.min(first + most_groups).max(first + 1);
+                first = task.end;
+                task
+            })
+        })
+    }
+
+    fn positions(&self, task: &Range<usize>) -> Range<usize> {
+        self.groups.start(task.start)..self.groups.start(task.end)
+    }
+
+    fn summarize(&self, job: &Job, task: Range<usize>, summaries: &mut [f64]) -> Result<Report> {
+        let positions = self.positions(&task);
+        if positions.len() > self.task_rows() {
+            return self.in_pieces(job, task, |piece, is_first| {
+                add(self.family, self.layout, summaries, piece, is_first)
+            });
+        }
+        self.summarize_block(positions, self.groups.bounds(task.clone()), task.start, summaries)
+    }
+
+    /// For summaries that may be far shorter than their rows.
+    fn list(&self, job: &Job, task: Range<usize>) -> Result<(Vec<f64>, Report)> {
+        let (layout, positions) = (self.layout, self.positions(&task));
+        if positions.len() > self.task_rows() {
+            let mut list = Lists::new(self.family);
+            let report = self.in_pieces(job, task, |piece, _| list.add(piece))?;
+            list.close();
+            return Ok((list.finish(), report));
+        }
+        let mut room = vec![0.0; task.len() * layout.summary + positions.len() * layout.per_row];
+        let report = self.summarize(job, task.clone(), &mut room)?;
+        let used = layout.records(&room).take(task.len()).map(<[f64]>::len).sum();
+        Ok((room[..used].to_vec(), report))
+    }
+
+    /// Hands the summary of each piece of one large group to `add`, with whether it is the first.
+    fn in_pieces(
+        &self,
+        job: &Job,
+        task: Range<usize>,
+        mut add: impl FnMut(&[f64], bool),
+    ) -> Result<Report> {
+        let (layout, positions) = (self.layout, self.positions(&task));
+        let (mut removed, mut fraction, mut is_first) = (Removed::default(), Fraction::WHOLE, true);
+        let held =
+            if layout.per_row > 0 { HELD_PIECES * self.task_rows() } else { positions.len() };
+        let length = |rows: usize| layout.summary + layout.per_row * rows;
+        for rows in chunks(positions, held) {
+            let pieces = rows.len().div_ceil(self.task_rows());
+            let _room = reserve(pieces * length(self.task_rows()) * size_of::<f64>())?;
+            let pieces = job.map(chunks(rows, self.task_rows()), |piece| {
+                let (mut summary, bounds) = (vec![0.0; length(piece.len())], vec![0, piece.len()]);
+                let report = self.summarize_block(piece, bounds, task.start, &mut summary)?;
+                Ok((summary, report))
+            })?;
+            for (room, report) in pieces {
+                let summary = layout.records(&room).next().unwrap_or_default();
+                add(summary, std::mem::take(&mut is_first));
+                fraction.add(summary[0], report.fractions.first().copied().unwrap_or(1.0));
+                removed.append(report.removed);
+            }
+        }
+        removed.faults.truncate(1);
+        let fractions = self.rows.weights.iter().map(|_| fraction.value).collect();
+        Ok(Report { removed, fractions })
+    }
+
+    fn summarize_block(
+        &self,
+        positions: Range<usize>,
+        bounds: Vec<usize>,
+        first_group: usize,
+        summaries: &mut [f64],
+    ) -> Result<Report> {
+        let values = positions.len() * self.layout.components;
+        let _room = reserve(BLOCK_COPIES * values * size_of::<f64>())?;
+        let selection = self.groups.select(positions);
+        let mut block = self.rows.read(&selection, bounds, self.layout.components);
+        let removed = clean(&mut block, self.family, self.layout, &selection, first_group);
+        self.family.summarize(&block, summaries);
+        Ok(Report { removed, fractions: fractions(&block) })
+    }
+}
+
+fn fractions(block: &Block) -> Vec<f64> {
+    let Some(weights) = block.weights.as_deref() else { return Vec::new() };
+    // Whole weights are the common case. Without an early exit, the test vectorises.
+    if weights.iter().fold(true, |all, &weight| all & (weight >= 1.0)) {
+        return vec![1.0; block.groups().len()];
+    }
+    let fraction = |(rows, n): (Range<usize>, f64)| match &weights[rows] {
+        own if own.iter().all(|&weight| weight >= 1.0) => 1.0,
+        own => own.iter().map(|weight| weight / n * weight.min(1.0)).sum(),
+    };
+    block.groups().zip(block.counts()).map(fraction).collect()
+}

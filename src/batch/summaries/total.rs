@@ -1,0 +1,88 @@
+//! One group's summary, from those of its parts.
+
+use crate::family::{Family, Layout};
+
+/// Adds a part to `summary`, which starts as zeros. Where summaries list rows, it must have room
+/// for those of the part.
+pub fn add(family: &dyn Family, layout: Layout, summary: &mut [f64], part: &[f64], is_first: bool) {
+    if is_first {
+        summary[..part.len()].copy_from_slice(part);
+    } else if layout.per_row == 0 {
+        family.merge(summary, part);
+    } else {
+        let (end, rows) = (length(layout, summary), &part[layout.summary..]);
+        summary[end..][..rows.len()].copy_from_slice(rows);
+        (0..2).for_each(|i| summary[i] += part[i]);
+    }
+}
+
+/// The length of the summary at the start of a table.
+fn length(layout: Layout, table: &[f64]) -> usize {
+    layout.records(table).next().map_or(0, <[f64]>::len)
+}
+
+/// Summaries of unknown length, one after another. The last may still grow.
+pub struct Lists<'a> {
+    family: &'a dyn Family,
+    layout: Layout,
+    values: Vec<f64>,
+    /// Where the last summary starts, and its length when it was last pooled.
+    start: usize,
+    pooled: usize,
+}
+
+impl<'a> Lists<'a> {
+    pub fn new(family: &'a dyn Family) -> Self {
+        Self { family, layout: family.layout(), values: Vec::new(), start: 0, pooled: 0 }
+    }
+
+    /// Adds a part to the last summary. Pooling whenever that has doubled keeps both the time and
+    /// the memory linear.
+    pub fn add(&mut self, part: &[f64]) {
+        let is_first = self.values.len() == self.start;
+        let growth = part.len() - if is_first { 0 } else { self.layout.summary };
+        self.values.resize(self.values.len() + growth, 0.0);
+        add(self.family, self.layout, &mut self.values[self.start..], part, is_first);
+        if is_first {
+            self.pooled = part.len();
+        } else if self.values.len() - self.start > 2 * self.pooled {
+            self.pool();
+        }
+    }
+
+    fn pool(&mut self) {
+        self.family.pool(&mut self.values[self.start..]);
+        self.pooled = length(self.layout, &self.values[self.start..]);
+        self.values.truncate(self.start + self.pooled);
+    }
+
+    /// Completes the last summary.
+    pub fn close(&mut self) {
+        if self.values.len() - self.start > self.pooled {
+            self.pool();
+        }
+        self.start = self.values.len();
+    }
+
+    pub fn finish(self) -> Vec<f64> {
+        self.values
+    }
+}
+
+/// The fraction, Σ w·min(w, 1) / Σ w, of the parts so far.
+pub struct Fraction {
+    n: f64,
+    pub value: f64,
+}
+
+impl Fraction {
+    pub const WHOLE: Self = Self { n: 0.0, value: 1.0 };
+
+    pub fn add(&mut self, n: f64, value: f64) {
+        let total = self.n + n;
+        if total > 0.0 && self.value != value {
+            self.value = self.n / total * self.value + n / total * value;
+        }
+        self.n = total;
+    }
+}
