@@ -6,12 +6,15 @@ use std::ops::Range;
 use faer::linalg::matmul::matmul;
 use faer::{Accum, Mat, MatMut, MatRef, Par, RowRef};
 
-use super::kernels::dot;
+use super::kernels::{dot, scale_rows};
 use crate::runtime::{Error, Job, Result, chunks};
 
 pub const BLOCK: usize = 256;
 /// The most coefficients of one model. Each step factorises a matrix of that size.
 pub const MAX_SIZE: usize = 2000;
+/// Squares around a value so many sds from the mean, such as a far row of little weight, lose six
+/// digits of the variance.
+pub const FAR: f64 = 1e3;
 /// The multiplications that make a task worth a thread.
 const TASK_COST: usize = 1 << 21;
 
@@ -157,6 +160,28 @@ impl Design {
         all
     }
 
+    /// The same responses and weights, with so many other columns.
+    pub fn map_blocks(&self, size: usize, map: impl Fn(&Mat<f64>) -> Mat<f64>) -> Self {
+        let (y, weights) = (self.y.clone(), self.weights.clone());
+        Self { blocks: self.blocks.iter().map(map).collect(), y, weights, size, ..*self }
+    }
+
+    /// XᵀWX, over every so many blocks.
+    pub fn products(&self, job: &Job, stride: usize) -> Result<Mat<f64>> {
+        let (size, blocks) = (self.size, self.blocks.len().div_ceil(stride));
+        let parts = job.map(chunks(0..blocks, self.blocks_per_task(size * size)), |some| {
+            let (mut sums, mut space) =
+                (Mat::zeros(size, size), vec![0.0; size * self.rows().min(BLOCK)]);
+            for block in some.map(|k| k * stride) {
+                let x = &self.blocks[block];
+                let weighted = weigh(x, &self.weights[self.span(block)], &mut space);
+                matmul(&mut sums, Accum::Add, x.transpose(), weighted, 1.0, Par::Seq);
+            }
+            Ok(sums)
+        })?;
+        Ok(parts.into_iter().reduce(|a, b| a + b).unwrap_or_else(|| Mat::zeros(size, size)))
+    }
+
     pub fn column(&self, j: usize) -> impl Iterator<Item = f64> + Clone {
         self.blocks.iter().flat_map(move |block| block.col_as_slice(j)).copied()
     }
@@ -165,12 +190,24 @@ impl Design {
     /// mean square. Equal values have the sd 0 exactly.
     pub fn spread(&self, values: impl Iterator<Item = f64> + Clone) -> (f64, f64) {
         let first = if self.intercept { values.clone().next().unwrap_or(0.0) } else { 0.0 };
-        let add = |(total, sum, squares): (f64, f64, f64), (i, x): (usize, f64)| {
-            let (weight, d) = (self.weights[i], x - first);
-            (total + weight, sum + weight * d, squares + weight * d * d)
+        let around = |origin: f64| {
+            let add = |(total, sum, squares): (f64, f64, f64), (i, x): (usize, f64)| {
+                let (weight, d) = (self.weights[i], x - origin);
+                (total + weight, sum + weight * d, squares + weight * d * d)
+            };
+            let (total, sum, squares) = values.clone().enumerate().fold((0.0, 0.0, 0.0), add);
+            let shift = if self.intercept { sum / total } else { 0.0 };
+            (origin + shift, (squares / total - shift * shift).max(0.0).sqrt())
         };
-        let (total, sum, squares) = values.enumerate().fold((0.0, 0.0, 0.0), add);
-        let shift = if self.intercept { sum / total } else { 0.0 };
-        (first + shift, (squares / total - shift * shift).max(0.0).sqrt())
+        let (mean, sd) = around(first);
+        if (mean - first).abs() > FAR * sd { around(mean) } else { (mean, sd) }
     }
+}
+
+/// Writes the rows times their factors.
+pub fn weigh<'a>(x: &Mat<f64>, factors: &[f64], space: &'a mut [f64]) -> MatRef<'a, f64> {
+    for (j, out) in space.chunks_mut(x.nrows()).take(x.ncols()).enumerate() {
+        scale_rows(x.col_as_slice(j), factors, out);
+    }
+    MatRef::from_column_major_slice(&space[..x.nrows() * x.ncols()], x.nrows(), x.ncols())
 }

@@ -336,3 +336,11 @@ def test_selection_takes_weights_as_copies():
     repeated = mpd.select(LinearRegression().fit(x.repeat(100, 0), y.repeat(100)))
     assert weighted.suggested == repeated.suggested
     np.testing.assert_allclose(weighted.score, repeated.score, atol=0.02)
+
+
+def test_a_search_that_is_still_climbing_is_refused():
+    def rosenbrock(p, x, w):
+        return np.full(len(x), -np.sum(1e8 * (p[1:] - p[:-1] ** 2) ** 2 + (1 - p[:-1]) ** 2))
+
+    with pytest.raises(mpd.EstimateError, match="still rising"):
+        mpd.decide(FIT, lambda w, p: p, rosenbrock, np.zeros(6), draws=100)

@@ -1,3 +1,4 @@
+import copy
 import math
 import operator
 from collections.abc import Callable, Mapping
@@ -12,6 +13,7 @@ from mpdfit._control import Progress
 from mpdfit._errors import EstimateError
 from mpdfit.distillation.teachers import as_oracle
 from mpdfit.gibbs.inputs import Floats, fixed_rng, read_floats
+from mpdfit.regression.frozen import read_only
 from mpdfit.results.table import Table, Tabular
 
 MAX_DRAWS, MAX_PARAMETERS = 10**7, 30
@@ -20,6 +22,9 @@ ROUGH_DRAWS = 4096
 # Relative to a parameter's size. At 0 it has none, so all likely units are tried.
 STRIDES, FIRST_STRIDES = 4.0 ** np.arange(-10, 16), 4.0 ** np.arange(-80, 81)
 MAX_SWEEPS = 12
+# A simplex can stall at a kink or a step, so it starts anew at several sizes. The first three are
+# always tried, and the others while it stops short.
+SIMPLEX_SIZES = (2, -0.5, 0.1, -0.5, 0.5, -0.5, 0.5, -0.1)
 RUNAWAY = 1e100
 
 
@@ -28,14 +33,18 @@ class Decision(Tabular):
     """The best rule that was found.
 
     Attributes:
-        params: Its parameters, in the form of `start`.
         utility: Its mean utility on fresh draws.
         error: The standard error of `utility`.
     """
 
-    params: Any
+    _params: Any
     utility: float
     error: float
+
+    @property
+    def params(self) -> Any:
+        """The rule's parameters, in the form of `start`."""
+        return copy.deepcopy(self._params)
 
     def _table(self) -> Table:
         named = self.params if isinstance(self.params, Mapping) else {"params": self.params}
@@ -91,7 +100,8 @@ def decide(
         progress: Whether to show a bar. By default, slow calls do in a terminal or notebook.
 
     Raises:
-        EstimateError: If the utility grows without limit, or no parameters are allowed.
+        EstimateError: If the utility grows without limit or is still rising when the search ends,
+            or if no parameters are allowed.
     """
     if not 100 <= operator.index(draws) <= MAX_DRAWS:
         raise ValueError(f"draws must be from 100 to {MAX_DRAWS:,}, not {draws}")
@@ -107,27 +117,29 @@ def decide(
 
     w, x = oracle._simulate(draws, rng)
     # Every trial sees these draws, so the user's functions must not change them.
-    w, x = None if w is None else _read_only(w), _read_only(x)
+    w, x = None if w is None else read_only(w), read_only(x)
     if np.isnan(utilities(point, w, x)).any():
         raise ValueError("the utility is NaN at start")
     rough = _Objective(utilities, None if w is None else w[:ROUGH_DRAWS], x[:ROUGH_DRAWS])
     with Progress(0, progress, "deciding") as (_, report), np.errstate(all="ignore"):
         point, scales = _explore(rough, point, rng)
-        # A simplex can stall at a kink or a step, so it starts anew at several sizes.
-        for done, size in enumerate((2, -0.5, 0.1), start=1):
+        cost = _Objective(utilities, w, x)
+        for done, size in enumerate(SIMPLEX_SIZES, start=1):
             if report:
-                report(done / 4)
-            point = _simplex(_Objective(utilities, w, x), point, size * scales, 2e-3 / abs(size))
+                report(min(done, 3) / 4)
+            before = point
+            point, converged = _simplex(cost, point, size * scales, 2e-3 / abs(size))
+            if done >= 3 and (converged or not cost.beats(point, before, 1)):
+                break
+        else:
+            raise EstimateError(
+                "no estimate: the utility was still rising when the search ended. "
+                "Use fewer parameters, or start nearer to the best."
+            )
     fresh = utilities(point, *oracle._simulate(draws, rng))
     if not np.isfinite(fresh).all():
         raise EstimateError("no estimate: the best rule's utility is not finite on fresh draws.")
     return Decision(unpack(point), float(fresh.mean()), float(fresh.std() / math.sqrt(draws)))
-
-
-def _read_only(values: NDArray[Any]) -> NDArray[Any]:
-    view = values.view()
-    view.flags.writeable = False
-    return view
 
 
 def _flatten(start: Any) -> tuple[Floats, Callable[[Floats], Any]]:
@@ -158,7 +170,7 @@ def _explore(cost: _Objective, point: Floats, rng: np.random.Generator) -> tuple
             point, scales[j] = _stride(cost, point, j, rng.uniform(0.5, 2))
         if cost(point) == -math.inf or np.abs(point).max() > RUNAWAY:
             raise EstimateError("no estimate: the utility grows without limit in the parameters.")
-        point = _simplex(cost, point, scales, 1e-2)
+        point = _simplex(cost, point, scales, 1e-2)[0]
         if sweep and not cost.beats(point, before, 0.05):
             break
     if cost(point) == math.inf:
@@ -195,7 +207,8 @@ def _stride(cost: _Objective, point: Floats, axis: int, jitter: float) -> tuple[
 
 def _simplex(
     cost: Callable[[Floats], float], point: Floats, scales: Floats, tolerance: float
-) -> Floats:
+) -> tuple[Floats, bool]:
+    """The best point, and whether the simplex shrank around it within 200 steps a parameter."""
     size = len(point)
     options: Any = {
         "initial_simplex": np.eye(size + 1, size, -1),
@@ -208,4 +221,4 @@ def _simplex(
         return cost(point + scales * move)
 
     found = optimize.minimize(moved, np.zeros(size), method="Nelder-Mead", options=options)
-    return np.asarray(point + scales * found.x)
+    return np.asarray(point + scales * found.x), bool(found.success)

@@ -202,7 +202,7 @@ class ClassLearner(Learner):
             raise ValueError(f"the teacher gave one class only, {classes.tolist()[0]!r}")
         last, rows = _last(student), _prepare(student, lesson)
         if isinstance(last, Regression):
-            last.classes_ = classes
+            last.classes_ = classes.copy()
             last._project(rows, chances.T[int(len(classes) == 2) :])
         elif lesson.has_chances and has_fit_parameter(last, "sample_weight"):
             # Each row comes once for each class, weighted by that class's probability.

@@ -14,17 +14,17 @@ from mpdfit._extras import import_extra
 from mpdfit.distillation.teachers import as_oracle, describe
 from mpdfit.gibbs.inputs import Floats, fixed_rng, name_coefficients
 from mpdfit.regression.base import Regression
+from mpdfit.regression.frozen import Frozen
 from mpdfit.results.display import shorten
 from mpdfit.results.table import Table, Tabular
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Selection(Tabular):
+class Selection(Frozen, Tabular):
     """A forward search. Entry k of each array belongs to the first k predictors of `order`.
 
     Attributes:
         order: The places of the columns, as they were added.
-        names: Their names.
         suggested: The least size whose `score` is within one standard error of 0.
         discrepancy: The nats a row that are lost on the teacher's predictive, against the
             projection onto all columns.
@@ -33,13 +33,19 @@ class Selection(Tabular):
     """
 
     order: NDArray[np.intp]
-    names: list[str]
+    _names: tuple[str, ...]
     suggested: int
     discrepancy: Floats
     score: Floats
     error: Floats
-    _teacher: Regression
+    # What all students share, which is all but their coefficients.
+    _blank: Regression
     _students: list[tuple[Floats, float]]
+
+    @property
+    def names(self) -> list[str]:
+        """The names of the columns, as they were added."""
+        return list(self._names)
 
     def _table(self) -> Table:
         steps = zip(["", *self.names], self.discrepancy, self.score, self.error, strict=True)
@@ -59,11 +65,7 @@ class Selection(Tabular):
         size = self.suggested if size is None else operator.index(size)
         if not 0 <= size <= len(self.order):
             raise ValueError(f"size must be from 0 to {len(self.order)}, not {size}")
-        student = clone(self._teacher)
-        for name in ("classes_", "feature_names_in_", "n_features_in_"):
-            if hasattr(self._teacher, name):
-                setattr(student, name, getattr(self._teacher, name))
-        return student._adopt(self._students[size])
+        return copy.deepcopy(self._blank)._adopt(self._students[size])
 
     def plot(self) -> Any:
         """Plots the discrepancy and the held-out score along the path, and returns the figure."""
@@ -112,11 +114,9 @@ def select(teacher: Any, *, max_size: int = 50, folds: int = 10, rng: Any = None
     as_oracle(teacher)
     if operator.index(max_size) < 1 or not 2 <= operator.index(folds) <= 1000:
         raise ValueError("max_size must be at least 1, and folds from 2 to 1,000")
-    # The students are built later, when the caller's estimator may have been fitted anew.
-    model: Regression = copy.copy(teacher)
-    sample, options = model._sample, (*model._options[:5], draw_seed(fixed_rng(rng)))
+    sample, options = teacher._sample, (*teacher._options[:5], draw_seed(fixed_rng(rng)))
     try:
-        with model._work("selecting") as control:
+        with teacher._work("selecting") as control:
             order, discrepancy, scores, students = _core.Regression.select(
                 sample.arrays, sample.counts, options, (max_size, folds), control
             )
@@ -124,14 +124,18 @@ def select(teacher: Any, *, max_size: int = 50, folds: int = 10, rng: Any = None
         raise EstimateError(f"with a fold of its rows held out, the teacher has {error}") from None
     score, errors = np.array(scores).T
     enough = score + errors >= -1e-9
-    names = name_coefficients(model._names(), model.n_features_in_, False)
+    names = name_coefficients(teacher._columns, teacher.n_features_in_, False)
+    blank = clone(teacher)
+    for name in ("classes_", "feature_names_in_", "n_features_in_", "_columns", "_exposed"):
+        if hasattr(teacher, name):
+            setattr(blank, name, copy.copy(getattr(teacher, name)))
     return Selection(
         np.array(order, np.intp),
-        [names[j] for j in order],
+        tuple(names[j] for j in order),
         int(enough.argmax()) if enough.any() else len(order),
         np.array(discrepancy),
         score,
         errors,
-        model,
+        blank,
         students,
     )

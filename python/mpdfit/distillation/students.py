@@ -1,3 +1,4 @@
+import copy
 import math
 import operator
 from dataclasses import dataclass
@@ -10,6 +11,7 @@ from mpdfit._errors import EstimateError
 from mpdfit.distillation.learners import Lesson, as_learner
 from mpdfit.distillation.teachers import as_oracle
 from mpdfit.gibbs.inputs import check_positive, fixed_rng
+from mpdfit.regression.base import Regression
 from mpdfit.results.table import Table, Tabular
 
 PILOTS, PILOT_ROWS, TEST_ROWS = 4, 2000, 20_000
@@ -91,6 +93,9 @@ def distill(
         losses, metric = learner.losses(fitted, Lesson(oracle, TEST_ROWS, rng))
     if not np.isfinite(losses).all():
         raise EstimateError("no estimate: the student rules out values that the teacher predicts.")
+    if isinstance(fitted, Regression):
+        # Names that are not text did not reach it with the rows.
+        fitted._columns = copy.copy(oracle._columns)
     error = float(losses.std() / math.sqrt(len(losses)))
     return Distillation(
         fitted, float(losses.mean()), error, metric, rows, cost / rows, needed > max_rows, soft

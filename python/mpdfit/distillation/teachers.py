@@ -1,5 +1,6 @@
 """Every kind of teacher, as one source of future rows and their responses."""
 
+import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -13,7 +14,8 @@ from sklearn.utils.validation import check_is_fitted
 from mpdfit import _core, gibbs
 from mpdfit._control import draw_seed
 from mpdfit._errors import EstimateError
-from mpdfit._input.source import Source, is_frame
+from mpdfit._input.draws import pool_draws
+from mpdfit._input.source import Source, column_order, is_frame
 from mpdfit.families.kinds import is_discrete
 from mpdfit.gibbs.inputs import Floats, check_range, read_floats, read_predictors, refuse_rows
 from mpdfit.regression.base import Regression
@@ -21,6 +23,9 @@ from mpdfit.regression.estimators import LinearRegression
 from mpdfit.regression.groups import GroupedFit
 from mpdfit.regression.posterior import Predictive
 from mpdfit.results.fit import Fit
+
+# What a tree of draws, a data set and a labelled array have.
+XARRAY_MARKS = ("posterior", "dims")
 
 
 class Oracle(ABC):
@@ -56,28 +61,31 @@ class Teacher(Oracle):
     """Somebody else's posterior, as a teacher for `distill` and `decide`.
 
     Args:
-        draws: A frame, or arrays by parameter name with the draws along the first axis. Or an
-            ArviZ `InferenceData` or `DataTree`, whose chains are pooled.
+        draws: A frame, or arrays by parameter name with the draws along the first axis. Or ArviZ's
+            `DataTree`, its posterior, or what `arviz.extract` makes of it. There the draws are
+            found by the names of their dimensions, chains are pooled, and labels are aligned.
         simulate: `simulate(draws, w, rng)` gets m draws by name, m rows of predictors as an array
             or None, and a NumPy generator. It returns m responses, one for each draw and row.
         predictors: The future rows: a matrix or frame from which they are drawn, a function
             `predictors(m, rng)` that returns m of them, or None if there are no predictors.
+
+    Raises:
+        ValueError: If a parameter is labelled by the predictors' names, but in another order.
     """
 
     def __init__(self, draws: Any, simulate: Callable[..., Any], predictors: Any = None) -> None:
-        if not isinstance(draws, str) and is_frame(frame := Source(None).column(draws, "draws")):
-            draws = {column.name: column.to_numpy() for column in frame.iter_columns()}
-        elif hasattr(draws, "posterior") and hasattr(draws.posterior, "data_vars"):
-            pooled = draws.posterior.data_vars.items()
-            ordered = {
-                name: values.transpose("chain", "draw", ...).values for name, values in pooled
-            }
-            draws = {
-                name: values.reshape(-1, *values.shape[2:]) for name, values in ordered.items()
-            }
-        if not (isinstance(draws, Mapping) and draws) or not callable(simulate):
+        labelled = isinstance(draws, Mapping) or any(hasattr(draws, it) for it in XARRAY_MARKS)
+        framed = not isinstance(draws, str) and is_frame(Source(None).column(draws, "draws"))
+        pooled = pool_draws(draws) if labelled or framed else {}
+        if not pooled or not callable(simulate):
             raise TypeError("draws must be a dict of arrays, and simulate a function")
-        self.draws = {name: np.array(values) for name, values in draws.items()}
+        self.draws = {name: np.array(array.values) for name, array in pooled.items()}
+        self._labels = [
+            (name, axis.labels.tolist())
+            for name, array in pooled.items()
+            for axis in array.axes
+            if axis.labels is not None and not axis.is_numbered
+        ]
         lengths = {name: values.shape[:1] for name, values in self.draws.items()}
         if len(set(lengths.values())) != 1 or min(lengths.values()) < (1,):
             raise ValueError(f"all parameters need the same number of draws, not {lengths}")
@@ -88,6 +96,19 @@ class Teacher(Oracle):
             if not len(rows):
                 raise ValueError("predictors has no rows")
             self.predictors = rows.copy()
+            self._check_labels()
+
+    def _check_labels(self) -> None:
+        """`simulate` gets plain arrays, and so pairs coefficients with columns by their places."""
+        columns = self._columns or []
+        for name, labels in self._labels:
+            shared = [label for label in labels if label in columns]
+            shifted = shared and len(labels) == len(columns) and labels != columns
+            if shifted or shared != [column for column in columns if column in shared]:
+                raise ValueError(
+                    f"the draws of {name!r} are labelled {labels[:30]}, but the predictors are "
+                    f"{columns[:30]}: give them the same names in the same order"
+                )
 
     def __repr__(self) -> str:
         return f"<Teacher: {self._count:,} draws of {', '.join(map(str, self.draws))}>"
@@ -95,7 +116,12 @@ class Teacher(Oracle):
     def _rows(self, count: int, rng: np.random.Generator) -> Floats | None:
         if not callable(self.predictors):
             return None if self.predictors is None else rng.choice(self.predictors, count)
-        rows, self._columns = read_predictors(self.predictors(count, rng), "predictors")
+        rows, names = read_predictors(self.predictors(count, rng), "predictors")
+        if self._columns is None:
+            self._columns = names
+            self._check_labels()
+        elif order := column_order(names, self._columns, "predictors"):
+            rows = rows.take(order, axis=1)
         check_range(rows, "predictors")
         if len(rows) != count:
             raise ValueError(f"predictors must return {count} rows, not {len(rows)}")
@@ -103,9 +129,9 @@ class Teacher(Oracle):
 
     def _respond(self, w: Floats | None, count: int, rng: np.random.Generator) -> NDArray[Any]:
         picks = rng.integers(self._count, size=count)
-        x = np.asarray(
-            self.simulate({name: all_[picks] for name, all_ in self.draws.items()}, w, rng)
-        )
+        draws = {name: all_[picks] for name, all_ in self.draws.items()}
+        # The student learns from these rows too, whatever `simulate` does to them.
+        x = np.asarray(self.simulate(draws, copy.copy(w), rng))
         if x.shape[:1] != (count,):
             raise ValueError(f"simulate must return {count} responses, not the shape {x.shape}")
         if x.dtype.kind == "f":
@@ -140,7 +166,7 @@ class RegressionOracle(Oracle):
         if not hasattr(model, "posterior_"):
             raise TypeError("a distilled student has no posterior, so it cannot teach")
         self._model, self._discrete = model, not isinstance(model, LinearRegression)
-        self._classes, self._columns = getattr(model, "classes_", None), model._names()
+        self._classes, self._columns = getattr(model, "classes_", None), model._columns
 
     def _rows(self, count: int, rng: np.random.Generator) -> Floats:
         model, options = self._model, self._model._options
@@ -215,7 +241,8 @@ def as_oracle(teacher: Any) -> Oracle:
         raise TypeError(
             f"the teacher must be a fitted model of mpdfit or a Teacher, not {describe(teacher)}"
         )
-    return teacher
+    # It notes the names of the predictors that one call draws.
+    return copy.copy(teacher)
 
 
 def describe(teacher: Any) -> str:

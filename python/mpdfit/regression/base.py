@@ -1,4 +1,5 @@
 import contextlib
+import copy
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
@@ -10,7 +11,7 @@ from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d,
 from mpdfit import _core, priors
 from mpdfit._control import Progress, draw_seed, thread_count
 from mpdfit._errors import EstimateError
-from mpdfit._input.source import Source, is_frame
+from mpdfit._input.source import Source, column_order, is_frame
 from mpdfit.gibbs.inputs import (
     LARGEST,
     SMALLEST,
@@ -45,6 +46,8 @@ CAUSES = {
     "Use more data",
     "heavy_tail": "the mean count has so heavy a tail on the future rows that it does not settle. "
     'Use predictors="auto" or a narrower prior',
+    "far_value": "{column} has a value so far from its others that their differences are lost. "
+    "Correct or drop that row",
     "no_convergence": "the search for the estimate did not converge. Use a narrower prior",
 }
 
@@ -69,12 +72,22 @@ class Sample(NamedTuple):
         return len(self.arrays[1]) if weights is None else float(weights.sum())
 
 
+def check_exposure_given(exposure: Any, needed: bool) -> None:
+    if needed and exposure is None:
+        raise ValueError("the fit had exposure, so give exposure= for the new rows too, or exposure=1 for rates")
+
+
 def impossible_exposures(y: Floats, exposure: Floats) -> NDArray[np.bool_]:
     return np.asarray((exposure < 0) | (exposure >= LARGEST) | ((exposure < SMALLEST) & (y > 0)))
 
 
 class Regression(BaseEstimator):  # type: ignore[misc]
     """What the three regressions share."""
+
+    # The names of the columns, of any type. scikit-learn keeps them only if all are text.
+    _columns: list[Any] | None = None
+    # Whether the fit had exposures other than 1, which its predictions must then have too.
+    _exposed = False
 
     def __init__(
         self,
@@ -99,7 +112,7 @@ class Regression(BaseEstimator):  # type: ignore[misc]
         x = self._new_rows(X)
         if not hasattr(self, "posterior_"):
             raise TypeError("a distilled student is only its coefficients: ask its teacher")
-        return Predictive(self.posterior_, x.copy(), self._known_exposure(exposure, len(x)))
+        return Predictive(self.posterior_, x.copy(), self._new_exposure(exposure, len(x)))
 
     def _link(self) -> int:
         raise NotImplementedError
@@ -120,13 +133,17 @@ class Regression(BaseEstimator):  # type: ignore[misc]
         check_range(sizes, "exposure")
         return sizes.copy()
 
+    def _new_exposure(self, exposure: Any, rows: int) -> Floats | None:
+        check_exposure_given(exposure, self._exposed)
+        return self._known_exposure(exposure, rows)
+
     def _fit(self, X: Any, y: Any, sample_weight: Any, exposure: Any = None) -> Self:
         # A fit that fails must not leave the last one's coefficients with this one's rows.
         for name in ("coef_", "intercept_", "sd_", "posterior_"):
             self.__dict__.pop(name, None)
         self._sample = self._read_sample(X, y, sample_weight, exposure)
         link, columns = self._link(), self.n_features_in_
-        self._options = self._read_options(columns, self._names(), link)
+        self._options = self._read_options(columns, self._columns, link)
         with self._work("fitting") as control:
             core, estimate, self._spread, report = _core.Regression.fit(
                 self._sample.arrays, self._sample.n, self._options, control
@@ -136,8 +153,8 @@ class Regression(BaseEstimator):  # type: ignore[misc]
             core,
             link,
             intercept,
-            name_coefficients(self._names(), columns, intercept),
-            getattr(self, "classes_", None),
+            name_coefficients(self._columns, columns, intercept),
+            copy.copy(getattr(self, "classes_", None)),
             Diagnostics(**report),
             (thread_count(self.threads), self.progress),
         )
@@ -160,6 +177,7 @@ class Regression(BaseEstimator):  # type: ignore[misc]
         if sizes is not None:
             rule = f"exposure must be positive where there are events, at least {SMALLEST:g}"
             refuse_rows(impossible_exposures(response, sizes), sizes, rule)
+        self._exposed = sizes is not None and bool((sizes != 1).any())
         # `select` and `distill` need the rows later, whatever the caller does to its arrays.
         weights = None if weights is None else weights.copy()
         sample = Sample.of(x.copy(), response.copy(), weights, sizes)
@@ -195,7 +213,7 @@ class Regression(BaseEstimator):  # type: ignore[misc]
         except _core.Refusal as refusal:
             status, column = refusal.args[0], refusal.args[1] - bool(self.fit_intercept)
             n = self._sample.n if hasattr(self, "_sample") else 0
-            names = self._names()
+            names = self._columns
             cause = self._explain(status, n, f"column {names[column] if names else column!r}")
             raise EstimateError(f"no estimate: {cause}.") from None
 
@@ -203,15 +221,12 @@ class Regression(BaseEstimator):  # type: ignore[misc]
         default = "" if self.prior is None else ", or use the default prior"
         return CAUSES[status].format(n=n, column=column) + default
 
-    def _names(self) -> list[str] | None:
-        return list(self.feature_names_in_) if hasattr(self, "feature_names_in_") else None
-
     def _read(self, X: Any, reset: bool) -> Floats:
         # scikit-learn would drop a mask, and take dates for numbers.
         dates = isinstance(X, np.ndarray) and X.dtype.kind in "Mm"
-        own = (
-            dates or isinstance(X, str | np.ma.MaskedArray) or is_frame(Source(None).column(X, "X"))
-        )
+        table = None if isinstance(X, str) else Source(None).column(X, "X")
+        names = list(table.columns) if table is not None and is_frame(table) else None
+        own = dates or isinstance(X, str | np.ma.MaskedArray) or names is not None
         x = check_array(
             read_floats(X, "X") if own else X,
             dtype="numeric",
@@ -219,9 +234,24 @@ class Regression(BaseEstimator):  # type: ignore[misc]
             estimator=self,
         )
         x = np.ascontiguousarray(x, np.float64)
-        validate_data(self, X if hasattr(X, "shape") else x, reset=reset, skip_check_array=True)
+        if reset:
+            self._columns = names
+        else:
+            self._check_order(names)
+        # scikit-learn knows fewer kinds of frame, and refuses names of which only some are text.
+        named = table is not None and names and all(type(name) is str for name in names)
+        validate_data(self, table.to_native() if named else x, reset=reset, skip_check_array=True)
         check_range(x, "X")
         return np.asarray(x)
+
+    def _check_order(self, names: list[Any] | None) -> None:
+        """As in scikit-learn, named columns must stand as they did in the fit."""
+        for place, found in enumerate(column_order(names, self._columns, "X") or []):
+            if names and found != place:
+                raise ValueError(
+                    f"column {place} of X is {names[place]!r}, but was {names[found]!r}. "
+                    "Feature names must be in the same order as they were in fit."
+                )
 
     def _new_rows(self, X: Any) -> Floats:
         check_is_fitted(self)

@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.metrics import r2_score
 from sklearn.utils.multiclass import check_classification_targets
 
 from mpdfit.gibbs.inputs import Floats, check_range, read_labels, read_vector, refuse_rows
@@ -54,10 +55,14 @@ class PoissonRegression(RegressorMixin, Regression):  # type: ignore[misc]
         return self._fit(X, y, sample_weight, exposure)
 
     def predict(self, X: Any, exposure: Any = None) -> Floats:
-        """The mean count, by default at an exposure of 1."""
+        """The mean count. If the fit had an exposure, so must these rows: 1 gives the rate."""
         rates = np.exp(self._predictor(X))
-        sizes = self._known_exposure(exposure, len(rates))
+        sizes = self._new_exposure(exposure, len(rates))
         return rates if sizes is None else rates * sizes
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None, exposure: Any = None) -> float:
+        """The R² of the mean counts."""
+        return float(r2_score(y, self.predict(X, exposure), sample_weight=sample_weight))
 
     def _link(self) -> int:
         return 1

@@ -24,8 +24,9 @@ from mpdfit.gibbs.inputs import (
     read_vector,
     read_weights,
 )
-from mpdfit.regression.base import Regression, Sample, impossible_exposures
+from mpdfit.regression.base import Regression, Sample, check_exposure_given, impossible_exposures
 from mpdfit.regression.estimators import LogisticRegression
+from mpdfit.regression.frozen import Frozen
 from mpdfit.results.failures import warn_of_failures
 from mpdfit.results.table import Table, Tabular
 
@@ -39,7 +40,7 @@ SHOWN_GROUPS, SHOWN_COEFFICIENTS = 10, 8
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class GroupedFit(Tabular):
+class GroupedFit(Frozen, Tabular):
     """One regression for each group, in order of first appearance. NaN marks those without one.
 
     Attributes:
@@ -61,6 +62,7 @@ class GroupedFit(Tabular):
     _keys: Keys
     _columns: list[Any] | None
     _estimator: Regression
+    _exposed: bool = False
 
     def __len__(self) -> int:
         return len(self.coef)
@@ -98,11 +100,15 @@ class GroupedFit(Tabular):
         return np.array(STATUSES, object)[self._codes]
 
     def predict(self, X: Any, *, by: Any, exposure: Any = None) -> Floats:
-        """Each row's mean response under its own group: for classes, the second's probability."""
+        """Each row's mean response under its own group: for classes, the second's probability.
+
+        Named columns are matched by name. If the fit had an exposure, so must these rows.
+        """
+        check_exposure_given(exposure, self._exposed)
         x = read_new_predictors(X, self.coef.shape[1], self._columns)
         control = (thread_count(self._estimator.threads), None)
         groups = _read_groups(by, len(x), control)
-        owners = self._keys.find(groups._keys, control)
+        owners = self._keys.match(groups._keys, control)
         if (unknown := np.flatnonzero(owners == _core.UNKNOWN)).size:
             raise KeyError(f"the key {groups._keys.describe(unknown[0])} was not in the fit")
         owners = owners[groups._core.codes(control)]
@@ -125,7 +131,7 @@ def fit_groups(
     exposure: Any = None,
     progress: bool | None = None,
 ) -> GroupedFit:
-    """Fits the estimator's model to each group on its own, in parallel and without MCMC.
+    """Fits the estimator's model to each group on its own, in parallel.
 
     A row with a missing value is skipped and counted. A group without an estimate gets NaN and its
     status, and one `FitWarning` counts them. A logistic model takes two classes.
@@ -188,6 +194,7 @@ def fit_groups(
         groups._keys,
         columns,
         clone(estimator),
+        sizes is not None and bool((sizes != 1).any()),
     )
     if not fit.ok.all():
         _warn(fit)

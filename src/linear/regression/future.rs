@@ -5,8 +5,7 @@ use std::borrow::Cow;
 use faer::{Mat, MatRef, Side};
 use rand_distr::StandardNormal;
 
-use super::likelihood::gram;
-use super::{Scaling, Settings};
+use super::{Failure, Scaling, Settings};
 use crate::distribution::{Categorical, Univariate};
 use crate::linear::{Data, Design};
 use crate::runtime::{Error, Job, Result, Stream, fill};
@@ -60,21 +59,25 @@ impl Future {
         Ok(Self { design, scaling, continuous })
     }
 
-    /// The noise that raises the mean posterior variance of the predictors by the share `rise`.
-    pub fn spread_for(&self, covariance: &Mat<f64>, rise: f64) -> f64 {
-        let (design, size) = (&self.design, self.design.size);
-        let outputs = || (0..covariance.nrows()).step_by(size);
-        // A few blocks, evenly spaced, tell the mean well enough.
-        let blocks = || design.blocks.iter().step_by(design.blocks.len().div_ceil(8));
-        let variance = |x: &Mat<f64>, at: usize| {
-            let products = x * covariance.submatrix(at, at, size, size);
-            products.col_iter().zip(x.col_iter()).map(|(a, b)| a.transpose() * b).sum::<f64>()
-        };
-        let observed: f64 = blocks().flat_map(|x| outputs().map(|at| variance(x, at))).sum();
-        let per_unit: f64 = outputs()
+    /// A continuous column with a value so far out that all its others lie within this many sds.
+    pub fn far_value(&self, resolution: f64) -> Option<Failure> {
+        let far = self.continuous.iter().copied().find(|&j| {
+            let mut values = self.design.column(j);
+            let near = |a: Option<f64>, x: f64| a.is_some_and(|a| (a - x).abs() < resolution);
+            let first = values.next();
+            let second = values.find(|&x| !near(first, x));
+            values.all(|x| near(first, x) || near(second, x))
+        });
+        far.map(Failure::FarValue)
+    }
+
+    /// The noise that adds `extra` to the predictors' posterior variances.
+    pub fn spread_for(&self, covariance: &Mat<f64>, extra: f64) -> f64 {
+        let per_unit: f64 = (0..covariance.nrows())
+            .step_by(self.design.size)
             .flat_map(|at| self.continuous.iter().map(move |j| covariance[(at + j, at + j)]))
             .sum();
-        Self::spread(rise * observed / blocks().map(Mat::nrows).sum::<usize>() as f64, per_unit)
+        Self::spread(extra, per_unit)
     }
 
     /// The noise that adds `extra` variance, if noise of sd 1 adds `per_unit`.
@@ -105,7 +108,9 @@ impl Future {
         let design = &self.design;
         let unspread = self.continuous.is_empty()
             || match predictors {
-                Predictors::Auto => spread < LEAST_SPREAD && design.rows() > 20 * design.size,
+                Predictors::Auto => {
+                    spread == 0.0 || (spread < LEAST_SPREAD && design.rows() > 20 * design.size)
+                }
                 other => matches!(other, Predictors::Observed),
             };
         match predictors {
@@ -196,7 +201,7 @@ impl Future {
                 .map(|&j| design.average(&design.column(j).collect::<Vec<_>>()))
                 .collect();
             // The correlations are shrunk, so that the noise reaches every direction.
-            let (products, trust) = (gram(job, design)?, count / (count + width as f64));
+            let (products, trust) = (design.products(job, 1)?, count / (count + width as f64));
             let covariance = Mat::from_fn(width, width, |i, j| {
                 let sample = products[(self.continuous[i], self.continuous[j])] / count
                     - means[i] * means[j];

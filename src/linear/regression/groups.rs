@@ -4,8 +4,9 @@ use super::ridge::Ridge;
 use super::{Failure, Link, Outcome, Predictors, Settings, fit};
 use crate::batch::Groups;
 use crate::linear::Data;
+use crate::linear::design::FAR;
 use crate::numeric::vector::widened;
-use crate::runtime::{Job, Result, chunks};
+use crate::runtime::{Error, Job, Result, chunks};
 
 /// For each group: its raw coefficients, sd, number of cases and failure's code. `counts` has each
 /// row's frequency, where the weights also hold exposures. Rows of weight 0 may hold anything.
@@ -31,10 +32,14 @@ pub fn fit_groups(
             );
             let count =
                 space.rows.iter().map(|&i| counts.map_or(data.weight(i), |counts| counts[i])).sum();
-            let outcome = match space.rows.is_empty() {
-                true => Err(Failure::TooFew),
+            let quick = match space.rows.is_empty() {
+                true => Some(Err(Failure::TooFew)),
                 false if direct => widened!(space.fit_directly(data, settings, &mut out[..=size])),
-                false => space.fit(job, data, count, settings, &mut out[..=size])?,
+                false => None,
+            };
+            let outcome = match quick {
+                Some(outcome) => outcome,
+                None => space.fit(job, data, count, settings, &mut out[..=size])?,
             };
             if outcome.is_err() {
                 out.fill(f64::NAN);
@@ -53,6 +58,7 @@ struct Space {
     x: Vec<f64>,
     y: Vec<f64>,
     weights: Vec<f64>,
+    residuals: Vec<f64>,
     spreads: Vec<(f64, f64)>,
     ridge: Ridge,
 }
@@ -71,21 +77,30 @@ impl Space {
         (self.y, self.weights) = self.rows.iter().map(|&i| (data.y[i], data.weight(i))).unzip();
         let own =
             Data { x: &self.x, columns: data.columns, y: &self.y, weights: Some(&self.weights) };
-        Ok(fit(job, own, count, settings)?.map(|fitted| {
+        if !self.x.iter().chain(&self.y).all(|value| (value * value).is_finite()) {
+            return Ok(Err(Failure::NoConvergence));
+        }
+        let outcome = match fit(job, own, count, settings) {
+            // Chains that do not mix must not cost the other groups their estimates.
+            Err(Error::NoEstimate(_)) => Err(Failure::NoConvergence),
+            outcome => outcome?,
+        };
+        Ok(outcome.map(|fitted| {
             let values = fitted.estimate.coefficients.iter().chain([&fitted.estimate.sd]);
             out.iter_mut().zip(values).for_each(|(out, value)| *out = *value);
         }))
     }
 
-    /// The linear model from its sums alone, with no allocation. The columns of `x` are the
-    /// standardised predictors and the centred response, times the roots of the weights.
+    /// The linear model from its sums alone, with no allocation, unless they have lost too many
+    /// digits. The columns of `x` are the standardised predictors and the centred response, times
+    /// the roots of the weights.
     #[inline(always)]
     fn fit_directly(
         &mut self,
         data: Data,
         settings: &Settings,
         out: &mut [f64],
-    ) -> Result<(), Failure> {
+    ) -> Option<Result<(), Failure>> {
         let (size, first) = (out.len() - 1, usize::from(settings.intercept));
         let length = self.rows.len().next_multiple_of(8);
         self.x.clear();
@@ -109,12 +124,15 @@ impl Space {
             column.iter_mut().zip(roots).for_each(|(x, root)| *x = (*x - lead) * root);
             let shift = if settings.intercept { dot(column, roots) / total } else { 0.0 };
             let sd = (dot(column, column) / total - shift * shift).max(0.0).sqrt();
+            if shift.abs() > FAR * sd {
+                return None;
+            }
             let inverse = if j < size && sd > 0.0 { sd.recip() } else { 1.0 };
             column.iter_mut().zip(roots).for_each(|(x, root)| *x = (*x - shift * root) * inverse);
             self.spreads.push((lead + shift, sd));
         }
         let (ridge, (level, sd)) = (&mut self.ridge, self.spreads[size - first]);
-        let (columns, y) = self.x.split_at_mut(size * length);
+        let (columns, y) = self.x.split_at(size * length);
         ridge.scaling.set(settings.intercept, self.spreads[..size - first].iter().copied());
         ridge.response = (total, level, sd);
         ridge.products.resize(size * size, 0.0);
@@ -126,15 +144,19 @@ impl Space {
                 (ridge.products[i * size + j], ridge.products[j * size + i]) = (product, product);
             }
         }
-        let squares = |point: &[f64]| {
+        let residuals = &mut self.residuals;
+        let squares = |share: f64, point: &[f64]| {
+            residuals.clear();
+            residuals.extend(y.iter().map(|y| share * y));
             for (column, coefficient) in columns.chunks(length).zip(point) {
-                y.iter_mut().zip(column).for_each(|(y, x)| *y -= coefficient * x);
+                residuals.iter_mut().zip(column).for_each(|(y, x)| *y -= coefficient * x);
             }
-            dot(y, y)
+            dot(residuals, residuals)
         };
-        out[size] = ridge.solve(settings, &mut out[..size], squares)?.sd(settings.predictors);
-        ridge.scaling.restore(&mut out[..size]);
-        Ok(())
+        Some(ridge.solve(settings, &mut out[..size], squares)?.map(|variances| {
+            out[size] = variances.sd(settings.predictors);
+            ridge.scaling.restore(&mut out[..size]);
+        }))
     }
 }
 

@@ -1,12 +1,12 @@
 //! The log loss of observed or soft targets, and Newton's method on it.
 
 use faer::linalg::matmul::matmul;
-use faer::{Accum, Mat, MatRef, Par, Side};
+use faer::{Accum, ColRef, Mat, Par};
 
 use super::{Failure, Link, Outcome};
 use crate::linear::Design;
-use crate::linear::design::BLOCK;
-use crate::linear::kernels::{add_products, dot, multiply, scale_rows};
+use crate::linear::design::{BLOCK, weigh};
+use crate::linear::kernels::{add_products, dot, multiply};
 use crate::numeric::matrix::view_mut;
 use crate::numeric::newton::maximize;
 use crate::posterior::rounds::Anchor;
@@ -122,8 +122,14 @@ impl Likelihood<'_> {
     /// The intercept alone, where it is far from 0.
     pub fn start(&self) -> Vec<f64> {
         let mut point = vec![0.0; self.size()];
-        if self.design.intercept && self.link == Link::Log {
-            point[0] = self.design.average(self.targets).max(0.5 / self.design.total_weight()).ln();
+        match self.link {
+            _ if !self.design.intercept => {}
+            Link::Identity => point[0] = self.design.average(self.targets),
+            Link::Log => {
+                let half_an_event = 0.5 / self.design.total_weight();
+                point[0] = self.design.average(self.targets).max(half_an_event).ln();
+            }
+            _ => {}
         }
         point
     }
@@ -157,6 +163,19 @@ impl Likelihood<'_> {
 
     /// The least loss. Directions that it leaves free stay as they are in `start`.
     pub fn project(&self, start: Vec<f64>) -> Outcome<Vec<f64>> {
+        if self.link != Link::Identity {
+            return self.descend(start);
+        }
+        // Newton's method takes the residuals' origin and unit, lest rounding drown its steps.
+        let mut targets = self.residuals(&start);
+        let unit =
+            targets.iter().fold(f64::MIN_POSITIVE, |most, residual| residual.abs().max(most));
+        targets.iter_mut().for_each(|residual| *residual /= unit);
+        let step = Likelihood { targets: &targets, ..*self }.descend(vec![0.0; start.len()])?;
+        Ok(step.map(|step| start.iter().zip(step).map(|(x, step)| x + unit * step).collect()))
+    }
+
+    fn descend(&self, start: Vec<f64>) -> Outcome<Vec<f64>> {
         let level = if self.link == Link::Log { self.design.average(self.targets) } else { 1.0 };
         let tether = (1e-13 * self.design.total_weight() * level).sqrt();
         let prior = Anchor {
@@ -166,47 +185,17 @@ impl Likelihood<'_> {
         Ok(self.laplace(&prior, start, 1e-3)?.map(|gaussian| gaussian.mean))
     }
 
-    /// The mean squared distance of one predictor from the targets.
+    /// The targets less the first predictor.
+    fn residuals(&self, point: &[f64]) -> Vec<f64> {
+        let mut f = self.design.predictors(ColRef::from_slice(&point[..self.design.size]).as_mat());
+        f.iter_mut().zip(self.targets).for_each(|(f, y)| *f = y - *f);
+        f
+    }
+
+    /// The mean squared distance of the first predictor from the targets.
     pub fn mean_square(&self, point: &[f64]) -> f64 {
-        let mut f = self.design.predictors(MatRef::from_column_major_slice(
-            point,
-            self.design.size,
-            self.link.outputs(),
-        ));
-        f.iter_mut().zip(self.targets).for_each(|(f, y)| *f = (*f - y).powi(2));
-        self.design.average(&f)
-    }
-}
-
-fn weigh<'a>(x: &Mat<f64>, factors: &[f64], space: &'a mut [f64]) -> MatRef<'a, f64> {
-    for (j, out) in space.chunks_mut(x.nrows()).take(x.ncols()).enumerate() {
-        scale_rows(x.col_as_slice(j), factors, out);
-    }
-    MatRef::from_column_major_slice(&space[..x.nrows() * x.ncols()], x.nrows(), x.ncols())
-}
-
-/// Xᵀ·W·X.
-pub fn gram(job: &Job, design: &Design) -> Result<Mat<f64>> {
-    let (size, mut products) = (design.size, vec![0.0; design.size.pow(2)]);
-    Likelihood { job, link: Link::Identity, design, targets: &design.y }.evaluate(
-        &vec![0.0; size],
-        &mut [],
-        &mut products,
-    )?;
-    Ok(view_mut(&mut products, size).to_owned())
-}
-
-/// The first column that those before it determine, given the products of standardised columns.
-pub fn redundant(products: MatRef<f64>, total: f64) -> Option<usize> {
-    let padded =
-        products + Mat::<f64>::identity(products.nrows(), products.nrows()) * (1e-14 * total);
-    match padded.llt(Side::Lower) {
-        Ok(root) => root
-            .L()
-            .diagonal()
-            .column_vector()
-            .iter()
-            .position(|pivot| pivot * pivot < 1e-11 * total),
-        Err(faer::linalg::solvers::LltError::NonPositivePivot { index }) => Some(index),
+        let mut squares = self.residuals(point);
+        squares.iter_mut().for_each(|residual| *residual *= *residual);
+        self.design.average(&squares)
     }
 }

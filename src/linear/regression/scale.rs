@@ -106,7 +106,8 @@ pub struct Transport {
 }
 
 impl Transport {
-    pub fn new(shared: &Shared, gaussian: &Gaussian, t: f64) -> Option<Self> {
+    /// `gaussian` fits at `t`, and the grid reaches at least `reach` below that.
+    pub fn new(shared: &Shared, gaussian: &Gaussian, t: f64, reach: f64) -> Option<Self> {
         let (size, masked) =
             (gaussian.size(), |j: usize, value: f64| if shared.is_slope[j] { value } else { 0.0 });
         let slopes = Mat::from_fn(size, size, |i, j| masked(i, gaussian.factor[(i, j)]));
@@ -126,8 +127,11 @@ impl Transport {
             nodes: Vec::new(),
             stretches: false,
         };
-        let (first, step, count) = shared.hyperprior.grid(shared.slopes(), 16.0);
-        let grid: Vec<f64> = (0..count).map(|k| first + step * k as f64).collect();
+        let depth = (shared.hyperprior.centre - t + reach).max(8.0 * WIDTH);
+        let (first, step, count) = shared.hyperprior.grid(shared.slopes(), depth);
+        // Any higher, and the evidence is a difference of terms that have too few digits for it.
+        let nodes = (0..count).map(|k| first + step * k as f64);
+        let grid: Vec<f64> = nodes.take_while(|&node| node < t + 20.0).collect();
         let (slopes, length) = (shared.slopes() as f64, mean.squared_norm_l2());
         let log_evidence = |&t: &f64| {
             let change = t.exp() - transport.precision;
@@ -180,22 +184,32 @@ impl Transport {
         (self.precision / t.exp()).sqrt()
     }
 
-    /// Maps standard coordinates, followed by t, to coefficients. Returns the log Jacobian.
-    pub fn place(&self, state: &[f64], point: &mut [f64]) -> f64 {
+    /// Maps rows of standard coordinates, followed by t, to rows of coefficients. Returns the log
+    /// Jacobians.
+    pub fn place(&self, states: &[f64], points: &mut [f64]) -> Vec<f64> {
+        let size = self.basis.size();
+        let (states, mut along) = (states.chunks(size + 1), Vec::with_capacity(points.len()));
         if self.stretches {
-            let stretch = self.stretch(state[point.len()]);
-            self.basis.place(&state[..point.len()], point);
-            point.iter_mut().for_each(|x| *x *= stretch);
-            return point.len() as f64 * stretch.ln();
+            states.clone().for_each(|state| along.extend_from_slice(&state[..size]));
+            self.basis.place(&along, points);
+            let stretch = |(state, point): (&[f64], &mut [f64])| {
+                let stretch = self.stretch(state[size]);
+                point.iter_mut().for_each(|x| *x *= stretch);
+                size as f64 * stretch.ln()
+            };
+            return states.zip(points.chunks_mut(size)).map(stretch).collect();
         }
-        let mut volume = 0.0;
-        let along = |((shift, sd), z): ((f64, f64), &f64)| {
-            volume += sd.ln();
-            shift + sd * z
+        let volume = |state: &[f64]| {
+            let mut volume = 0.0;
+            for ((shift, sd), z) in self.axes(state[size]).zip(state) {
+                along.push(shift + sd * z);
+                volume += sd.ln();
+            }
+            volume
         };
-        let along: Vec<f64> = self.axes(state[point.len()]).zip(state).map(along).collect();
-        self.basis.place(&along, point);
-        volume
+        let volumes = states.map(volume).collect();
+        self.basis.place(&along, points);
+        volumes
     }
 
     /// Turns a gradient by the coefficients into one by the state, with that of the log Jacobian.

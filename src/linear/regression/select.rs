@@ -4,9 +4,11 @@ use faer::linalg::solvers::Solve;
 use faer::{Col, Mat, Side};
 use rand::seq::SliceRandom;
 
+use super::conditioning::Reduced;
 use super::likelihood::Likelihood;
-use super::{Estimate, Failure, Future, Link, Outcome, Settings, fit_standard};
-use crate::linear::{Data, Design};
+use super::turn::Turn;
+use super::{Estimate, Future, Link, Outcome, Settings, fit_standard, is_faint, least_loss};
+use crate::linear::Data;
 use crate::runtime::{Job, Result, stream};
 
 pub struct Selection {
@@ -60,8 +62,12 @@ pub fn select(
         let future =
             Future::new(job, Data { weights: Some(&weights), ..data }, settings.intercept)?;
         let cases = rows.iter().map(|&i| weights[i] / data.weight(i) * count(i)).sum();
-        // Several classes have no propagation, and so are checked in the folds too.
-        let tol = settings.tol.filter(|_| fold == folds || settings.link.outputs() > 1);
+        let tol = match settings.link {
+            // Two classes' probabilities are bounded, so the rounds cannot be far off.
+            Link::Logit if fold < folds => Some(f64::INFINITY),
+            Link::Log if fold < folds => None,
+            _ => settings.tol,
+        };
         Ok(search(job, &future, cases, &Settings { tol, ..settings.clone() }, most)?.map(
             |mut path| {
                 path.students
@@ -143,35 +149,52 @@ fn search(
         path.losses.push(loss);
         Ok(())
     };
+    let faint = teacher.faint || is_faint(job, design)?;
+    let reduced =
+        faint.then(|| Reduced::new(job, design, &design.y, &future.scaling)).transpose()?;
     let (mut chosen, mut point): (Vec<usize>, _) = ((0..first).collect(), whole.start());
     loop {
-        if !chosen.is_empty() {
-            let places = coefficients_of(&chosen, &whole);
-            let part = Likelihood { design: &columns_of(design, &chosen), ..whole };
-            let Ok(found) = part.project(places.iter().map(|&j| point[j]).collect())? else {
-                return Ok(Err(Failure::NoConvergence));
-            };
-            places.iter().zip(found).for_each(|(&j, value)| point[j] = value);
-        }
+        let span = reduced.as_ref().map(|reduced| Turn::span(reduced, &chosen)).transpose()?;
+        let found = match &span {
+            Some(span) => span.project(whole, point)?,
+            None => project_onto(whole, &chosen, point)?,
+        };
+        point = match found {
+            Ok(point) => point,
+            Err(failure) => return Ok(Err(failure)),
+        };
         record(point.clone())?;
         if chosen.len() == (first + most).min(design.size) {
             break;
         }
-        chosen.push(best_addition(&whole, &point, &chosen)?);
+        chosen.push(match span.zip(reduced.as_ref()) {
+            Some((span, reduced)) => best_faint_addition(whole, &point, &chosen, span, reduced)?,
+            None => best_addition(&whole, &point, &chosen)?,
+        });
     }
-    let full = if chosen.len() == design.size {
-        Ok(point)
-    } else {
-        whole.project(teacher.estimate.coefficients.clone())?
-    };
-    full.map(&mut record).map_or_else(|failure| Ok(Err(failure)), |recorded| recorded.map(Ok)).map(
-        |outcome| {
-            outcome.map(|()| Path {
-                order: chosen[first..].iter().map(|j| j - first).collect(),
-                ..path
-            })
-        },
-    )
+    if chosen.len() < design.size {
+        let start = teacher.estimate.coefficients.clone();
+        point = match least_loss(whole, faint.then_some(&future.scaling), start)? {
+            Ok(point) => point,
+            Err(failure) => return Ok(Err(failure)),
+        };
+    }
+    record(point)?;
+    Ok(Ok(Path { order: chosen[first..].iter().map(|j| j - first).collect(), ..path }))
+}
+
+/// The least loss that moving the coefficients of these columns reaches.
+fn project_onto(whole: Likelihood, columns: &[usize], mut point: Vec<f64>) -> Outcome<Vec<f64>> {
+    if columns.is_empty() {
+        return Ok(Ok(point));
+    }
+    let cut = |x: &Mat<f64>| Mat::from_fn(x.nrows(), columns.len(), |i, j| x[(i, columns[j])]);
+    let part = Likelihood { design: &whole.design.map_blocks(columns.len(), cut), ..whole };
+    let places = coefficients_of(columns, &whole);
+    Ok(part.project(places.iter().map(|&j| point[j]).collect())?.map(|found| {
+        places.iter().zip(found).for_each(|(&j, value)| point[j] = value);
+        point
+    }))
 }
 
 fn coefficients_of(columns: &[usize], whole: &Likelihood) -> Vec<usize> {
@@ -181,16 +204,18 @@ fn coefficients_of(columns: &[usize], whole: &Likelihood) -> Vec<usize> {
         .collect()
 }
 
-fn columns_of(design: &Design, columns: &[usize]) -> Design {
-    let cut = |x: &Mat<f64>| Mat::from_fn(x.nrows(), columns.len(), |i, j| x[(i, columns[j])]);
-    let (y, weights) = (design.y.clone(), design.weights.clone());
-    Design {
-        blocks: design.blocks.iter().map(cut).collect(),
-        y,
-        weights,
-        size: columns.len(),
-        ..*design
-    }
+/// `best_addition`, after each column has lost its part in the `span` of the chosen ones.
+fn best_faint_addition(
+    whole: Likelihood,
+    point: &[f64],
+    chosen: &[usize],
+    span: Turn,
+    reduced: &Reduced,
+) -> Result<usize> {
+    let others: Vec<usize> = (0..whole.design.size).filter(|j| !chosen.contains(j)).collect();
+    let (spanned, turn) = ((0..span.size()).collect::<Vec<_>>(), span.extend(reduced, &others));
+    let turned = Likelihood { design: &turn.design(whole.design), ..whole };
+    Ok(others[best_addition(&turned, &turn.forward(point), &spanned)? - spanned.len()])
 }
 
 /// The column for which one Newton step gains most, with the chosen ones free to move as well.

@@ -24,7 +24,10 @@ pyo3::create_exception!(
 
 impl From<Failure> for PyErr {
     fn from(failure: Failure) -> Self {
-        let column = if let Failure::Singular(column) = failure { column } else { 0 };
+        let column = match failure {
+            Failure::Singular(column) | Failure::FarValue(column) => column,
+            _ => 0,
+        };
         Refusal::new_err((Failure::WORDS[usize::from(failure.code())], column))
     }
 }

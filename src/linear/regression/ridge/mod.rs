@@ -1,8 +1,11 @@
 //! The linear model. Under every prior, its posterior is a mixture of ridge fits over one number:
 //! λ in the precision (XᵀWX + λ·penalty)/σ². One change of basis makes all of them diagonal.
 
-use super::likelihood::{Likelihood, redundant};
-use super::pencil::diagonalize;
+mod axes;
+mod pencil;
+
+use super::conditioning::Reduced;
+use super::likelihood::Likelihood;
 use super::scale::Hyperprior;
 use super::{
     Blend, Coefficients, Estimate, Failure, Fitted, Future, Link, Outcome, Predictors, Prior,
@@ -14,6 +17,9 @@ use crate::numeric::elementary::{exp, ln};
 use crate::numeric::matrix::view;
 use crate::posterior::sampling::Report;
 use crate::runtime::Job;
+
+/// The most nodes of one grid.
+const MAX_NODES: f64 = 1e5;
 
 /// Buffers that one task reuses from group to group. The caller fills the first four members.
 #[derive(Default)]
@@ -67,9 +73,19 @@ pub fn fit(job: &Job, future: &Future, settings: &Settings) -> Outcome<Fitted> {
     likelihood.evaluate(&vec![0.0; size], &mut ridge.moments, &mut ridge.products)?;
     ridge.moments.iter_mut().for_each(|moment| *moment = -*moment);
     let mut coefficients = vec![0.0; size];
-    let variances = ridge.solve(settings, &mut coefficients, |point| {
-        design.total_weight() * likelihood.mean_square(point)
-    });
+    let zeros = vec![0.0; design.rows()];
+    let squares = |share: f64, point: &[f64]| {
+        let targets = if share == 0.0 { &zeros } else { &centred };
+        design.total_weight() * Likelihood { targets, ..likelihood }.mean_square(point)
+    };
+    let quick = ridge.solve(settings, &mut coefficients, squares);
+    let variances = match quick {
+        Some(variances) => variances,
+        None => {
+            let reduced = Reduced::new(job, design, &centred, &future.scaling)?;
+            ridge.solve_stably(settings, &reduced, &mut coefficients, squares)?
+        }
+    };
     Ok(variances.map(|variances| {
         let blend = ridge.blend();
         let per_unit =
@@ -78,6 +94,7 @@ pub fn fit(job: &Job, future: &Future, settings: &Settings) -> Outcome<Fitted> {
             estimate: Estimate { coefficients, sd: variances.sd(settings.predictors) },
             spread: Future::spread(variances.held_out - variances.observed, per_unit),
             posterior: Coefficients::Blend(blend),
+            faint: quick.is_none(),
             report: Report {
                 method: "exact",
                 reason: "the linear model needs only a quadrature".into(),
@@ -88,96 +105,108 @@ pub fn fit(job: &Job, future: &Future, settings: &Settings) -> Outcome<Fitted> {
 }
 
 impl Ridge {
-    /// Writes the standardised posterior mean. `squares` sums the squared residuals at a point,
-    /// from the rows themselves, since the products would cancel for a close fit.
+    /// Writes the standardised posterior mean, unless the products have lost too many digits.
+    /// `squares(share, point)` sums (share·y − x·point)² over the rows themselves, for a share of 0
+    /// or 1, since the products would cancel.
     pub fn solve(
         &mut self,
         settings: &Settings,
         mean: &mut [f64],
-        squares: impl FnOnce(&[f64]) -> f64,
-    ) -> Result<Variances, Failure> {
-        let (size, (count, level, sd)) = (mean.len(), self.response);
-        let unpenalized = match settings.prior {
-            Prior::Learned => usize::from(settings.intercept),
-            Prior::Flat => size,
-            Prior::Normal(..) => 0,
-        };
-        if let Prior::Flat = settings.prior
-            && count >= size as f64
-            && let Some(column) = redundant(view(&self.products, size), count)
-        {
-            return Err(Failure::Singular(column));
-        } else if !(count > unpenalized as f64 + 2.0) {
-            return Err(Failure::TooFew);
-        } else if !(sd > 0.0) {
-            return Err(Failure::NoSpread);
+        mut squares: impl FnMut(f64, &[f64]) -> f64,
+    ) -> Option<Result<Variances, Failure>> {
+        let (flat, refusal) = (matches!(settings.prior, Prior::Flat), self.refusal(settings));
+        // A redundant column is the more telling cause.
+        if refusal.is_some() && !(flat && self.response.0 >= mean.len() as f64) {
+            return refusal.map(Err);
         }
         self.set_prior(settings);
-        self.find_axes()?;
-        self.place(mean, |j| if self.data[j] > 0.0 { self.pulls[j] / self.data[j] } else { 0.0 });
-        let (residual, rounding) = (squares(mean), 1e-28 * count * (sd * sd + level * level));
-        if residual <= rounding && !matches!(settings.prior, Prior::Learned) {
-            return Err(Failure::NoSpread);
+        let weakest = self.find_axes(flat, mean, |direction| squares(0.0, direction))?;
+        if refusal.is_some() {
+            return refusal.map(Err);
         }
-        self.weigh(settings, residual.max(1e-4 * rounding), unpenalized);
-        let variances = self.average(settings.intercept, mean);
-        mean[0] += level;
-        if variances.held_out.is_finite() { Ok(variances) } else { Err(Failure::NoConvergence) }
+        self.place_least_squares(mean);
+        let (residual, (count, _, sd)) = (squares(1.0, mean), self.response);
+        // The error of the normal equations would pass for a part of so small a residual.
+        if residual < 1e-16 * count * sd * sd && weakest < 1e-2 {
+            return None;
+        }
+        if residual <= self.rounding() && !matches!(settings.prior, Prior::Learned) {
+            return Some(Err(Failure::NoSpread));
+        }
+        Some(self.integrate(settings, residual, mean))
     }
 
-    /// The penalty is scaled so that λ = 1 is of the right order.
-    fn set_prior(&mut self, settings: &Settings) {
-        let (size, (_, level, spread)) = (self.moments.len(), self.response);
-        self.penalty.clear();
-        self.penalty.resize(size * size, 0.0);
-        self.centre.clear();
-        self.centre.resize(size, 0.0);
-        match &settings.prior {
-            Prior::Flat => {}
-            Prior::Learned => (usize::from(settings.intercept)..size)
-                .for_each(|j| self.penalty[j * (size + 1)] = 1.0),
-            Prior::Normal(mean, sd) => {
-                self.scaling.reduce(mean, &mut self.centre);
-                self.centre[0] -= level;
-                self.origin.clear();
-                self.origin.extend((0..size).map(|j| self.scaling.slope(0, j) * spread / sd[0]));
-                for (i, row) in self.penalty.chunks_mut(size).enumerate() {
-                    row.iter_mut()
-                        .zip(&self.origin)
-                        .for_each(|(entry, root)| *entry = root * self.origin[i]);
-                    row[i] += if i > 0 {
-                        (spread / (self.scaling.units[i] * sd[i])).powi(2)
-                    } else {
-                        0.0
-                    };
-                }
-            }
+    /// `solve` for nearly dependent columns. They magnify rounding so much that an exact fit cannot
+    /// be told from a close one, so neither is refused.
+    fn solve_stably(
+        &mut self,
+        settings: &Settings,
+        reduced: &Reduced,
+        mean: &mut [f64],
+        squares: impl Fn(f64, &[f64]) -> f64,
+    ) -> Outcome<Variances> {
+        let flat = matches!(settings.prior, Prior::Flat);
+        let redundant = flat.then(|| reduced.redundant()).flatten().map(Failure::Singular);
+        if let Some(failure) = redundant.or(self.refusal(settings)) {
+            return Ok(Err(failure));
+        }
+        self.find_axes_stably(settings, reduced)?;
+        self.place_least_squares(mean);
+        Ok(self.integrate(settings, squares(1.0, mean), mean))
+    }
+
+    /// The number of coefficients with a flat prior.
+    fn unpenalized(&self, settings: &Settings) -> usize {
+        match settings.prior {
+            Prior::Learned => usize::from(settings.intercept),
+            Prior::Flat => self.moments.len(),
+            Prior::Normal(..) => 0,
         }
     }
 
-    fn find_axes(&mut self) -> Result<(), Failure> {
-        let size = self.moments.len();
-        self.metric.clear();
-        self.metric.extend(self.products.iter().zip(&self.penalty).map(|(a, b)| a + b));
-        self.basis.resize(size * size, 0.0);
-        self.prior.resize(size, 0.0);
-        if !diagonalize(&self.metric, &self.penalty, &mut self.basis, &mut self.prior) {
+    fn refusal(&self, settings: &Settings) -> Option<Failure> {
+        let (count, _, sd) = self.response;
+        if !(count > self.unpenalized(settings) as f64 + 2.0) {
+            return Some(Failure::TooFew);
+        }
+        (!(sd > 0.0)).then_some(Failure::NoSpread)
+    }
+
+    /// The sum of squares that the rounding of an exact fit may leave.
+    fn rounding(&self) -> f64 {
+        let (count, level, sd) = self.response;
+        1e-28 * count * (sd * sd + level * level)
+    }
+
+    fn place_least_squares(&self, point: &mut [f64]) {
+        self.place(point, |j| if self.data[j] > 0.0 { self.pulls[j] / self.data[j] } else { 0.0 });
+    }
+
+    /// Moves `mean` from the least squares, which leave `residual`, to the posterior mean.
+    fn integrate(
+        &mut self,
+        settings: &Settings,
+        residual: f64,
+        mean: &mut [f64],
+    ) -> Result<Variances, Failure> {
+        let residual = residual.max(1e-4 * self.rounding());
+        let (mut first, step, mut length) = self.grid(settings, residual, inner(mean, mean));
+        // Vast weights make the posterior so narrow that coarser grids must find it first. Each
+        // shortens the grid 6,000 times.
+        while length > MAX_NODES && length.is_finite() {
+            let stride = step * length / MAX_NODES;
+            self.weigh(settings, residual, (first, stride, MAX_NODES as usize));
+            let nodes = self.nodes[0].iter().enumerate();
+            let peak = nodes.max_by(|a, b| a.1.total_cmp(b.1)).map_or(0, |node| node.0);
+            (first, length) = (first + (peak as f64 - 8.0) * stride, 16.0 * stride / step);
+        }
+        if !length.is_finite() {
             return Err(Failure::NoConvergence);
         }
-        self.origin.clear();
-        let rows = self.products.chunks(size).zip(&self.moments);
-        self.origin.extend(rows.map(|(row, moment)| moment - inner(row, &self.centre)));
-        self.data.clear();
-        self.pulls.clear();
-        for (axis, prior) in self.basis.chunks(size).zip(&mut self.prior) {
-            let data: f64 =
-                self.products.chunks(size).zip(axis).map(|(row, x)| x * inner(row, axis)).sum();
-            let seen = data > 1e-13 * self.response.0 * inner(axis, axis);
-            *prior = prior.max(0.0);
-            self.data.push(if seen { data } else { 0.0 });
-            self.pulls.push(if seen { inner(axis, &self.origin) } else { 0.0 });
-        }
-        Ok(())
+        self.weigh(settings, residual, (first, step, length as usize));
+        let variances = self.average(settings.intercept, mean);
+        mean[0] += self.response.1;
+        if variances.held_out.is_finite() { Ok(variances) } else { Err(Failure::NoConvergence) }
     }
 
     /// The point that lies so far along each axis from the prior mean.
@@ -189,14 +218,14 @@ impl Ridge {
         }
     }
 
-    /// Lays out the nodes in t = ln λ. A normal prior has λ = σ²/var(y).
-    fn weigh(&mut self, settings: &Settings, residual: f64, unpenalized: usize) {
+    /// The first node, the step and the number of nodes in t = ln λ. A normal prior has
+    /// λ = σ²/var(y). `reach` is the squared length of the least squares.
+    fn grid(&self, settings: &Settings, residual: f64, reach: f64) -> (f64, f64, f64) {
         let (size, count, unit) = (self.moments.len(), self.response.0, self.response.2.powi(2));
-        let (fixed, slopes) = (matches!(settings.prior, Prior::Normal(..)), size - unpenalized);
-        let hyperprior = Hyperprior::new(slopes, Link::Identity);
+        let slopes = size - self.unpenalized(settings);
         let explained =
             |j: usize| if self.data[j] > 0.0 { self.pulls[j].powi(2) / self.data[j] } else { 0.0 };
-        let (first, step, length) = if fixed {
+        if matches!(settings.prior, Prior::Normal(..)) {
             // σ² lies between the residual's share, and about the point where the prior has let go.
             let (most, width) =
                 (residual + (0..size).map(explained).sum::<f64>(), (2.0 / count).sqrt());
@@ -212,12 +241,28 @@ impl Ridge {
                 (most.min(residual * count / rest) / count, rest - 2.0)
             };
             let high = (top / unit).ln() + 5.0 * (2.0 / tail).sqrt() + 20.0 / tail.max(0.5);
-            (low, step, ((high - low) / step).min(1e6) as usize + 2)
+            (low, step, (high - low) / step + 2.0)
         } else if slopes == 0 {
-            (0.0, 0.0, 1)
+            (0.0, 0.0, 1.0)
         } else {
-            hyperprior.grid(slopes, 12.0 + (count * unit / residual).ln().clamp(0.0, 70.0))
-        };
+            // λ is σ² over the slopes' variance. Any deeper, and the products in `weigh` underflow.
+            let depth = 12.0 + (count * unit.max(reach) / residual).ln().clamp(0.0, 90.0);
+            let (first, step, length) = Hyperprior::new(slopes, Link::Identity).grid(slopes, depth);
+            (first, step, length as f64)
+        }
+    }
+
+    /// Lays out a grid's nodes, with their posterior weights.
+    fn weigh(
+        &mut self,
+        settings: &Settings,
+        residual: f64,
+        (first, step, length): (f64, f64, usize),
+    ) {
+        let (size, count, unit) = (self.moments.len(), self.response.0, self.response.2.powi(2));
+        let unpenalized = self.unpenalized(settings);
+        let (fixed, slopes) = (matches!(settings.prior, Prior::Normal(..)), size - unpenalized);
+        let hyperprior = Hyperprior::new(slopes, Link::Identity);
         self.nodes.iter_mut().for_each(|values| {
             values.resize(if length > 1 { length.next_multiple_of(8) } else { 1 }, 0.0)
         });
