@@ -40,18 +40,26 @@ def test_the_mle_is_the_peak_of_the_exact_likelihood(family, far, kind):
 
 
 @pytest.mark.parametrize("family", LIGHT, ids=str)
-@pytest.mark.parametrize(("far", "kind"), [(1, "exact"), (-1, "exact"), (1, "above"), (-1, "below")])
+@pytest.mark.parametrize(
+    ("far", "kind"), [(1, "exact"), (-1, "exact"), (1, "above"), (-1, "below")]
+)
 def test_under_light_tails_a_far_value_sets_the_unit(family, far, kind):
     x, upper = with_far_row(far * 1e300, kind)
     near, near_upper = with_far_row(far, kind, 1e-7 * X)
-    expected = {name: 1e300 * value for name, value in family.fit(near, upper=near_upper).params.items()}
+    expected = {
+        name: 1e300 * value for name, value in family.fit(near, upper=near_upper).params.items()
+    }
     assert_same(family.fit(x, upper=upper).params, expected, 2e-3)
 
 
 @every_kind
-@pytest.mark.parametrize("family", [*HEAVY, mpd.StudentT(4, {"scale": priors.Gamma(2, 4)})], ids=str)
+@pytest.mark.parametrize(
+    "family", [*HEAVY, mpd.StudentT(4, {"scale": priors.Gamma(2, 4)})], ids=str
+)
 def test_under_heavy_tails_a_far_value_stops_mattering(family, kind):
-    fits = [family.fit(x, upper=upper) for x, upper in (with_far_row(far, kind) for far in (1e6, 1e300))]
+    fits = [
+        family.fit(x, upper=upper) for x, upper in (with_far_row(far, kind) for far in (1e6, 1e300))
+    ]
     assert_same(fits[1].params, fits[0].params, 2e-3)
 
 
@@ -138,7 +146,9 @@ def test_tiny_shares_are_a_gamma_sample(unit):
 
 
 @pytest.mark.parametrize(
-    "x", [1e-4 * X, 1e-12 * X, 1e-40 * X[:3], np.r_[X, 1e-300], np.r_[1e-200, 1e-9, 1 - 1e-15]], ids=str
+    "x",
+    [1e-4 * X, 1e-12 * X, 1e-40 * X[:3], np.r_[X, 1e-300], np.r_[1e-200, 1e-9, 1 - 1e-15]],
+    ids=str,
 )
 def test_the_moments_of_shares_next_to_an_edge_against_a_grid(x):
     """Equation 1: the estimate has the predictive's means of log x and log(1 - x)."""

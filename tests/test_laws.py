@@ -118,7 +118,9 @@ SYMMETRIES = [
         {"mu": priors.VonMises(3.5, 2), "kappa": SHAPE},
         lambda x: 4 - x,
     ),
-    Symmetry("Gumbel to Weibull", "Gumbel", mpd.Gumbel(), mpd.Weibull(), lambda x: np.exp(-x), False),
+    Symmetry(
+        "Gumbel to Weibull", "Gumbel", mpd.Gumbel(), mpd.Weibull(), lambda x: np.exp(-x), False
+    ),
     Symmetry("Normal to LogNormal", "Normal", mpd.Normal(), mpd.LogNormal(), np.exp),
 ]
 
@@ -197,7 +199,11 @@ def test_vectors_follow_any_affine_map(method, conjugate):
 @pytest.mark.parametrize("named", [False, True])
 @pytest.mark.parametrize("family", [mpd.Poisson, mpd.NegativeBinomial])
 def test_a_rate_follows_the_unit_of_exposure(family, named, method):
-    x, exposure, name = BY_NAME["NegativeBinomial"].sample(), np.arange(1, 13), family._parameters[0]
+    x, exposure, name = (
+        BY_NAME["NegativeBinomial"].sample(),
+        np.arange(1, 13),
+        family._parameters[0],
+    )
 
     def fit(unit):
         prior = {name: priors.LogNormal(1 - np.log(unit), 1)} if named else None

@@ -123,7 +123,9 @@ def test_the_exposure_comes_from_the_fits_own_column(exposure, tmp_path):
         assert_allclose(fit.logpdf(0, by="origin", data=TRIPS, exposure=1), -rates)
         assert_allclose(fit.logpdf(0), -rates[:2])
         with pytest.raises(TypeError, match="the fit had exposure='days'"):
-            fit.ppf(0.5, by="origin", data=TRIPS.drop(columns="days"))
+            fit.cdf("count", by="origin", data=TRIPS.drop(columns="days"))
+        one_day = fit.ppf(0.9, by="origin", data=TRIPS.drop(columns="days"))
+        assert_allclose(one_day, stats.poisson.ppf(0.9, rates))
     again = original.family.fit("count", by="origin", data=TRIPS)
     assert_allclose(again.logpdf(0, by="origin", data=TRIPS), [-2.25, -14.75] * 2)
 

@@ -63,7 +63,9 @@ def test_a_prior_that_the_data_contradict(n, mean):
     x = mean + np.random.default_rng(0).normal(size=n)
     variance = np.exp(2 * np.linspace(-1, 6, 5000))
     seen = variance / n + 1
-    logs = -(n - 1) * np.log(variance) - n * x.var() / variance - np.log(seen) - x.mean() ** 2 / seen
+    logs = (
+        -(n - 1) * np.log(variance) - n * x.var() / variance - np.log(seen) - x.mean() ** 2 / seen
+    )
     weights, means = special.softmax(logs / 2), x.mean() / seen
     centre = weights @ means
     sd = np.sqrt(weights @ (variance + 1 - 1 / seen + (means - centre) ** 2))

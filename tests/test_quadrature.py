@@ -310,7 +310,9 @@ def test_a_few_angles_against_a_fine_grid(x):
 
 @pytest.mark.parametrize(("family", "failures"), [(mpd.Weibull, 2), (mpd.Exponential, 1)])
 def test_too_few_failures_are_counted_in_the_message(family, failures):
-    with pytest.raises(mpd.EstimateError, match=f"uncensored values?, and it has {failures} among 20"):
+    with pytest.raises(
+        mpd.EstimateError, match=f"uncensored values?, and it has {failures} among 20"
+    ):
         family().fit(np.arange(1, 21), censored=np.arange(20) >= failures)
 
 

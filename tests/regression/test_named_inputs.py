@@ -32,7 +32,12 @@ def test_an_estimator_and_its_students_refuse_other_columns(frame, a, b, c):
     assert_array_equal(model.predict(x), plain.predict(np.c_[A, B]))
     path, distilled = mpd.select(model), mpd.distill(model, LinearRegression(), max_rows=100)
     assert path.names == [str(a), str(b)]
-    for call in (model.predict, model.predictive, path.student().predict, distilled.student.predict):
+    for call in (
+        model.predict,
+        model.predictive,
+        path.student().predict,
+        distilled.student.predict,
+    ):
         with pytest.raises(ValueError, match=f"column 0 of X is {b!r}, but was {a!r}"):
             call(frame({b: B, a: A}))
         with pytest.raises(ValueError, match=rf"lacks the fitted columns \[{b!r}\]"):
@@ -68,22 +73,15 @@ def test_a_grouped_fit_matches_key_columns_by_name_and_type():
         fit.predict(x, by=keys.astype(str))
 
 
-def test_a_forgotten_exposure_is_refused():
+def test_counts_are_not_scored_without_their_exposure():
     x, days = np.c_[A, B], np.arange(1.0, 61)
     counts = np.random.default_rng(0).poisson(days)
     model = PoissonRegression(tol=0.01).fit(x, counts, exposure=days)
-    groups = fit_groups(model, x, counts, by=KEYS, exposure=days)
-    for call in (
-        model.predict,
-        model.predictive,
-        mpd.select(model, folds=2).student().predict,
-        lambda x: model.score(x, counts),
-        lambda x: groups.predict(x, by=KEYS),
-    ):
-        with pytest.raises(ValueError, match="the fit had exposure"):
-            call(x)
-    assert model.score(x, counts, exposure=days) == r2_score(counts, model.predict(x, 1) * days)
-    assert_array_equal(model.fit(x, counts).predict(x), model.predict(x, 1))
+    for fitted in model, mpd.select(model, folds=2).student():
+        with pytest.raises(TypeError, match="the fit had exposure"):
+            fitted.score(x, counts)
+    assert model.score(x, counts, exposure=days) == r2_score(counts, model.predict(x) * days)
+    assert model.fit(x, counts).score(x, counts) == r2_score(counts, model.predict(x))
 
 
 def test_a_teachers_function_may_return_its_columns_in_any_order():

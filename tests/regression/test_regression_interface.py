@@ -152,9 +152,8 @@ def test_each_group_equals_its_own_fit(kind, prior):
         np.testing.assert_allclose(
             fit.coef[place], own.coef_.ravel(), atol=1e-9 if kind is LinearRegression else 0.01
         )
-        unit = dict.fromkeys(extra, 1)
-        expected = own.predict_proba(X)[:, 1] if kind is LogisticRegression else own.predict(X, **unit)
-        np.testing.assert_allclose(fit.predict(X, by=keys, **unit)[rows], expected[rows], atol=0.02)
+        expected = own.predict_proba(X)[:, 1] if kind is LogisticRegression else own.predict(X)
+        np.testing.assert_allclose(fit.predict(X, by=keys)[rows], expected[rows], atol=0.02)
         if kind is LinearRegression:
             assert fit.sd[place] == pytest.approx(own.sd_)
 

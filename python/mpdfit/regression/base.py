@@ -72,11 +72,6 @@ class Sample(NamedTuple):
         return len(self.arrays[1]) if weights is None else float(weights.sum())
 
 
-def check_exposure_given(exposure: Any, needed: bool) -> None:
-    if needed and exposure is None:
-        raise ValueError("the fit had exposure, so give exposure= for the new rows too, or exposure=1 for rates")
-
-
 def impossible_exposures(y: Floats, exposure: Floats) -> NDArray[np.bool_]:
     return np.asarray((exposure < 0) | (exposure >= LARGEST) | ((exposure < SMALLEST) & (y > 0)))
 
@@ -86,7 +81,7 @@ class Regression(BaseEstimator):  # type: ignore[misc]
 
     # The names of the columns, of any type. scikit-learn keeps them only if all are text.
     _columns: list[Any] | None = None
-    # Whether the fit had exposures other than 1, which its predictions must then have too.
+    # Whether the fit had exposures other than 1, without which counts cannot be scored.
     _exposed = False
 
     def __init__(
@@ -112,7 +107,7 @@ class Regression(BaseEstimator):  # type: ignore[misc]
         x = self._new_rows(X)
         if not hasattr(self, "posterior_"):
             raise TypeError("a distilled student is only its coefficients: ask its teacher")
-        return Predictive(self.posterior_, x.copy(), self._new_exposure(exposure, len(x)))
+        return Predictive(self.posterior_, x.copy(), self._known_exposure(exposure, len(x)))
 
     def _link(self) -> int:
         raise NotImplementedError
@@ -132,10 +127,6 @@ class Regression(BaseEstimator):  # type: ignore[misc]
         refuse_rows(sizes < 0, sizes, "exposure must not be negative")
         check_range(sizes, "exposure")
         return sizes.copy()
-
-    def _new_exposure(self, exposure: Any, rows: int) -> Floats | None:
-        check_exposure_given(exposure, self._exposed)
-        return self._known_exposure(exposure, rows)
 
     def _fit(self, X: Any, y: Any, sample_weight: Any, exposure: Any = None) -> Self:
         # A fit that fails must not leave the last one's coefficients with this one's rows.

@@ -55,13 +55,15 @@ class PoissonRegression(RegressorMixin, Regression):  # type: ignore[misc]
         return self._fit(X, y, sample_weight, exposure)
 
     def predict(self, X: Any, exposure: Any = None) -> Floats:
-        """The mean count. If the fit had an exposure, so must these rows: 1 gives the rate."""
+        """The mean count, by default at an exposure of 1."""
         rates = np.exp(self._predictor(X))
-        sizes = self._new_exposure(exposure, len(rates))
+        sizes = self._known_exposure(exposure, len(rates))
         return rates if sizes is None else rates * sizes
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, exposure: Any = None) -> float:
-        """The R² of the mean counts."""
+        """The R² of the mean counts. If the fit had an exposure, so must these rows."""
+        if self._exposed and exposure is None:
+            raise TypeError("the fit had exposure, so give exposure= for the new rows too")
         return float(r2_score(y, self.predict(X, exposure), sample_weight=sample_weight))
 
     def _link(self) -> int:

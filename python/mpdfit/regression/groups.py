@@ -24,7 +24,7 @@ from mpdfit.gibbs.inputs import (
     read_vector,
     read_weights,
 )
-from mpdfit.regression.base import Regression, Sample, check_exposure_given, impossible_exposures
+from mpdfit.regression.base import Regression, Sample, impossible_exposures
 from mpdfit.regression.estimators import LogisticRegression
 from mpdfit.regression.frozen import Frozen
 from mpdfit.results.failures import warn_of_failures
@@ -62,7 +62,6 @@ class GroupedFit(Frozen, Tabular):
     _keys: Keys
     _columns: list[Any] | None
     _estimator: Regression
-    _exposed: bool = False
 
     def __len__(self) -> int:
         return len(self.coef)
@@ -102,9 +101,8 @@ class GroupedFit(Frozen, Tabular):
     def predict(self, X: Any, *, by: Any, exposure: Any = None) -> Floats:
         """Each row's mean response under its own group: for classes, the second's probability.
 
-        Named columns are matched by name. If the fit had an exposure, so must these rows.
+        Named columns are matched by name. `exposure` is 1 by default.
         """
-        check_exposure_given(exposure, self._exposed)
         x = read_new_predictors(X, self.coef.shape[1], self._columns)
         control = (thread_count(self._estimator.threads), None)
         groups = _read_groups(by, len(x), control)
@@ -194,7 +192,6 @@ def fit_groups(
         groups._keys,
         columns,
         clone(estimator),
-        sizes is not None and bool((sizes != 1).any()),
     )
     if not fit.ok.all():
         _warn(fit)

@@ -58,7 +58,9 @@ def plot(fit: Fit, x: Any, ax: Any, extras: dict[str, Any]) -> Any:
     return ax.figure
 
 
-def _draw_censored(ax: Any, fit: Fit, curves: dict[str, Any], x: Any, given: dict[str, Any]) -> None:
+def _draw_censored(
+    ax: Any, fit: Fit, curves: dict[str, Any], x: Any, given: dict[str, Any]
+) -> None:
     """Survival curves, since a density beside censored rows would suggest that they are values."""
     rows = read_intervals(fit, x, given)
     if rows is None:
@@ -93,7 +95,9 @@ def _turns(fit: Fit, angles: Any) -> Any:
     return np.round((angles - fit.params["mu"]) / math.tau) * math.tau
 
 
-def _draw_densities(ax: Any, fit: Fit, curves: dict[str, Any], x: Any, extras: dict[str, Any]) -> None:
+def _draw_densities(
+    ax: Any, fit: Fit, curves: dict[str, Any], x: Any, extras: dict[str, Any]
+) -> None:
     points, discrete = _points(fit, extras)
     labelled = bool(fit.family._labels().get("p"))
     marked = labelled or (discrete and len(points) <= MARKED_POINTS)

@@ -16,8 +16,7 @@ if TYPE_CHECKING:
     from mpdfit.results.fit import Fit
 
 CAUSES = {
-    "too_few": "too few data: {family} needs {needs}, and {count}. "
-    "Use more data, or {prior}",
+    "too_few": "too few data: {family} needs {needs}, and {count}. Use more data, or {prior}",
     "no_spread": "no spread: the values from which {family} takes its scale are all equal. "
     "Use more data, or {prior}",
     "singular": "the components are linearly dependent. "

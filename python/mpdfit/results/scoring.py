@@ -25,9 +25,9 @@ class Scorer:
     are the last axis; a frame's columns meet the groups that they are named after.
 
     The other arguments are those of `Family.fit`. Those that the fit took from named columns are
-    taken from the same columns of `data`. Rows that are scored with `by=` or `data=` need an
-    `exposure` if the fit had one, and `trials` if the fit's rows differed in them. Otherwise
-    `exposure` is 1, and `trials` is what all the group's fitted rows had.
+    taken from the same columns of `data`. A column of counts that is scored with `by=` or `data=`
+    needs its `exposure`, if the fit had one. Otherwise `exposure` is 1, and `trials` is what all
+    the group's fitted rows had.
     """
 
     _target: ClassVar[str]
@@ -107,6 +107,7 @@ class Scorer:
             by = _own_keys(fit, source)
         if family._columns and (by is not None or data is not None):
             given |= _own_columns(fit, source, given, column_name(x) if query == "logpdf" else None)
+            _check_sizes(fit, given, observed=query != "ppf" and values.ndim > 0)
         extras = read_extras(source, given)
         with fit._origin.work("scoring") as control:
             if by is None:
@@ -174,13 +175,19 @@ def _own_columns(fit: Fit, source: Source, given: dict[str, Any], x: str | None)
         ends = [argument for argument in ("censored", "upper") if source.has(columns.get(argument))]
         found = {argument: columns[argument] for argument in ends}
     for argument in columns.keys() & {"exposure", "trials"} - given.keys():
-        if source.has(name := columns[argument]):
-            found[argument] = name
-        elif argument == "exposure" or not _has_one_number_of_trials(fit):
-            own = f"{argument}={name!r}" if name else argument
+        if source.has(columns[argument]):
+            found[argument] = columns[argument]
+    return found
+
+
+def _check_sizes(fit: Fit, given: dict[str, Any], observed: bool) -> None:
+    """A question may be about one unit of exposure, but counts that were seen had their own."""
+    columns = fit._origin.family._columns
+    for argument in columns.keys() & {"exposure", "trials"} - given.keys():
+        if observed if argument == "exposure" else not _has_one_number_of_trials(fit):
+            own = f"{argument}={columns[argument]!r}" if columns[argument] else argument
             hint = ", or exposure=1 for one unit" if argument == "exposure" else ""
             raise TypeError(f"the fit had {own}, so give {argument}= for the new rows too{hint}")
-    return found
 
 
 def _has_one_number_of_trials(fit: Fit) -> bool:

@@ -53,7 +53,15 @@ def draw_intervals(ax: Any, rows: Intervals, with_steps: bool) -> None:
             style = {"color": "k", "markersize": 14 if marker == "|" else 9, "alpha": 0.6}
             ax.plot(places, np.zeros(len(places)), ls="", marker=marker, label=label, **style)
     if between.any():
-        ax.hlines(np.zeros(between.sum()), low[between], high[between], "k", lw=4, alpha=0.2, label="intervals")
+        ax.hlines(
+            np.zeros(between.sum()),
+            low[between],
+            high[between],
+            "k",
+            lw=4,
+            alpha=0.2,
+            label="intervals",
+        )
     if with_steps and not (below | between).any():
         ax.step(*kaplan_meier(rows), "k", where="post", lw=1, label="Kaplan-Meier")
 
