@@ -40,6 +40,7 @@ def run(script, prelude=PRELUDE):
         "fit.posterior.interval()",
         "fit.discrepancy",
         "fit[0].predictive.ppf(np.full(10**7, 0.9))",
+        "mpd.StudentT().fit(np.resize(matrix, 2 * 10**7), method='mle')",
         "mpd.MultivariateNormal().fit(matrix.reshape(-1, 500)[:600]).posterior.interval()",
     ],
 )

@@ -270,3 +270,9 @@ def test_draws_in_a_data_tree_or_along_any_axis():
 def test_a_lopsided_dirichlet_is_not_mistaken_for_a_heavy_tail():
     x = np.random.default_rng(0).dirichlet([0.1, 0.2, 5], (12, 5))
     assert mpd.Dirichlet().fit(x, axis=1, tol=1e-3).ok.all()
+
+
+def test_statistics_that_no_grid_resolves_are_refused():
+    family = mpd.ExponentialFamily(lambda x: np.sin(1e7 * x), (0, 1))
+    with pytest.raises(ValueError, match="vary too quickly"):
+        family.fit([0.1, 0.25, 0.3, 0.42, 0.5], method="mle")

@@ -84,7 +84,7 @@ def test_learned_priors_and_summaries_come_back(family, path):
     fit.prior.save(path)
     assert mpd.load(path) == fit.prior == pickle.loads(pickle.dumps(fit.prior))
     fit.save(path, posterior=False)
-    assert_same(mpd.load(path)[99].params, fit[99].params, 0)
+    assert_same(mpd.load(path)["new"].params, fit["new"].params, 0)
 
 
 @pytest.mark.parametrize(

@@ -111,11 +111,11 @@ impl Univariate for VonMises {
         let kappa = self.kappa;
         // The envelope is proportional to 1/(excess + κ·(1 − cos)).
         let excess = 0.5 + 0.25 / (kappa + kappa.hypot(0.5));
-        let width = (excess / (excess + 2.0 * kappa)).sqrt();
+        let width = (0.5 * excess / (0.5 * excess + kappa)).sqrt();
         out.fill_with(|| {
             loop {
                 let tangent = width * (PI * (rng.sample::<f64, _>(Open01) - 0.5)).tan();
-                let height = excess + 2.0 * kappa * tangent * tangent / (1.0 + tangent * tangent);
+                let height = excess + kappa * tangent * tangent * 2.0 / (1.0 + tangent * tangent);
                 if rng.sample::<f64, _>(Open01) <= height * (1.0 - height).exp() {
                     break self.centre + Self::wrap(self.mean + 2.0 * tangent.atan() - self.centre);
                 }

@@ -6,6 +6,7 @@ use crate::numeric::elementary::{exp, ln, ln_1m_exp};
 use crate::numeric::fused;
 use crate::numeric::vector::widened;
 use crate::posterior::Nodes;
+use crate::runtime::{checked, checked_slices};
 
 /// The free values (location, log scale).
 #[inline(always)]
@@ -26,14 +27,16 @@ pub fn add_exact(
     v: &[f64],
     out: &mut [f64],
 ) {
-    widened!(add_terms(
-        u,
-        v,
-        out,
-        &sample.exact,
-        #[inline(always)]
-        move |row, u, v, precision| { row.weight * (kernel((row.value - v) * precision) - u) }
-    ));
+    for rows in checked_slices(&sample.exact) {
+        widened!(add_terms(
+            u,
+            v,
+            out,
+            rows,
+            #[inline(always)]
+            move |row, u, v, precision| { row.weight * (kernel((row.value - v) * precision) - u) }
+        ));
+    }
 }
 
 /// Adds the log likelihood of all rows.
@@ -47,10 +50,10 @@ pub fn add_rows(standard: impl Standard, sample: &Sample, u: &[f64], v: &[f64], 
         v,
         out,
     );
-    for rows in sample.censored.chunk_by(|a, b| {
-        (a.low.is_finite(), a.high.is_finite()) == (b.low.is_finite(), b.high.is_finite())
-    }) {
-        match (rows[0].low.is_finite(), rows[0].high.is_finite()) {
+    let kind = |row: &Censored| (row.low.is_finite(), row.high.is_finite());
+    let slices = checked_slices(&sample.censored);
+    for rows in slices.flat_map(|rows| rows.chunk_by(|a, b| kind(a) == kind(b))) {
+        match kind(&rows[0]) {
             (_, false) => widened!(add_terms(
                 u,
                 v,
@@ -113,7 +116,7 @@ pub fn add_censored(
                     standard.log_interval(low, high)
                 }
         };
-        *out += sample.censored.iter().map(term).sum::<f64>();
+        *out += checked(sample.censored.iter()).map(term).sum::<f64>();
     }
 }
 

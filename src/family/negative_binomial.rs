@@ -9,6 +9,7 @@ use crate::numeric::fused;
 use crate::numeric::special::{SHIFT, stirling_rest, stirling_series};
 use crate::numeric::vector::{add_each, weighted_sums, widened};
 use crate::posterior::{Domain, Nodes, Plane, find_peak};
+use crate::runtime::{checked, checked_chunks, sort_by};
 
 /// The default prior on the dispersion is Gamma with this shape and rate.
 const DISPERSION_PRIOR: (f64, f64) = (0.5, 0.25);
@@ -77,19 +78,19 @@ impl Model for NegativeBinomial {
     /// The sample has one row for each exposure, counted in mean exposures, with the mean count.
     /// Its columns have each distinct count, the mean at its exposure, and its weight.
     fn read_rows(&self, rows: &[[f64; 3]], fallback: Frame) -> Sample {
-        let mut exact: Vec<Exact> = rows
-            .iter()
+        let mut exact: Vec<Exact> = checked(rows.iter())
             .filter(|row| row[2] > 0.0)
             .map(|&[value, weight, size]| Exact { value, weight, size })
             .collect();
-        let total =
-            |part: fn(&Exact) -> f64| exact.iter().map(|row| row.weight * part(row)).sum::<f64>();
+        let total = |part: fn(&Exact) -> f64| {
+            checked(exact.iter()).map(|row| row.weight * part(row)).sum::<f64>()
+        };
         let (n, events, exposure) = (total(|_| 1.0), total(|row| row.value), total(|row| row.size));
         if n == 0.0 {
             return Sample { frame: fallback, start: (f64::NAN, 0.0), ..Sample::default() };
         }
         let (mean, size) = ((events + 0.5) / n, exposure / n);
-        exact.sort_unstable_by(|a, b| a.size.total_cmp(&b.size).then(a.value.total_cmp(&b.value)));
+        sort_by(&mut exact, |a, b| a.size.total_cmp(&b.size).then(a.value.total_cmp(&b.value)));
         exact.dedup_by(|row, kept| {
             let same = (row.size, row.value) == (kept.size, kept.value);
             kept.weight += if same { row.weight } else { 0.0 };
@@ -101,7 +102,7 @@ impl Model for NegativeBinomial {
         let dispersion = (squares / n - 1.0 / mean).max(1.0 / ((mean + 1.0) * (n + 1.0).sqrt()));
         let frame = Frame { log_unit: size.ln(), ..Frame::counts(mean.ln(), size) };
         let (mut columns, mut classes) = ([const { Vec::new() }; 3], Vec::new());
-        for rows in exact.chunk_by(|a, b| a.size == b.size) {
+        for rows in checked(exact.chunk_by(|a, b| a.size == b.size)) {
             let weight: f64 = rows.iter().map(|row| row.weight).sum();
             let value = rows.iter().map(|row| row.weight * row.value).sum::<f64>() / weight;
             classes.push(Exact { value, weight, ..rows[0] });
@@ -134,9 +135,12 @@ impl Model for NegativeBinomial {
             let (_, shape, sum) =
                 known.into_iter().find(|at| at.0 == run[0]).unwrap_or_else(|| {
                     let shape = (-2.0 * run[0]).exp().clamp(1e-300, 1e300);
-                    let sum = match least + shape < SHIFT {
-                        true => log_masses::<false>(&sample.columns, shape),
-                        false => log_masses::<true>(&sample.columns, shape),
+                    let parts = checked_chunks(0..counts.len(), 1 << 16);
+                    let parts =
+                        parts.map(|part| sample.columns.each_ref().map(|all| &all[part.clone()]));
+                    let sum: f64 = match least + shape < SHIFT {
+                        true => parts.map(|part| log_masses::<false>(part, shape)).sum(),
+                        false => parts.map(|part| log_masses::<true>(part, shape)).sum(),
                     };
                     known = [
                         (run[0], shape, sum - sample.count * stirling_rest(shape)),
@@ -148,7 +152,7 @@ impl Model for NegativeBinomial {
             out[shapes.len()..][..run.len()].iter_mut().for_each(|out| *out += sum);
             shapes.resize(shapes.len() + run.len(), shape);
         }
-        for &Exact { value: own, weight, size } in &sample.exact {
+        for &Exact { value: own, weight, size } in checked(sample.exact.iter()) {
             add_each(
                 &shapes,
                 v,
@@ -279,7 +283,7 @@ fn deviance(own: f64, shape: f64, mean: f64) -> f64 {
 
 /// The log probability of the counts at their means, up to terms in the counts alone and
 /// Stirling's rest of the shape. `LARGE` counts need only the rest's series.
-fn log_masses<const LARGE: bool>([counts, means, weights]: &[Vec<f64>; 3], shape: f64) -> f64 {
+fn log_masses<const LARGE: bool>([counts, means, weights]: [&[f64]; 3], shape: f64) -> f64 {
     let [sum] = weighted_sums(
         counts,
         means,

@@ -5,6 +5,7 @@ use crate::distribution::{self, Distribution, Range};
 use crate::numeric::fused::{exp, ln, ln_1p};
 use crate::numeric::special::{LN_SQRT_TAU, ln_rising_rest};
 use crate::posterior::{Domain, Nodes};
+use crate::runtime::{checked, sort_by};
 
 /// A cluster with less than one part in so many of the rows makes no peak that matters.
 const LANDMARKS: f64 = 16.0;
@@ -55,7 +56,7 @@ impl Model for StudentT {
             .map(|row| row.weight)
             .chain(sample.censored.iter().map(|row| row.weight))
             .sum::<f64>();
-        let collapses = sample.exact.iter().any(|tie| {
+        let collapses = checked(sample.exact.iter()).any(|tie| {
             let around =
                 sample.censored.iter().filter(|row| row.low <= tie.value && tie.value <= row.high);
             let apart = || total - tie.weight - around.map(|row| row.weight).sum::<f64>();
@@ -137,7 +138,7 @@ impl Model for StudentT {
             return Vec::new();
         }
         let mut rows: Vec<(f64, f64)> = rows.collect();
-        rows.sort_by(|a, b| a.0.total_cmp(&b.0));
+        sort_by(&mut rows, |a, b| a.0.total_cmp(&b.0));
         let stride = rows.iter().map(|(_, weight)| weight).sum::<f64>() / LANDMARKS;
         let mut passed = 0.5;
         let marks = rows.into_iter().filter_map(|(value, weight)| {

@@ -49,7 +49,7 @@ impl Data<'_> {
             a.0.total_cmp(&b.0)
                 .then_with(|| rest(a.1).partial_cmp(rest(b.1)).unwrap_or(Ordering::Equal))
         };
-        order.sort_unstable_by(compare);
+        crate::runtime::sort_by(&mut order, compare);
         let copies = order.chunk_by(|a, b| compare(a, b).is_eq());
         copies
             .map(|same| (same[0].1, same.iter().map(|row| self.weight(row.1)).sum::<f64>()))

@@ -8,7 +8,8 @@ use once_cell::race::OnceBox;
 const EDGE_TERMS: f64 = 64.0;
 
 /// ∫ f over `low..high`, which may be infinite. Most of the mass should lie within a few
-/// `spread` of `centre`; the tails may be heavy and the ends singular.
+/// `spread` of `centre`; the tails may be heavy and the ends singular. It is NaN if the rule does
+/// not settle.
 pub fn integrate(f: impl Fn(f64) -> f64, low: f64, high: f64, centre: f64, spread: f64) -> f64 {
     if !(low < high) {
         return 0.0;
@@ -87,15 +88,17 @@ fn outward(f: impl Fn(f64) -> f64, length: f64, spread: f64) -> f64 {
         return total;
     };
     let (from, mut count) = ((first as f64 - 17.0) * step, last - first + 2);
+    let mut change = f64::NAN;
     for _ in 0..6 {
         let between: f64 = (0..count).map(|i| term(from + (i as f64 + 0.5) * step)).sum();
-        let change = 0.5 * (step * between - total);
+        change = 0.5 * (step * between - total);
         (total, step, count) = (total + change, 0.5 * step, 2 * count);
         if change.abs() <= 1e-6 * total.abs() + 1e-17 {
-            break;
+            return total;
         }
     }
-    total
+    // A kink or rounding noise only slows the rule down. Beyond that, it has not seen the mass.
+    if change.abs() <= 1e-3 * total.abs() + 1e-12 { total } else { f64::NAN }
 }
 
 #[cfg(test)]
@@ -110,6 +113,11 @@ mod tests {
         assert!((gauss - PI.sqrt()).abs() < 1e-9);
         assert!((integrate(|x| (1.0 + x).powf(-1.1), 0.0, INFINITY, 1.0, 1.0) - 10.0).abs() < 1e-8);
         assert!((integrate(|x| x.powf(-0.5), 0.0, 1.0, 0.0, 1.0) - 2.0).abs() < 1e-9);
+    }
+
+    #[test]
+    fn an_integral_that_does_not_settle_is_nan() {
+        assert!(integrate(|x| (1e6 * x).sin(), 0.0, 1.0, 0.5, 1.0).is_nan());
     }
 
     #[test]

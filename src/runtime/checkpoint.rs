@@ -10,6 +10,8 @@ use super::{Error, Job, Result, chunks};
 
 /// About a millisecond of sorting.
 const COMPARISONS: usize = 1 << 17;
+/// Some milliseconds of the slowest likelihood terms, which are incomplete beta functions.
+const ROWS: usize = 1 << 13;
 
 thread_local! {
     static CURRENT: Cell<*const Job<'static>> = const { Cell::new(std::ptr::null()) };
@@ -46,6 +48,21 @@ pub fn checked_chunks(range: Range<usize>, size: usize) -> impl Iterator<Item = 
         if chunk.start > first {
             checkpoint();
         }
+    })
+}
+
+/// The rows in slices, with a checkpoint between each two.
+pub fn checked_slices<T>(rows: &[T]) -> impl Iterator<Item = &[T]> {
+    checked_chunks(0..rows.len(), ROWS).map(|chunk| &rows[chunk])
+}
+
+/// The items, with a checkpoint after every so many.
+pub fn checked<T>(items: impl Iterator<Item = T>) -> impl Iterator<Item = T> {
+    items.enumerate().map(|(index, item)| {
+        if index % ROWS == ROWS - 1 {
+            checkpoint();
+        }
+        item
     })
 }
 

@@ -8,7 +8,7 @@ mod output;
 mod pool;
 mod stream;
 
-pub use checkpoint::{checked_chunks, checkpoint, sort_by};
+pub use checkpoint::{checked, checked_chunks, checked_slices, checkpoint, sort_by};
 pub use error::{Error, Result};
 pub use job::{Job, chunks};
 pub use memory::{Reservation, collect, concat, reserve, with_capacity};

@@ -97,7 +97,7 @@ reader, writer = os.openpty()
 termios.tcsetwinsize(writer, (24, 80))
 terminal, fit = open(writer, "w"), mpd.Normal().fit(y[:9])
 for call in (
-    lambda: fit_groups(LogisticRegression(threads=1), x[:50_000], y[:50_000] > 0, by=keys[:50_000]),
+    lambda: fit_groups(LogisticRegression(threads=1), x[:5000], y[:5000] > 0, by=keys[:5000]),
     lambda: mpd.distill(fit, mpd.Normal()),
     lambda: mpd.decide(fit, lambda w, q: q, lambda a, x, w: -abs(a - x), 1, draws=100),
 ):

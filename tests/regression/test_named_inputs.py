@@ -149,3 +149,12 @@ def test_a_variable_without_draws_is_refused():
     constant = POSTERIOR.assign(fixed=xr.DataArray(np.ones(12), dims="row"))
     with pytest.raises(ValueError, match="different dimensions"):
         mpd.Teacher(constant, print)
+
+
+@pytest.mark.parametrize("column", [pa.array, pl.Series, pd.Series])
+def test_a_column_of_vectors_is_a_matrix(column):
+    x = np.c_[A, B]
+    vectors, plain = column(x.tolist()), LinearRegression().fit(x, Y)
+    assert_array_equal(LinearRegression().fit(vectors, Y).predict(vectors), plain.predict(x))
+    with pytest.raises(TypeError, match="column 'v' of X holds vectors"):
+        LinearRegression().fit(pa.table({"v": x.tolist(), "a": A}), Y)

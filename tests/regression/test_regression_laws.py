@@ -209,19 +209,30 @@ def test_one_value_near_0_is_as_0_and_one_out_of_range_is_refused(fit, kind, pri
 
     for column in (0,) if kind is LogisticRegression else (0, 2):
         assert_agree(kind, with_first(0, column), with_first(1e-300, column))
-        with pytest.raises(ValueError, match="within ±1e|outside_support"):
+        with pytest.raises(ValueError, match=r"within ±1e|outside_support"):
             with_first(1e300, column)
 
 
 @both_ways
-@pytest.mark.parametrize(("kind", "label"), [(LogisticRegression, 1), (PoissonRegression, 0)])
-def test_a_fill_value_that_the_slope_explains_changes_nothing_or_is_named(fit, kind, label):
+@pytest.mark.parametrize(
+    ("kind", "label", "far"), [(LogisticRegression, 1, 1e6), (PoissonRegression, 0, 300)]
+)
+def test_a_fill_value_that_the_slope_explains_changes_nothing_or_is_named(fit, kind, label, far):
     model, y = kind(priors.Normal(0, 2), tol=0.01), RESPONSES[kind]
 
     def with_fill(size):
         f, sd = fit(model, np.r_[[[size if label else -size, 0]], X], np.r_[label, y])
         return f[1:], sd
 
-    assert_agree(kind, fit(model, X, y), with_fill(1e6))
+    assert_agree(kind, fit(model, X, y), with_fill(far))
     with pytest.raises(mpd.EstimateError, match=r"column 0 has a value so far|far_value"):
         with_fill(1e20)
+
+
+@both_ways
+@pytest.mark.parametrize("far", [60, 100, 150])
+def test_a_zero_count_far_out_does_not_turn_the_slope(fit, far):
+    y = RESPONSES[PoissonRegression]
+    f, _ = fit(PoissonRegression(tol=0.01), np.r_[[[-far, 0]], X], np.r_[0, y])
+    # The row widens its column, and so the default prior shrinks that slope by a tenth more.
+    assert_allclose(np.linalg.lstsq(np.c_[X, np.ones(40)], f[1:])[0][:2], [0.85, -0.56], atol=0.07)

@@ -96,7 +96,9 @@ class Keys:
             )
         new = Keys([KeyColumn([part]) for part in parts])
         group = int(self.find(new, (1, None))[0])
-        if self._has_times or group == _core.UNKNOWN:
+        # A word such as "new" asks for a new key, since it cannot be a number or a time in text.
+        is_word = isinstance(key, str) and key.isalpha() and key.lower() not in ("true", "false")
+        if (self._has_times or group == _core.UNKNOWN) and not is_word:
             self._check(new)
         return None if group == _core.UNKNOWN else group
 

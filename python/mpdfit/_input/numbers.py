@@ -26,6 +26,9 @@ def read_numbers(column: Any, name: str) -> NDArray[Any]:
         return np.where(np.ma.getmaskarray(column), np.nan, known)
     elif is_frame(column):
         parts = [read_numbers(part, f"column {part.name!r}") for part in column.iter_columns()]
+        for label, part in zip(column.columns, parts, strict=True):
+            if part.ndim > 1:
+                raise TypeError(f"column {label!r} of {name} holds vectors: pass that column alone")
         return np.stack(parts).T if parts else np.empty((0, 0))
     elif is_series(column):
         array = _from_series(in_plain_layout(column), name)

@@ -102,7 +102,7 @@ class Family(ABC):
             weights: Frequencies: a weight of 3 equals three copies of the row.
             censored: True where the real value lies above `x`.
             upper: Instead of `censored`, the upper end of the interval that starts at `x`. A row
-                is exact where this is missing or equal to `x`.
+                is exact where this is missing or equal to `x`, and open below where `x` is missing.
             horizon: In a group with censored rows, the value up to which the estimate should
                 predict well. By default it is the group's largest recorded value. A pair
                 `(low, high)` also sets the value down to which it should, under left censoring.
@@ -309,12 +309,6 @@ class Family(ABC):
         family._trials = self._trials if self._trials == other._trials else None
         family._columns = {**other._columns, **self._columns}
         return family
-
-    def _summary_columns(self, other: Family) -> list[int] | None:
-        """Where the numbers of this family's summary stand in that of `other`, if they are not
-        in the same order. A number that it lacks is at -1.
-        """
-        return None
 
     def _recast(self, other: Family, summaries: _core.Summaries) -> _core.Summaries:
         """The summaries of `other`, as this family lays them out."""

@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d,
 from mpdfit import _core, priors
 from mpdfit._control import Progress, draw_seed, thread_count
 from mpdfit._errors import EstimateError
-from mpdfit._input.source import Source, column_order, is_frame
+from mpdfit._input.source import Source, column_order, is_frame, is_series
 from mpdfit.gibbs.inputs import (
     LARGEST,
     SMALLEST,
@@ -217,7 +217,7 @@ class Regression(BaseEstimator):  # type: ignore[misc]
         dates = isinstance(X, np.ndarray) and X.dtype.kind in "Mm"
         table = None if isinstance(X, str) else Source(None).column(X, "X")
         names = list(table.columns) if table is not None and is_frame(table) else None
-        own = dates or isinstance(X, str | np.ma.MaskedArray) or names is not None
+        own = dates or isinstance(X, str | np.ma.MaskedArray) or is_frame(table) or is_series(table)
         x = check_array(
             read_floats(X, "X") if own else X,
             dtype="numeric",

@@ -141,7 +141,7 @@ class Fit(Grouped, Scorer):
         """One group's result. With several columns of keys, the key is a tuple.
 
         Under a learned prior, a key that was not fitted gets that of a group with no data.
-        A key of another type than the fitted ones is refused.
+        A key of another type than the fitted ones is refused, unless it is a word such as "new".
         """
         if (group := self._index.find_one(key)) is not None:
             return self._take(group)

@@ -40,7 +40,7 @@ class Summary(Grouped):
     family's `fit` takes one in place of the rows.
     """
 
-    def __init__(self, core: _core.Summaries, origin: Origin, keys: Keys | None) -> None:
+    def __init__(self, core: _Summaries, origin: Origin, keys: Keys | None) -> None:
         self._state: _Merged | _Pending = _Merged(core, origin, keys)
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -72,7 +72,7 @@ class Summary(Grouped):
         return state
 
     @cached_property
-    def _core(self) -> _core.Summaries:
+    def _core(self) -> _Summaries:
         return self._merged().core
 
     @cached_property

@@ -210,8 +210,10 @@ impl<'a, M: Model> Belief<'a, M> {
         loop {
             let nodes = region.nodes(rays, depth)?;
             let even: f64 = nodes.weights.iter().step_by(2).sum();
-            if (2.0 * even - 1.0).abs() < 4e-3 || rays > 500 {
-                return Some(nodes);
+            // This is the error of every other ray alone, which is far above that of all.
+            let mismatch = (2.0 * even - 1.0).abs();
+            if mismatch < 4e-3 || rays > 500 {
+                return (mismatch < 0.04).then_some(nodes);
             }
             (rays, depth) = (2 * rays, (depth + 3).min(24));
         }

@@ -181,7 +181,8 @@ impl<M: Model> Integrated<M> {
         }
         let Window { low, high } = sample.window;
         let cuts_off_data = !(low..=high).contains(&belief.start().1);
-        let precision = if cuts_off_data { Precision::FINE } else { Precision::FAST };
+        let needs_tails = cuts_off_data || self.model.far_terms(sample).is_some();
+        let precision = if needs_tails { Precision::FINE } else { Precision::FAST };
         let nodes = belief.nodes(precision).ok_or(Status::Diverges)?;
         if cuts_off_data && !self.covers(frame, &nodes, sample.window) {
             return Err(Status::BadHorizon);

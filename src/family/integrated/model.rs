@@ -3,6 +3,7 @@ use crate::distribution::{Distribution, Range, Univariate};
 use crate::family::{Family, Method, Size, Status, Summarizer};
 use crate::posterior::{Domain, Nodes, Plane, Precision, find_peak};
 use crate::project::NaturalForm;
+use crate::runtime::checked;
 
 /// The logarithm `u` of a member's spread, and its location `v`, on the latent scale of a
 /// [`Frame`]. With one parameter, `u` is 0.
@@ -111,14 +112,10 @@ pub trait Model: Send + Sync + Sized + 'static {
     fn add_rows_likelihood(&self, sample: &Sample, u: &[f64], v: &[f64], out: &mut [f64]) {
         for ((out, &u), &v) in out.iter_mut().zip(u).zip(v) {
             let member = self.latent(&sample.frame, u, v, sample.frame.size);
-            *out += sample
-                .exact
-                .iter()
+            *out += checked(sample.exact.iter())
                 .map(|row| row.weight * self.log_density(&member, v, row.value))
                 .sum::<f64>();
-            *out += sample
-                .censored
-                .iter()
+            *out += checked(sample.censored.iter())
                 .map(|row| row.weight * member.log_interval(row.low, row.high))
                 .sum::<f64>();
         }

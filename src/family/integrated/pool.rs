@@ -1,6 +1,7 @@
 //! Shortens a long sample before quadrature.
 
 use super::{Censored, Exact, Model, Sample};
+use crate::runtime::checked;
 
 /// Longer samples are pooled into about twice as many rows.
 const BINS: usize = 1024;
@@ -40,8 +41,8 @@ fn pool<I: Iterator<Item = (f64, f64)> + Clone>(
     sorted: I,
     spread: f64,
 ) -> std::vec::IntoIter<(f64, f64)> {
-    let most = sorted.clone().map(|(_, weight)| weight).sum::<f64>() / BINS as f64;
-    let (mut rest, mut bin, mut pooled) = (sorted.peekable(), Vec::new(), Vec::new());
+    let most = checked(sorted.clone()).map(|(_, weight)| weight).sum::<f64>() / BINS as f64;
+    let (mut rest, mut bin, mut pooled) = (checked(sorted).peekable(), Vec::new(), Vec::new());
     while let Some((first, mut weight)) = rest.next() {
         let reach = first + 0.02 * spread.max(0.1 * first.abs());
         bin.splice(.., [(first, weight)]);

@@ -4,6 +4,7 @@ use super::{Censored, Exact, Frame, Model, Point, Sample};
 use crate::distribution::Link;
 use crate::family::{Block, Summarizer};
 use crate::numeric::order::weighted_rank;
+use crate::runtime::{checked, checkpoint, sort_by};
 
 /// Latent values are cut off here, where their squares still fit a float and no quadrature reaches.
 /// Only a power law lets a row lie further out, and to that the cut is a constant factor.
@@ -23,7 +24,7 @@ impl Ends {
     /// row. Its ends are in order only if no one value lies in all the rows.
     fn meeting<'a>(rows: impl Iterator<Item = &'a [f64; 3]>) -> Self {
         let nothing = Self { low: f64::INFINITY, high: f64::NEG_INFINITY };
-        rows.fold(nothing, |ends, &[x, _, upper]| Self {
+        checked(rows).fold(nothing, |ends, &[x, _, upper]| Self {
             low: ends.low.min(upper),
             high: ends.high.max(x),
         })
@@ -37,8 +38,9 @@ impl Ends {
 impl Sample {
     pub fn from_rows<M: Model>(model: &M, rows: &[[f64; 3]], fallback: Frame) -> Self {
         let (bottom, top) = (M::SUPPORT.low.floor(), M::SUPPORT.high.ceil());
-        let mut rows = rows.to_vec();
-        rows.retain(|&[x, _, upper]| x > bottom || upper < top);
+        let mut kept = Vec::with_capacity(rows.len());
+        kept.extend(checked(rows.iter()).filter(|&&[x, _, upper]| x > bottom || upper < top));
+        let mut rows: Vec<[f64; 3]> = kept;
         // What an interval covers beyond all the other rows says nothing of where they lie.
         let core = Ends::meeting(rows.iter());
         let clip = |x: f64| if core.are_apart() { x.clamp(core.low, core.high) } else { x };
@@ -48,7 +50,7 @@ impl Sample {
             (_, true) => clip(x),
             _ => clip(x).midpoint(clip(upper)),
         };
-        rows.sort_unstable_by(|a, b| {
+        sort_by(&mut rows, |a, b| {
             let by_ends = || a[0].total_cmp(&b[0]).then(a[2].total_cmp(&b[2]));
             typical(a).total_cmp(&typical(b)).then_with(by_ends)
         });
@@ -83,7 +85,7 @@ impl Sample {
             None => start_by_quartiles(model, guides, fallback),
         }
         .unwrap_or((fallback, (f64::NAN, 0.0)));
-        let (count, any_spread) = (counted.map(|row| row[1]).sum(), core.are_apart());
+        let (count, any_spread) = (checked(counted).map(|row| row[1]).sum(), core.are_apart());
         Self { frame, start, count, has_spread, any_spread, ..Self::default() }
             .with_rows(rows, bottom, top)
     }
@@ -103,10 +105,12 @@ impl Sample {
             (!(low < high)).then_some(Exact { value: low, weight, size: 1.0 })
         };
         // The exact rows take over the memory of all.
-        self.exact = rows.into_iter().filter_map(sort_out).collect();
+        self.exact = checked(rows.into_iter()).filter_map(sort_out).collect();
         let ends = self.censored.iter().flat_map(|row| [row.low, row.high]);
-        let recorded =
-            || ends.clone().chain(self.exact.iter().map(|row| row.value)).filter(|y| y.is_finite());
+        let recorded = || {
+            checked(ends.clone().chain(self.exact.iter().map(|row| row.value)))
+                .filter(|y| y.is_finite())
+        };
         if self.censored.iter().any(|row| row.high == f64::INFINITY) {
             self.window.high = recorded().fold(f64::NEG_INFINITY, f64::max);
         }
@@ -124,9 +128,9 @@ fn start_by_quartiles<M: Model>(
     values: impl DoubleEndedIterator<Item = (f64, f64)> + Clone,
     fallback: Frame,
 ) -> Option<(Frame, Point)> {
-    let total: f64 = values.clone().map(|(_, weight)| weight).sum();
+    let total: f64 = checked(values.clone()).map(|(_, weight)| weight).sum();
     // From both sides, so that neither rounding nor mirroring decides between two rows.
-    let rank = |share: f64| weighted_rank(values.clone(), share * total);
+    let rank = |share: f64| weighted_rank(checked(values.clone()), share * total);
     let at = |share: f64| Some(rank(share - 1e-7)?.midpoint(rank(share + 1e-7)?));
     let (lower, middle, upper) = (at(0.25)?, at(0.5)?, at(0.75)?);
     let [low, high] = bulk(values, middle, model.breakdown_point() * total)?;
@@ -180,6 +184,7 @@ pub fn summarize_rows(
     };
     let (mut summary, mut is_full) = summarize_next();
     while is_full {
+        checkpoint();
         let next;
         (next, is_full) = summarize_next();
         summarizer.merge(&mut summary, &next);

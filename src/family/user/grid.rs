@@ -8,13 +8,16 @@ use faer::{ColRef, Mat, MatRef};
 
 use crate::numeric::elementary::exp;
 use crate::numeric::vector::widened;
-use crate::runtime::Result;
+use crate::runtime::{Error, Result};
 
 /// A panel's nodes are Chebyshev's, with both ends, so that no jump hides beside an edge.
 pub const NODES: usize = 13;
 const MAX_PANELS: usize = 4000;
+const MAX_ROUNDS: usize = 200;
 /// A panel is split while its highest coefficients exceed this share of the whole integral.
 const TOLERANCE: f64 = 1e-8;
+/// What the panels may add up to once they run out, as they do on functions in single precision.
+const MOST_ROUGHNESS: f64 = 1e-3;
 /// With more than this share of its mass in an outermost panel, a member cannot be normalised.
 const ESCAPED: f64 = 2e-3;
 
@@ -198,13 +201,20 @@ impl Grid {
 
     /// Splits panels until this member's density and moments are resolved.
     pub fn refine(&mut self, describe: &Describe, theta: &[f64]) -> Result<()> {
-        for _ in 0..200 {
+        for round in 0.. {
             let (_, masses) = self.weigh(theta);
-            let rough = self.rough_panels(&masses);
             let escapes = |&(low, high): &(f64, f64)| high <= self.inner.0 || low >= self.inner.1;
-            let rough: Vec<usize> =
-                rough.into_iter().filter(|&panel| !escapes(&self.panels[panel])).collect();
-            if rough.is_empty() || self.panels.len() > MAX_PANELS {
+            let (rough, roughness): (Vec<usize>, Vec<f64>) = self
+                .rough_panels(&masses)
+                .into_iter()
+                .filter(|&(panel, _)| !escapes(&self.panels[panel]))
+                .unzip();
+            if rough.is_empty() || self.panels.len() > MAX_PANELS || round == MAX_ROUNDS {
+                if roughness.iter().sum::<f64>() > MOST_ROUGHNESS {
+                    return Err(Error::invalid(
+                        "the statistics or the base measure vary too quickly to be integrated",
+                    ));
+                }
                 break;
             }
             let mut halves = Vec::new();
@@ -232,14 +242,15 @@ impl Grid {
         Ok(())
     }
 
-    fn rough_panels(&self, masses: &[f64]) -> Vec<usize> {
+    /// The panels that should be split, each with its error as a share of the whole integral.
+    fn rough_panels(&self, masses: &[f64]) -> Vec<(usize, f64)> {
         let value = |node: usize, j: usize| {
             masses[node] * if j == self.size { 1.0 } else { self.statistics[node * self.size + j] }
         };
         let sizes: Vec<f64> = (0..=self.size)
             .map(|j| (0..masses.len()).map(|node| value(node, j).abs()).sum())
             .collect();
-        let is_rough = |panel: usize, j: usize| {
+        let roughness = |panel: usize, j: usize| {
             // The two highest Chebyshev coefficients, in units of the panel's integral.
             let (mut highest, mut next) = (0.0, 0.0);
             for (i, (share, weight)) in RULE.iter().enumerate() {
@@ -248,13 +259,13 @@ impl Grid {
                     * if i % (NODES - 1) == 0 { 0.5 } else { 1.0 };
                 (highest, next) = (highest + term, next + term * (1.0 - 2.0 * share));
             }
-            (highest.abs() + next.abs()) / NODES as f64 > TOLERANCE * sizes[j]
+            (highest.abs() + next.abs()) / NODES as f64 / sizes[j]
         };
         let can_split = |&(low, high): &(f64, f64)| high - low > 1e-13 * low.abs().max(high.abs());
         (0..self.panels.len())
-            .filter(|&panel| {
-                can_split(&self.panels[panel]) && (0..=self.size).any(|j| is_rough(panel, j))
-            })
+            .filter(|&panel| can_split(&self.panels[panel]))
+            .map(|panel| (panel, (0..=self.size).map(|j| roughness(panel, j)).fold(0.0, f64::max)))
+            .filter(|&(_, roughness)| roughness > TOLERANCE)
             .collect()
     }
 }

@@ -204,7 +204,10 @@ fn explore(
             if !rounds.converged {
                 // Laplace's approximation then serves, but only to guide the draws.
                 (widths, restart) = (Widths::UNKNOWN, Some(shared.mean.clone()));
-            } else if widths.widest > if link == Link::Log { 2.0 } else { 10.0 } {
+            } else if link == Link::Log {
+                // Of a log-normal with this sd, half the mean comes from the highest 2%.
+                widths.refuted = widths.widest > 2.0;
+            } else if widths.widest > 10.0 {
                 // The log density's gradient has the mean 0 under the posterior. Under the Gaussian
                 // it has not, if a tail that the posterior lacks sets some row's mean response.
                 let slopes = problem.pass(&rounds.gaussian, &mut sites, None)?;

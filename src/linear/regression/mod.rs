@@ -136,12 +136,9 @@ pub fn fit(job: &Job, data: Data, count: f64, settings: &Settings) -> Outcome<Fi
     if let (Prior::Flat, Coefficients::Blend(blend)) = (&settings.prior, &mut fitted.posterior)
         && fitted.faint
     {
-        // Each step shrinks the error by ε times the raw condition number, at worst by a tenth.
-        for _ in 0..4 {
-            let step = refine::correction(job, data, &blend.basis, coefficients)?;
-            for point in [&mut *coefficients, &mut blend.origin] {
-                point.iter_mut().zip(step.iter()).for_each(|(x, step)| *x += step);
-            }
+        let step = refine::correction(job, data, &blend.basis, coefficients)?;
+        for point in [&mut *coefficients, &mut blend.origin] {
+            point.iter_mut().zip(step.iter()).for_each(|(x, step)| *x += step);
         }
     }
     Ok(Ok(fitted))

@@ -5,6 +5,9 @@ use faer::{Col, Mat};
 use crate::linear::Data;
 use crate::runtime::{Job, Result, chunks};
 
+/// Each shrinks the error by ε times the raw condition number, at worst by a tenth.
+const STEPS: usize = 4;
+
 /// A sum of products, with its rounding errors: Dot2 of Ogita, Rump and Oishi (2005).
 #[derive(Clone, Copy, Default)]
 struct Compensated {
@@ -33,17 +36,33 @@ pub fn correction(
     root: &Mat<f64>,
     coefficients: &[f64],
 ) -> Result<Col<f64>> {
+    // It is kept apart from the coefficients, whose rounding would swamp the last steps.
+    let mut correction = Col::zeros(coefficients.len());
+    for _ in 0..STEPS {
+        correction += root * (root.transpose() * gradient(job, data, coefficients, &correction)?);
+    }
+    Ok(correction)
+}
+
+/// XᵀW times the residuals of the corrected coefficients.
+fn gradient(
+    job: &Job,
+    data: Data,
+    coefficients: &[f64],
+    correction: &Col<f64>,
+) -> Result<Col<f64>> {
     let (size, ones) = (coefficients.len(), &[1.0][..coefficients.len() - data.columns]);
     let mut gradient = vec![Compensated::default(); size];
     for rows in chunks(0..data.y.len(), 4096) {
         job.check(0.0)?;
         for i in rows.filter(|&i| data.weight(i) > 0.0) {
             let row = || ones.iter().chain(data.row(i)).copied();
-            let terms = row().zip(coefficients).map(|(x, coefficient)| (x, -coefficient));
+            let terms = row().zip(coefficients).chain(row().zip(correction.iter()));
+            let terms = terms.map(|(x, coefficient)| (x, -coefficient));
             let residual = terms.fold(Compensated { sum: data.y[i], error: 0.0 }, Compensated::add);
             let pull = data.weight(i) * residual.value();
             gradient.iter_mut().zip(row()).for_each(|(sum, x)| *sum = sum.add((x, pull)));
         }
     }
-    Ok(root * (root.transpose() * Col::from_fn(size, |j| gradient[j].value())))
+    Ok(Col::from_fn(size, |j| gradient[j].value()))
 }
