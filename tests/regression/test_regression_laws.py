@@ -214,9 +214,8 @@ def test_one_value_near_0_is_as_0_and_one_out_of_range_is_refused(fit, kind, pri
 
 
 @both_ways
-@pytest.mark.parametrize(
-    ("kind", "label", "far"), [(LogisticRegression, 1, 1e6), (PoissonRegression, 0, 300)]
-)
+@pytest.mark.parametrize("far", [300, 1e6])
+@pytest.mark.parametrize(("kind", "label"), [(LogisticRegression, 1), (PoissonRegression, 0)])
 def test_a_fill_value_that_the_slope_explains_changes_nothing_or_is_named(fit, kind, label, far):
     model, y = kind(priors.Normal(0, 2), tol=0.01), RESPONSES[kind]
 

@@ -215,8 +215,8 @@ class Regression(BaseEstimator):  # type: ignore[misc]
     def _read(self, X: Any, reset: bool) -> Floats:
         # scikit-learn would drop a mask, and take dates for numbers.
         dates = isinstance(X, np.ndarray) and X.dtype.kind in "Mm"
-        table = None if isinstance(X, str) else Source(None).column(X, "X")
-        names = list(table.columns) if table is not None and is_frame(table) else None
+        table: Any = None if isinstance(X, str) else Source(None).column(X, "X")
+        names = list(table.columns) if is_frame(table) else None
         own = dates or isinstance(X, str | np.ma.MaskedArray) or is_frame(table) or is_series(table)
         x = check_array(
             read_floats(X, "X") if own else X,
@@ -230,7 +230,7 @@ class Regression(BaseEstimator):  # type: ignore[misc]
         else:
             self._check_order(names)
         # scikit-learn knows fewer kinds of frame, and refuses names of which only some are text.
-        named = table is not None and names and all(type(name) is str for name in names)
+        named = names and all(type(name) is str for name in names)
         validate_data(self, table.to_native() if named else x, reset=reset, skip_check_array=True)
         check_range(x, "X")
         return np.asarray(x)

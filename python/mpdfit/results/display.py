@@ -81,7 +81,8 @@ def _draw_censored(
         ends = np.r_[rows.low, rows.high]
         low, high = (end(ends[np.isfinite(ends)]) for end in (np.min, np.max))
         margin = (high - low or np.ptp(points)) / 4
-        points = np.linspace(*np.clip([low - margin, high + margin], *fit.ppf([0, 1])), POINTS)
+        low, high = np.clip([low - margin, high + margin], *fit.ppf([0, 1]))
+        points = np.linspace(low, high, POINTS)
     for (label, curve), (dashes, _) in zip(curves.items(), STYLES, strict=False):
         ax.plot(points, curve.sf(points), dashes, label=label)
     if rows is not None:

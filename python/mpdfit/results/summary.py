@@ -92,7 +92,8 @@ class Summary(Grouped):
 
     def _recast(self, family: Any) -> _Summaries:
         """The core's summaries, as `family` lays them out."""
-        return family._recast(self._origin.family, self._core)
+        core: _Summaries = family._recast(self._origin.family, self._core)
+        return core
 
 
 def merge(parts: Sequence[Summary]) -> Summary:

@@ -204,10 +204,7 @@ fn explore(
             if !rounds.converged {
                 // Laplace's approximation then serves, but only to guide the draws.
                 (widths, restart) = (Widths::UNKNOWN, Some(shared.mean.clone()));
-            } else if link == Link::Log {
-                // Of a log-normal with this sd, half the mean comes from the highest 2%.
-                widths.refuted = widths.widest > 2.0;
-            } else if widths.widest > 10.0 {
+            } else if link != Link::Log && widths.widest > 10.0 {
                 // The log density's gradient has the mean 0 under the posterior. Under the Gaussian
                 // it has not, if a tail that the posterior lacks sets some row's mean response.
                 let slopes = problem.pass(&rounds.gaussian, &mut sites, None)?;
@@ -255,6 +252,8 @@ fn explore(
     let load = (size as f64).min(3.0 * (size as f64 - held)) / count;
     // Counts in the billions leave nothing to sample, and their losses too few digits for it.
     let load = if widths.widest < 0.01 && held < 0.5 { 0.0 } else { load };
+    // Of a log-normal with this sd, half the mean comes from the highest 2%.
+    widths.refuted |= link == Link::Log && widths.widest > 2.0;
     let belief = exact.finish(rounds.gaussian, widths, load, settings, &mut report)?;
     Ok(Ok((belief, freedom, report)))
 }
