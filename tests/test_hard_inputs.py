@@ -166,6 +166,8 @@ def test_wrong_shapes_and_priors():
         mpd.Poisson(priors.NormalGamma(0, 1, 1, 1))
     with pytest.raises(ValueError, match="must be positive"):
         priors.Gamma(0, 1)
+    with pytest.raises(ValueError, match="must be one number"):
+        priors.Gamma([1, 2], 1)
 
 
 def test_sizes_past_the_limits_are_refused_before_allocating():

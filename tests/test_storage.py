@@ -342,10 +342,11 @@ def test_version_one_opens(name, result):
 @pytest.mark.parametrize("version", range(1, VERSION + 1))
 def test_every_format_gives_the_answers_of_the_release_that_wrote_it(version, path):
     folder = SAMPLES / f"v{version}"
+    pickled = pickle.loads((folder / "results.pickle").read_bytes())
     for name, expected in json.loads((folder / "answers.json").read_text()).items():
         stored = mpd.load(folder / f"{name}.mpd")
         stored.save(path)
-        for found in answers(stored), answers(mpd.load(path)):
+        for found in map(answers, [stored, mpd.load(path), pickled.get(name, stored)]):
             assert (found["keys"], found["status"]) == (expected["keys"], expected["status"]), name
             for member, values in expected["numbers"].items():
                 assert_allclose(found["numbers"][member], values, rtol=1e-12, err_msg=name)

@@ -50,7 +50,7 @@ class Prior:
                 raise ValueError(
                     f"the {field.name} of {type(self).__name__} must be {needs}, not {values}"
                 )
-            if values.ndim and field.type == "float":
+            if values.ndim and field.type is float:
                 raise ValueError(f"the {field.name} of {type(self).__name__} must be one number")
             object.__setattr__(self, field.name, _frozen(values.tolist()))
 

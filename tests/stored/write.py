@@ -5,6 +5,7 @@ them. Run it once for each new format. The samples of a released format are neve
 import datetime as dt
 import decimal
 import json
+import pickle
 import uuid
 import warnings
 from pathlib import Path
@@ -87,5 +88,10 @@ if __name__ == "__main__":
     for name, result, posterior in results(VERSION):
         result.save(folder / f"{name}.mpd", *([] if posterior else [False]))
         found[name] = answers(result)
+    # Keys of other libraries would tie the pickle to their versions.
+    plain = {f"keys-{name}" for name in ("floats", "objects", "times")}
+    whole = {name: result for name, result, posterior in results(VERSION) if posterior}
+    kept = {name: whole[name] for name in whole if name in plain or not name.startswith("keys")}
+    (folder / "results.pickle").write_bytes(pickle.dumps(kept))
     lines = (f"{json.dumps(name)}: {json.dumps(own)}" for name, own in found.items())
     (folder / "answers.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")

@@ -79,9 +79,9 @@ class Grouped:
         return len(self._summaries)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        from mpdfit.storage.state import restore, take_apart
+        from mpdfit.storage.state import reduce
 
-        return restore, (self._origin, self._keys, take_apart(self))
+        return reduce(self)
 
     def _save(self, path: str | os.PathLike[str], posterior: bool = True) -> None:
         from mpdfit.storage.file import save

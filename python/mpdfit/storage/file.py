@@ -16,12 +16,11 @@ from mpdfit.families.user import CustomFamily
 from mpdfit.results.grouped import Grouped
 from mpdfit.results.origin import Origin, Settings
 from mpdfit.storage import archive
-from mpdfit.storage.migrations import MIGRATIONS
+from mpdfit.storage.migrations import VERSION, migrate
 from mpdfit.storage.replace import replacing
 from mpdfit.storage.state import restore, take_apart
 from mpdfit.storage.values import decode, encode
 
-VERSION = 2
 USER_FAMILIES = ("CustomFamily", "ExponentialFamily")
 # What is stored of an origin as it is. The threads belong to the machine.
 FIELDS = ("batch", "weighted", "line", "library", "method", "draws", "bare")
@@ -73,8 +72,7 @@ def load(path: str | os.PathLike[str], *, family: Family | None = None) -> Any:
             manifest, members = archive.read(file)
             _check(manifest, path, family)
             arrays = archive.parse(members)
-            for version in range(manifest["version"], VERSION):
-                MIGRATIONS[version](manifest, arrays)
+            migrate(manifest, arrays)
             if arrays.keys() != set(manifest["arrays"]):
                 raise ValueError("the arrays are not those that the manifest lists")
             return _assemble(manifest, arrays, family)
@@ -98,7 +96,7 @@ def _assemble(manifest: dict[str, Any], arrays: archive.Arrays, family: Family |
     keys = manifest["keys"] and Keys(
         [_load_key(entry, f"key{place}", arrays) for place, entry in enumerate(manifest["keys"])]
     )
-    return restore(origin, keys, arrays)
+    return restore(origin, keys, arrays, VERSION)
 
 
 class _Refusal(Exception):

@@ -7,9 +7,16 @@ import numpy as np
 
 from mpdfit.storage.archive import Arrays
 
+VERSION = 2
 # As format 2 has them.
 MOST_DENSE_CLASSES = 16
 METHODS = ("mpd", "mle", "map")
+
+
+def migrate(manifest: dict[str, Any], arrays: Arrays) -> None:
+    """Brings both to today's format, in place."""
+    for version in range(manifest["version"], VERSION):
+        MIGRATIONS[version](manifest, arrays)
 
 
 def _from_one(manifest: dict[str, Any], arrays: Arrays) -> None:
@@ -40,5 +47,5 @@ def _list_classes(manifest: dict[str, Any], arrays: Arrays, classes: int) -> Non
         arrays["estimates"] = np.where(arrays["statuses"] == 0, METHODS.index(method), np.nan)
 
 
-# By the version that they start from. Each changes its arguments in place.
+# By the version that they start from.
 MIGRATIONS: dict[int, Callable[[dict[str, Any], Arrays], None]] = {1: _from_one}

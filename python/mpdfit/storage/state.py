@@ -1,6 +1,5 @@
 """A result's numbers as plain arrays, and back."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,8 @@ from mpdfit.results.fit import Fit
 from mpdfit.results.grouped import Grouped
 from mpdfit.results.origin import Origin
 from mpdfit.results.summary import Summary
+from mpdfit.storage.archive import Arrays
+from mpdfit.storage.migrations import VERSION, migrate
 
 
 def take_apart(result: Grouped, posterior: bool = True) -> dict[str, NDArray[Any]]:
@@ -28,7 +29,15 @@ def take_apart(result: Grouped, posterior: bool = True) -> dict[str, NDArray[Any
     return arrays | {"summaries": summaries.values()}
 
 
-def restore(origin: Origin, keys: Keys | None, arrays: Mapping[str, NDArray[Any]]) -> Fit | Summary:
+def reduce(result: Grouped) -> tuple[Any, ...]:
+    """A pickle holds the arrays of a file, and so goes through the same migrations."""
+    return restore, (result._origin, result._keys, take_apart(result), VERSION)
+
+
+def restore(origin: Origin, keys: Keys | None, arrays: Arrays, version: int = 1) -> Fit | Summary:
+    if version < VERSION:
+        described = {"kind": "fit", "version": version, "family": {"state": origin.family._state()}}
+        migrate(origin._asdict() | described, arrays)
     family = origin.build()
     faults = [
         (int(group), int(row), int(status), value)
