@@ -71,6 +71,7 @@ normal = located(lambda z: -z * z / 2 - mp.log(2 * mp.pi) / 2, normal_below)
 smallest = located(
     lambda z: z - exp(z), lambda z: -mp.expm1(-exp(min(z, 9))), lambda z: exp(-exp(z))
 )
+logistic = located(lambda z: -abs(z) - 2 * mp.log1p(exp(-abs(z))), lambda z: 1 / (1 + mp.exp(-z)))
 
 # From the parameters to the log density and the two tails.
 MEMBERS = {
@@ -80,12 +81,11 @@ MEMBERS = {
     "Gamma": gamma,
     "Beta": beta,
     "Weibull": lambda shape, scale: of_logarithm(*smallest(mp.log(scale), 1 / shape)),
+    "LogLogistic": lambda shape, scale: of_logarithm(*logistic(mp.log(scale), 1 / shape)),
     "Gumbel": located(
         lambda z: -z - exp(-z), lambda z: exp(-exp(-z)), lambda z: -mp.expm1(-exp(min(-z, 9)))
     ),
-    "Logistic": located(
-        lambda z: -abs(z) - 2 * mp.log1p(exp(-abs(z))), lambda z: 1 / (1 + mp.exp(-z))
-    ),
+    "Logistic": logistic,
     "Laplace": located(
         lambda z: -abs(z) - mp.log(2), lambda z: exp(z) / 2 if z < 0 else 1 - exp(-z) / 2
     ),

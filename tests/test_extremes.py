@@ -14,7 +14,7 @@ from mpdfit import priors
 X = np.array([0.13, 0.41, 0.22, 0.79, 0.3, 0.52, 0.36])
 LIGHT = [mpd.Normal(), mpd.Gumbel(), mpd.Logistic(), mpd.Laplace()]
 HEAVY = [mpd.StudentT(), mpd.StudentT(1)]
-POSITIVE = [mpd.LogNormal(), mpd.Exponential(), mpd.Gamma(), mpd.Weibull()]
+POSITIVE = [mpd.LogNormal(), mpd.Exponential(), mpd.Gamma(), mpd.Weibull(), mpd.LogLogistic()]
 FAR_VALUES = [
     *((family, far) for family in LIGHT + HEAVY for far in (1e300, -1e300, 1e20)),
     *((family, far) for family in POSITIVE for far in (1e100, 1e-300)),

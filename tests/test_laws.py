@@ -94,6 +94,7 @@ SYMMETRIES = [
     *positive(mpd.Exponential, lambda unit: priors.Gamma(2, unit)),
     *positive(mpd.Gamma, lambda unit: {"shape": SHAPE, "rate": priors.Gamma(2, unit)}),
     *positive(mpd.Weibull, lambda unit: {"scale": priors.Gamma(2, 1 / unit)}),
+    *positive(mpd.LogLogistic, lambda unit: {"scale": priors.Gamma(2, 1 / unit)}),
     Symmetry(
         "Normal, mirror, conjugate",
         "Normal",

@@ -2,7 +2,7 @@
 //! `v` the logit of the mean and a + b = e^(−2u).
 
 use super::gamma::{self, SUMMARY};
-use super::integrated::{Belief, Frame, Model, Point, Prior, Sample};
+use super::integrated::{Belief, Frame, Model, Point, Prior, Sample, Window};
 use super::shares::{Shares, match_shares};
 use super::{Block, Layout, Method, Summarizer};
 use crate::distribution::{self, Distribution, Link, LogitBeta, Range};
@@ -87,9 +87,16 @@ impl Summarizer for Beta {
 impl Model for Beta {
     type Latent = LogitBeta;
 
-    const DOMAINS: &'static [Domain] = &[Domain::Positive; 2];
-    const SPREAD: &'static [usize] = &[0, 1];
     const SUPPORT: Range = Range { high: 1.0 - f64::EPSILON / 2.0, ..Range::ABOVE_ZERO };
+
+    #[inline(always)]
+    fn domains(&self) -> &'static [Domain] {
+        &[Domain::Positive; 2]
+    }
+
+    fn spread_parameters(&self) -> &'static [usize] {
+        &[0, 1]
+    }
 
     fn frame(&self, typical: f64, _spread: f64) -> Frame {
         logit_frame(Domain::UNIT.free(typical))
@@ -128,7 +135,8 @@ impl Model for Beta {
 
     /// The terms are 1/(a + b) and the two mean logarithms. Next to an edge, one of those is tiny.
     #[inline(always)]
-    fn growth_from(&self, frame: &Frame, (u, v): Point, du: f64, dv: f64) -> f64 {
+    fn tilt(&self, frame: &Frame, window: Window, (u, v): Point, at: Point) -> f64 {
+        let (du, dv) = window.seen_shift((u, v), at);
         if frame.origin.abs() <= NEAR_EDGE {
             return self.growth(du, dv);
         }

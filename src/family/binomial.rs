@@ -137,10 +137,14 @@ impl NaturalForm for Binomial {
 impl Model for Binomial {
     type Latent = distribution::Binomial;
 
-    const DOMAINS: &'static [Domain] = &[Domain::UNIT];
     const SUPPORT: Range = Range::COUNTS;
 
     direct_methods!();
+
+    #[inline(always)]
+    fn domains(&self) -> &'static [Domain] {
+        &[Domain::UNIT]
+    }
 
     fn frame(&self, _typical: f64, _spread: f64) -> Frame {
         Frame::default()

@@ -6,61 +6,64 @@ use super::integrated::{Censoring, Integrated, Model, Prior};
 use super::*;
 use crate::posterior::ScalarPrior;
 
-/// `df` is only for the Student t.
-pub fn scalar_family(
-    name: &str,
-    df: f64,
-    prior: Prior,
-    censoring: Censoring,
-) -> Option<Arc<dyn Family>> {
-    fn build(
-        model: impl Model,
-        prior: Prior,
-        is_conjugate: bool,
-        censoring: Censoring,
-    ) -> Option<Arc<dyn Family>> {
-        Some(Arc::new(Integrated::new(
-            model,
-            prior,
-            is_conjugate || prior.is_all_default(),
-            censoring,
-        )))
-    }
-    let (mut normal, mut rate, mut share) = (None, None, None);
-    match prior {
-        Prior::NormalGamma(prior) => normal = Some(prior),
-        Prior::Each([Some(ScalarPrior::Gamma { shape, rate: prior_rate }), None]) => {
-            rate = Some(ShapeRate { shape, rate: prior_rate })
+/// All that defines such a family in one call.
+#[derive(Clone, Debug)]
+pub struct Spec {
+    pub name: String,
+    /// Only for the Student t.
+    pub df: f64,
+    pub known: Option<Known>,
+    /// Of the parameters that are not known.
+    pub prior: Prior,
+    pub censoring: Censoring,
+}
+
+impl Spec {
+    pub fn family(&self) -> Option<Arc<dyn Family>> {
+        let (mut normal, mut rate, mut share) = (None, None, None);
+        match self.prior {
+            Prior::NormalGamma(prior) => normal = Some(prior),
+            Prior::Each([Some(ScalarPrior::Gamma { shape, rate: prior_rate }), None]) => {
+                rate = Some(ShapeRate { shape, rate: prior_rate })
+            }
+            Prior::Each([Some(ScalarPrior::Beta { a, b }), None]) => share = Some([a, b]),
+            _ => {}
         }
-        Prior::Each([Some(ScalarPrior::Beta { a, b }), None]) => share = Some([a, b]),
-        _ => {}
+        let horizon = self.censoring.horizons[1];
+        Some(match self.name.as_str() {
+            "Exponential" => self.whole(Exponential { prior: rate, horizon }, rate.is_some()),
+            "Poisson" => self.whole(Poisson { prior: rate }, rate.is_some()),
+            name @ ("Bernoulli" | "Binomial") => self.whole(
+                Binomial { prior: share, single_trial: name == "Bernoulli" },
+                share.is_some(),
+            ),
+            "Geometric" => self.whole(Geometric { prior: share }, share.is_some()),
+            "Normal" => self.pair(Normal::<false> { prior: normal }, normal.is_some()),
+            "LogNormal" => self.pair(Normal::<true> { prior: normal }, normal.is_some()),
+            "Gamma" => self.pair(Gamma, false),
+            "Beta" => self.pair(Beta, false),
+            "VonMises" => self.pair(VonMises, false),
+            "Gumbel" => self.pair(Gumbel::<false>, false),
+            "Weibull" => self.pair(Log(Gumbel::<true>), false),
+            "Logistic" => self.pair(Logistic, false),
+            "LogLogistic" => self.pair(Log(Logistic), false),
+            "Laplace" => self.pair(Laplace, false),
+            "StudentT" => self.pair(StudentT { df: self.df }, false),
+            "NegativeBinomial" => self.pair(NegativeBinomial, false),
+            _ => return None,
+        })
     }
-    match name {
-        "Normal" => build(Normal::<false> { prior: normal }, prior, normal.is_some(), censoring),
-        "LogNormal" => build(Normal::<true> { prior: normal }, prior, normal.is_some(), censoring),
-        "Exponential" => build(
-            Exponential { prior: rate, horizon: censoring.horizons[1] },
-            prior,
-            rate.is_some(),
-            censoring,
-        ),
-        "Poisson" => build(Poisson { prior: rate }, prior, rate.is_some(), censoring),
-        "Bernoulli" | "Binomial" => build(
-            Binomial { prior: share, single_trial: name == "Bernoulli" },
-            prior,
-            share.is_some(),
-            censoring,
-        ),
-        "Geometric" => build(Geometric { prior: share }, prior, share.is_some(), censoring),
-        "Gamma" => build(Gamma, prior, false, censoring),
-        "Beta" => build(Beta, prior, false, censoring),
-        "VonMises" => build(VonMises, prior, false, censoring),
-        "Weibull" => build(Weibull {}, prior, false, censoring),
-        "Gumbel" => build(Gumbel {}, prior, false, censoring),
-        "Logistic" => build(Logistic, prior, false, censoring),
-        "Laplace" => build(Laplace, prior, false, censoring),
-        "StudentT" => build(StudentT { df }, prior, false, censoring),
-        "NegativeBinomial" => build(NegativeBinomial, prior, false, censoring),
-        _ => None,
+
+    /// A model of two parameters, of which one may be known.
+    fn pair(&self, model: impl Model, is_conjugate: bool) -> Arc<dyn Family> {
+        match self.known {
+            Some(known) => self.whole(Fixed::new(model, known), false),
+            None => self.whole(model, is_conjugate),
+        }
+    }
+
+    fn whole(&self, model: impl Model, is_conjugate: bool) -> Arc<dyn Family> {
+        let is_direct = is_conjugate || self.prior.is_all_default();
+        Arc::new(Integrated::new(model, self.prior, is_direct, self.censoring))
     }
 }

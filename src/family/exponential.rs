@@ -153,11 +153,15 @@ impl NaturalForm for Exponential {
 impl Model for Exponential {
     type Latent = Located<Gumbel<true>>;
 
-    const DOMAINS: &'static [Domain] = &[Domain::Positive];
     const SUPPORT: Range = Range::POSITIVE;
     const SUMMARIZES_CENSORED: bool = true;
 
     direct_methods!();
+
+    #[inline(always)]
+    fn domains(&self) -> &'static [Domain] {
+        &[Domain::Positive]
+    }
 
     fn frame(&self, typical: f64, _spread: f64) -> Frame {
         Frame::log(typical)
@@ -230,7 +234,7 @@ impl Model for Exponential {
         Some((0.0, mean + excess))
     }
 
-    fn expected_log_density(&self, nodes: &Nodes, (_, v): Point) -> Option<f64> {
+    fn expected_log_density(&self, _: &Frame, nodes: &Nodes, (_, v): Point) -> Option<f64> {
         let (mean, excess) = nodes.mean_and_excess();
         Some(mean - EULER_GAMMA - v - exp(mean + excess - v))
     }

@@ -93,10 +93,14 @@ impl NaturalForm for Geometric {
 impl Model for Geometric {
     type Latent = distribution::Geometric;
 
-    const DOMAINS: &'static [Domain] = &[Domain::UNIT];
     const SUPPORT: Range = Range::COUNTS;
 
     direct_methods!();
+
+    #[inline(always)]
+    fn domains(&self) -> &'static [Domain] {
+        &[Domain::UNIT]
+    }
 
     fn frame(&self, typical: f64, _spread: f64) -> Frame {
         Frame::counts(typical.ln(), 1.0)

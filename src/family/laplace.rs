@@ -5,7 +5,7 @@ use crate::distribution::{self, Distribution, Located, Range};
 use crate::numeric::fused::exp;
 use crate::numeric::newton::maximize;
 use crate::numeric::order::weighted_rank;
-use crate::posterior::{Domain, Nodes, Plane, Precision, find_rough_peak};
+use crate::posterior::{Domain, Nodes, Precision};
 
 pub struct Laplace;
 
@@ -28,6 +28,9 @@ fn partial_moments(nodes: &Nodes, y: f64) -> [f64; 4] {
 
 impl Model for Laplace {
     type Latent = Located<distribution::Laplace>;
+
+    const SMOOTH: bool = false;
+    const SEPARABLE: bool = true;
 
     located_methods!();
 
@@ -110,10 +113,6 @@ impl Model for Laplace {
         let distance: f64 =
             sample.exact.iter().map(|row| row.weight * (row.value - median).abs()).sum();
         Some(((distance / (sample.count + f64::from(method == Method::Map))).ln(), median))
-    }
-
-    fn peak(&self, _: &Sample, plane: &impl Plane) -> Option<Point> {
-        find_rough_peak(plane)
     }
 
     /// At the kinks, the trapezoid rule's error is only the square of the step.

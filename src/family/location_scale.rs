@@ -196,7 +196,10 @@ fn mix(
 /// The parameters and default prior of a model with a location and a scale, in any frame.
 macro_rules! parameter_methods {
     () => {
-        const DOMAINS: &'static [Domain] = &[Domain::Real, Domain::Positive];
+        #[inline(always)]
+        fn domains(&self) -> &'static [Domain] {
+            &[Domain::Real, Domain::Positive]
+        }
 
         #[inline(always)]
         fn free(&self, frame: &Frame, u: f64, v: f64) -> [f64; 2] {

@@ -23,9 +23,14 @@ pub struct NegativeBinomial;
 impl Model for NegativeBinomial {
     type Latent = distribution::NegativeBinomial;
 
-    const DOMAINS: &'static [Domain] = &[Domain::Positive; 2];
     const SUPPORT: Range = Range::COUNTS;
+    const SEPARABLE: bool = true;
     const SIZE: Option<Size> = Some(Size::Exposure);
+
+    #[inline(always)]
+    fn domains(&self) -> &'static [Domain] {
+        &[Domain::Positive; 2]
+    }
 
     fn frame(&self, typical: f64, _spread: f64) -> Frame {
         Frame::counts(typical.ln(), 1.0)

@@ -102,11 +102,15 @@ impl NaturalForm for Poisson {
 impl Model for Poisson {
     type Latent = distribution::Poisson;
 
-    const DOMAINS: &'static [Domain] = &[Domain::Positive];
     const SUPPORT: Range = Range::COUNTS;
     const SIZE: Option<Size> = Some(Size::Exposure);
 
     direct_methods!();
+
+    #[inline(always)]
+    fn domains(&self) -> &'static [Domain] {
+        &[Domain::Positive]
+    }
 
     fn frame(&self, typical: f64, _spread: f64) -> Frame {
         Frame::counts(typical.ln(), 1.0)

@@ -115,9 +115,14 @@ impl Summarizer for VonMises {
 impl Model for VonMises {
     type Latent = distribution::VonMises;
 
-    const DOMAINS: &'static [Domain] = &[Domain::Angle, Domain::Positive];
     /// Beyond this, a float's rounding is a noticeable angle.
     const SUPPORT: Range = Range { low: -1e9, high: 1e9, wraps: true, ..Range::REAL };
+    const SEPARABLE: bool = true;
+
+    #[inline(always)]
+    fn domains(&self) -> &'static [Domain] {
+        &[Domain::Angle, Domain::Positive]
+    }
 
     fn frame(&self, typical: f64, _spread: f64) -> Frame {
         Frame::linear(distribution::VonMises::wrap(typical), 1.0)

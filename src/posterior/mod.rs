@@ -24,7 +24,7 @@ pub use mode::{Peak, find_peak, find_peaks, find_rough_peak};
 pub use plane::{Nodes, Plane, heights, integrate};
 pub use prior::{JointNormal, ScalarPrior};
 pub use scores::ScoreTable;
-pub use trimmed::Region;
+pub use trimmed::{Region, trimmed_line};
 pub use warp::{Centre, thinned};
 
 use crate::distribution::Univariate;

@@ -57,7 +57,11 @@ pub fn find_peaks(plane: &impl Plane, starts: &[(f64, f64)]) -> Vec<Peak> {
 }
 
 pub fn find_peak(plane: &impl Plane, tolerance: f64) -> Option<Peak> {
-    climb(plane, plane.start(), tolerance)
+    let (u, v) = plane.start();
+    // With a spread, the start already is the best of several peaks.
+    let others = if plane.has_spread() { &[] } else { plane.landmarks() };
+    let peaks = others.iter().chain([&v]).filter_map(|&v| climb(plane, (u, v), tolerance));
+    peaks.max_by(|a, b| a.height.total_cmp(&b.height))
 }
 
 /// Newton's method on central differences. One stencil is one vector.
@@ -116,12 +120,13 @@ pub fn find_rough_peak(plane: &impl Plane) -> Option<(f64, f64)> {
         let edge = |level: f64| bisect(|v| slope(u, v, 0.0, 1e-8 * width) > level, v0, width);
         Some(0.5 * (edge(flat)? + edge(-flat)?))
     };
-    let u = bisect(|u| best_v(u).is_some_and(|v| slope(u, v, STEP, 0.0) > 0.0), u0, 1.0)?;
+    let rises = |u: f64| best_v(u).is_some_and(|v| slope(u, v, STEP, 0.0) > 0.0);
+    let u = if plane.has_spread() { bisect(rises, u0, 1.0)? } else { u0 };
     Some((u, best_v(u)?))
 }
 
 /// Where `rises` turns from true to false, to 1e-11 of `unit`.
-fn bisect(rises: impl Fn(f64) -> bool, start: f64, unit: f64) -> Option<f64> {
+pub(super) fn bisect(rises: impl Fn(f64) -> bool, start: f64, unit: f64) -> Option<f64> {
     let strides = || (0..40).map(|doubling| unit * 2f64.powi(doubling));
     let mut low = strides().map(|stride| start - stride).find(|&at| rises(at))?;
     let mut high = strides().map(|stride| start + stride).find(|&at| !rises(at))?;

@@ -59,7 +59,7 @@ pub trait Plane {
 }
 
 /// Weighted points that stand for a posterior.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Nodes {
     pub u: Vec<f64>,
     pub v: Vec<f64>,

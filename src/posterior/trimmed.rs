@@ -5,8 +5,8 @@
 
 use std::f64::consts::TAU;
 
-use super::mode::{Peak, find_peak};
-use super::{Nodes, Plane};
+use super::mode::{Peak, bisect, find_peak};
+use super::{Nodes, Plane, heights};
 use crate::numeric::elementary::cos_turns;
 use crate::numeric::fused::{exp, ln};
 use crate::numeric::integral::gauss_legendre;
@@ -14,6 +14,24 @@ use crate::numeric::vector::widened;
 
 /// Half the 99% point of χ² with two degrees of freedom, which is ln 100.
 const DROP: f64 = 2.0 * std::f64::consts::LN_10;
+
+/// The same with one degree of freedom: 2.5758²/2.
+const LINE_DROP: f64 = 3.317_448_300_510_606;
+
+/// Nodes over the region of a plane without a spread, which is an interval.
+pub fn trimmed_line(plane: &impl Plane) -> Option<Nodes> {
+    let peak = find_peak(plane, 1e-4)?;
+    let at = |v: &[f64]| heights(plane, peak.u, v.iter().copied(), false);
+    let is_inside = |v: f64| at(&[v])[0] > peak.height - LINE_DROP;
+    let unit = peak.curvature[2].sqrt().recip();
+    let low = bisect(|v| v < peak.v && !is_inside(v), peak.v, unit)?;
+    let high = bisect(|v| v < peak.v || is_inside(v), peak.v, unit)?;
+    let rule = gauss_legendre(32);
+    let v: Vec<f64> = rule.iter().map(|(share, _)| low + share * (high - low)).collect();
+    let weigh = |(log, (_, weight)): (f64, &(f64, f64))| weight * (log - peak.height).exp();
+    let weights = at(&v).into_iter().zip(rule).map(weigh).collect();
+    Some(Nodes::new(vec![peak.u; v.len()], v, weights))
+}
 
 /// The rays from a peak to the edge of its region.
 pub struct Region<'a, P> {

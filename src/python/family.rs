@@ -74,16 +74,19 @@ type Sampling = (f64, u64);
 impl PyFamily {
     #[staticmethod]
     fn scalar(
-        name: &str,
+        name: String,
         df: f64,
+        known: Option<(usize, f64)>,
         prior: Prior,
         keeps_rows: bool,
         horizons: [Option<f64>; 2],
     ) -> PyResult<Self> {
-        let family = scalar_family(name, df, prior, Censoring { present: keeps_rows, horizons });
-        family
+        let known = known.map(|(index, value)| Known { index: index.min(1), value });
+        let censoring = Censoring { present: keeps_rows, horizons };
+        let spec = Spec { name, df, known, prior, censoring };
+        spec.family()
             .map(|family| Self(family, Vec::new()))
-            .ok_or_else(|| PyValueError::new_err(format!("there is no family {name}")))
+            .ok_or_else(|| PyValueError::new_err(format!("there is no family {}", spec.name)))
     }
 
     #[staticmethod]

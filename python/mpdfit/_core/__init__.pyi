@@ -66,6 +66,7 @@ class Family:
     def scalar(
         name: str,
         df: float,
+        known: tuple[int, float] | None,
         prior: _Prior | _Joint | list[_Prior | None],
         keeps_rows: bool,
         horizons: Sequence[float | None],

@@ -1,6 +1,6 @@
 import copy
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
@@ -29,17 +29,17 @@ class Family(ABC):
 
     _parameters: tuple[str, ...]
     # For each parameter "real", "angle", "positive" or "unit"; empty if some is not a number.
-    _domains: ClassVar[tuple[str, ...]] = ()
+    _domains: tuple[str, ...] = ()
     _support: str
     # What an MPD estimate needs under the default prior.
-    _needs: ClassVar[str] = "at least one value"
+    _needs: str = "at least one value"
     # The arguments that may come with each row, besides weights.
     _extras: ClassVar[tuple[str, ...]] = ()
     # Whether the last axis of x is the component.
     _vector: ClassVar[bool] = False
     # Whether its summaries hold right-censored rows too.
     _summarizes_censored: ClassVar[bool] = False
-    _trimmed: ClassVar[bool] = False
+    _trimmed: bool = False
     _can_learn: ClassVar[bool] = True
     # In a fit's family, the one number of trials that was given for all rows.
     _trials: float | None = None
@@ -313,6 +313,10 @@ class Family(ABC):
     def _recast(self, other: Family, summaries: _core.Summaries) -> _core.Summaries:
         """The summaries of `other`, as this family lays them out."""
         return summaries
+
+    def _with_known(self, params: dict[str, Any], shaped: Callable[[float], Any]) -> dict[str, Any]:
+        """The estimates, and in their places the parameters that were given as known."""
+        return params
 
     def _ranks(self) -> dict[str, int]:
         """The number of axes of each parameter."""

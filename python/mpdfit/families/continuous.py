@@ -116,8 +116,8 @@ class VonMises(ScalarFamily, NaturalFamily):
 class Weibull(ScalarFamily):
     """The Weibull distribution, with `shape` and `scale`.
 
-    The default prior is 1/(shape·scale). Under any prior, the posterior is trimmed to its 99%
-    region before it is projected, since no estimate exists otherwise.
+    The default prior is 1/(shape·scale). Unless the shape is known, the posterior is trimmed to
+    its 99% region before it is projected, since no estimate exists otherwise.
     """
 
     _parameters = ("shape", "scale")
@@ -125,7 +125,23 @@ class Weibull(ScalarFamily):
     _support = "finite numbers above 0"
     _needs = "at least 3 uncensored values"
     _extras = CENSORING
-    _trimmed = True
+    _trimmed_for = "shape"
 
     def _freeze(self, stats: Any, fit: Fit) -> Any:
         return stats.weibull_min(fit.params["shape"], scale=fit.params["scale"])
+
+
+class LogLogistic(ScalarFamily):
+    """The distribution of a number whose logarithm is logistic, with `shape` and `scale`.
+
+    The scale is the median. The default prior is 1/(shape·scale).
+    """
+
+    _parameters = ("shape", "scale")
+    _domains = ("positive", "positive")
+    _support = "finite numbers above 0"
+    _needs = "at least 3 uncensored values"
+    _extras = CENSORING
+
+    def _freeze(self, stats: Any, fit: Fit) -> Any:
+        return stats.fisk(fit.params["shape"], scale=fit.params["scale"])

@@ -20,11 +20,11 @@ class LocatedFamily(ScalarFamily):
 class Gumbel(LocatedFamily):
     """The distribution of a maximum, with `loc` and `scale`. The default prior is 1/scale.
 
-    Under any prior, the posterior is trimmed to its 99% region before it is projected, since no
-    estimate exists otherwise.
+    Unless the scale is known, the posterior is trimmed to its 99% region before it is projected,
+    since no estimate exists otherwise.
     """
 
-    _trimmed = True
+    _trimmed_for = "scale"
 
     def _freeze(self, stats: Any, fit: Fit) -> Any:
         return stats.gumbel_r(**fit.params)
@@ -47,16 +47,16 @@ class Laplace(LocatedFamily):
 class StudentT(LocatedFamily):
     """Student's t with a fixed `df`, and `loc` and `scale`. The default prior is 1/scale."""
 
-    def __init__(self, df: float = 4, prior: Any = None) -> None:
+    def __init__(self, df: float = 4, prior: Any = None, **known: float) -> None:
         if not (isinstance(df, numbers.Real) and 0.5 <= df <= MAX_DF):
             raise ValueError(
                 f"df must be from 0.5 to {MAX_DF:g}, not {df!r}; beyond that, use Normal"
             )
         self.df: float = float(df)
-        super().__init__(prior)
+        super().__init__(prior, **known)
 
-    def __repr__(self) -> str:
-        return f"StudentT(df={self.df:g}{'' if self.prior is None else f', prior={self.prior!r}'})"
+    def _constants(self) -> dict[str, Any]:
+        return {"df": self.df} | super()._constants()
 
     def _state(self) -> dict[str, Any]:
         return super()._state() | {"df": self.df}

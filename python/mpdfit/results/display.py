@@ -27,7 +27,7 @@ def to_html(fit: Fit) -> str:
         keys = fit._index.take(np.arange(min(len(fit), SHOWN_GROUPS))).values
         groups = [(str(key), fit._take(group)) for group, key in enumerate(keys)]
     rows = ([key, *one.params.values(), f"{one.n:.10g}", one.status] for key, one in groups)
-    heads = ["", *fit.family._parameters, "n", "status"]
+    heads = ["", *fit.params, "n", "status"]
     return Table(repr(fit)[1:-1], heads, rows, len(fit), SHOWN_GROUPS).html()
 
 

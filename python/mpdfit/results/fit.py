@@ -52,8 +52,9 @@ class Fit(Grouped, Scorer):
         """The estimates by name, NaN where there is none. The arrays are read-only."""
         family, batch = self._origin.family, self._origin.batch
         if not batch and family._domains:
-            return dict(zip(family._parameters, self._core.row(), strict=True))
-        params = self._by_name(self._table()[0])
+            row = dict(zip(family._parameters, self._core.row(), strict=True))
+            return family._with_known(row, self._where_ok)
+        params = family._with_known(self._by_name(self._table()[0]), self._where_ok)
         return (
             params
             if batch
@@ -206,6 +207,9 @@ class Fit(Grouped, Scorer):
             origin.build(), Rows(np.empty(0)), _core.Groups(1, 0), origin.method, (1, None)
         )
         return Fit(core, origin, None)
+
+    def _where_ok(self, value: float) -> Any:
+        return self._shaped(np.where(self._core.statuses() == 0, value, np.nan))
 
     def _table(self) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
         """Each group's parameters, and its notes."""

@@ -21,10 +21,10 @@ def to_frame(fit: Fit, library: Any) -> Any:
     if library == "pandas":
         import_extra("pandas", "pandas")
     columns: dict[str, Any] = {}
-    for name, axes in fit._origin.family._labels().items():
-        values = np.reshape(
-            fit.params[name], (len(fit), int(np.prod([len(axis) for axis in axes])))
-        )
+    all_labels = fit._origin.family._labels()
+    for name, estimates in fit.params.items():
+        axes = all_labels.get(name, ())
+        values = np.reshape(estimates, (len(fit), int(np.prod([len(axis) for axis in axes]))))
         for labels, column in zip(itertools.product(*axes), values.T, strict=True):
             columns[
                 _unused(f"{name}[{', '.join(map(str, labels))}]" if axes else name, columns)

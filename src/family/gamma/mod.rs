@@ -331,11 +331,19 @@ impl NaturalForm for Gamma {
 impl Model for Gamma {
     type Latent = LogGamma;
 
-    const DOMAINS: &'static [Domain] = &[Domain::Positive; 2];
     const SUPPORT: Range = Range::ABOVE_ZERO;
-    const SPREAD: &'static [usize] = &[0];
+    const SEPARABLE: bool = true;
 
     direct_methods!();
+
+    #[inline(always)]
+    fn domains(&self) -> &'static [Domain] {
+        &[Domain::Positive; 2]
+    }
+
+    fn spread_parameters(&self) -> &'static [usize] {
+        &[0]
+    }
 
     fn frame(&self, typical: f64, _spread: f64) -> Frame {
         Frame::log(typical)
@@ -405,7 +413,7 @@ impl Model for Gamma {
         Some((-0.5 * shape_with_gap(gap + excess)?.ln(), mean + excess))
     }
 
-    fn expected_log_density(&self, nodes: &Nodes, (u, v): Point) -> Option<f64> {
+    fn expected_log_density(&self, _: &Frame, nodes: &Nodes, (u, v): Point) -> Option<f64> {
         let ((mean, excess), [gap]) = (
             nodes.mean_and_excess(),
             nodes.average(

@@ -4,7 +4,9 @@ use super::{Frame, Joint, Model, Point, Sample};
 use crate::family::{Method, NormalGamma};
 use crate::numeric::elementary::exp;
 use crate::numeric::vector::add_each;
-use crate::posterior::{Domain, Nodes, Peak, Plane, Precision, Region, ScalarPrior, integrate};
+use crate::posterior::{
+    Domain, Nodes, Peak, Plane, Precision, Region, ScalarPrior, integrate, trimmed_line,
+};
 use crate::runtime::Job;
 
 /// With more rows than this, a density looks for Ctrl-C.
@@ -73,8 +75,8 @@ impl<'a, M: Model> Belief<'a, M> {
         method: Method,
         job: Option<&'a Job<'a>>,
     ) -> Self {
-        let likely = || model.point(&sample.frame, prior.centre(M::DOMAINS));
-        let mut u = if M::DOMAINS.len() == 1 {
+        let likely = || model.point(&sample.frame, prior.centre(model.domains()));
+        let mut u = if model.domains().len() == 1 {
             0.0
         } else if sample.start.0.is_nan() {
             likely().0
@@ -87,9 +89,9 @@ impl<'a, M: Model> Belief<'a, M> {
         // A learned prior often says more than the data, so the start weighs the two.
         if let (Prior::Joint(joint), false) = (prior, method == Method::Mle) {
             let ([uu, vv, uv], likely) = (joint.covariance(model, &sample.frame), likely());
-            let slope = if M::DOMAINS.len() == 2 { uv / uu } else { 0.0 };
+            let slope = if model.domains().len() == 2 { uv / uu } else { 0.0 };
             firmness =
-                (if M::DOMAINS.len() == 2 { 1.0 / uu } else { 0.0 }, 1.0 / (vv - slope * uv));
+                (if model.domains().len() == 2 { 1.0 / uu } else { 0.0 }, 1.0 / (vv - slope * uv));
             u += (likely.0 - u) * firmness.0 / (firmness.0 + 1.5 * (sample.count - 1.0).max(1e-9));
             let known = sample.count / model.width(&sample.frame, u, v).powi(2);
             v += (likely.1 + slope * (u - likely.0) - v) / (1.0 + known / firmness.1);
@@ -97,7 +99,7 @@ impl<'a, M: Model> Belief<'a, M> {
         let (landmarks, peaks) = (model.landmarks(sample, !prior.is_all_default()), Vec::new());
         let mut belief =
             Self { model, sample, prior, method, start: (u, v), landmarks, peaks, firmness, job };
-        if M::DOMAINS.len() == 2 && sample.count > 0.0 {
+        if model.domains().len() == 2 && sample.count > 0.0 {
             belief.peaks = belief.search_peaks();
             belief.start = belief.peaks.first().map_or((u, v), |peak| (peak.u, peak.v));
             if let Some(far) = model.far_terms(sample).filter(|_| method == Method::Mpd) {
@@ -111,13 +113,13 @@ impl<'a, M: Model> Belief<'a, M> {
     fn add_prior(&self, u: &[f64], v: &[f64], out: &mut [f64]) {
         let (model, mut frame, mut prior): (_, Frame, _) =
             (self.model, self.sample.frame, self.prior);
-        if M::DOMAINS[0] == Domain::Real {
+        if model.domains()[0] == Domain::Real {
             // Counted from the prior's mean, locations far from zero keep their digits.
             frame.origin -= prior.take_mean();
         }
         match prior {
             Prior::Each(priors) => {
-                for (index, &domain) in M::DOMAINS.iter().enumerate() {
+                for (index, &domain) in model.domains().iter().enumerate() {
                     match priors[index] {
                         None if index == 0 => add_each(
                             u,
@@ -157,7 +159,7 @@ impl<'a, M: Model> Belief<'a, M> {
                 v,
                 out,
                 #[inline(always)]
-                move |u, v| joint.log_density::<M>(model.free(&frame, u, v)),
+                move |u, v| joint.log_density(model, model.free(&frame, u, v)),
             ),
         }
         match self.method {
@@ -168,14 +170,15 @@ impl<'a, M: Model> Belief<'a, M> {
                 #[inline(always)]
                 move |u, v| {
                     let free = model.free(&frame, u, v);
-                    -M::DOMAINS
+                    -model
+                        .domains()
                         .iter()
                         .zip(free)
                         .map(|(domain, free)| domain.log_slope(free))
                         .sum::<f64>()
                 },
             ),
-            _ if M::DOMAINS[0] == Domain::Angle => add_each(
+            _ if model.domains()[0] == Domain::Angle => add_each(
                 u,
                 v,
                 out,
@@ -188,7 +191,7 @@ impl<'a, M: Model> Belief<'a, M> {
 
     /// The nodes from which the estimate is projected.
     pub fn nodes(&self, precision: Precision) -> Option<Nodes> {
-        if !M::TRIMMED {
+        if !self.model.is_trimmed() {
             // Many nodes mean long tails or sharp flanks, where the usual care falls short.
             let nodes = integrate(self, precision, true)?;
             let is_hard = nodes.u.len() as f64 * self.inner_precision(precision).step
@@ -199,6 +202,9 @@ impl<'a, M: Model> Belief<'a, M> {
             } else {
                 nodes
             });
+        }
+        if !self.has_spread() {
+            return trimmed_line(self);
         }
         // In a small sample, D's terms rise steeply towards the widest members.
         let (mut rays, mut depth) = match self.sample.count {
@@ -264,7 +270,7 @@ impl<M: Model> Plane for Belief<'_, M> {
     }
 
     fn has_spread(&self) -> bool {
-        M::DOMAINS.len() == 2
+        self.model.domains().len() == 2
     }
 
     fn peaks(&self) -> &[Peak] {
@@ -276,20 +282,15 @@ impl<M: Model> Plane for Belief<'_, M> {
     }
 
     fn add_tilt(&self, u: &[f64], v: &[f64], out: &mut [f64]) {
-        // Beyond a horizon, a far member only counts as a whole.
-        let (model, (u0, v0), window) = (self.model, self.start, self.sample.window);
-        let (both, open_above) =
-            (window.low.is_finite() && window.high.is_finite(), window.high.is_infinite());
-        let frame = self.sample.frame;
-        let (outer, inner) = (f64::from(!both), f64::from(open_above));
+        let (model, typical, Sample { frame, window, .. }) = (self.model, self.start, self.sample);
+        let (frame, window) = (*frame, *window);
         add_each(
             u,
             v,
             out,
             #[inline(always)]
             move |u, v| {
-                let growth =
-                    model.growth_from(&frame, (u0, v0), outer * (u - u0), inner * (v - v0));
+                let growth = model.tilt(&frame, window, typical, (u, v));
                 0.5 * (growth + (growth * growth + 4.0).sqrt())
             },
         );

@@ -62,15 +62,15 @@ impl From<&JointNormal> for Joint {
 
 impl Joint {
     #[inline(always)]
-    fn standardize<M: Model>(&self, free: [f64; 2]) -> [f64; 2] {
+    fn standardize(&self, model: &impl Model, free: [f64; 2]) -> [f64; 2] {
         let first = free[0] - self.mean[0];
-        let first = if M::DOMAINS[0] == Domain::Angle { VonMises::wrap(first) } else { first };
+        let first = if model.domains()[0] == Domain::Angle { VonMises::wrap(first) } else { first };
         [first * self.precision[0], (free[1] - self.mean[1]) * self.precision[1]]
     }
 
     #[inline(always)]
-    pub(super) fn log_density<M: Model>(&self, free: [f64; 2]) -> f64 {
-        let [a, b] = self.standardize::<M>(free);
+    pub(super) fn log_density(&self, model: &impl Model, free: [f64; 2]) -> f64 {
+        let [a, b] = self.standardize(model, free);
         (a * (a - 2.0 * self.correlation * b) + b * b)
             * (-0.5 / (1.0 - self.correlation * self.correlation))
     }
@@ -93,7 +93,8 @@ impl Joint {
         let centre = model.point(frame, self.mean);
         [0, 1].map(|index| {
             let mut free = self.mean;
-            free[index] += if index < M::DOMAINS.len() { 0.1 / self.precision[index] } else { 0.0 };
+            free[index] +=
+                if index < model.domains().len() { 0.1 / self.precision[index] } else { 0.0 };
             let moved = model.point(frame, free);
             (10.0 * (moved.0 - centre.0), 10.0 * (moved.1 - centre.1))
         })
@@ -119,7 +120,7 @@ impl<M: Model> Integrated<M> {
     /// be to its own spread. Returns that prior, if this is such a group.
     pub(super) fn moved_prior(&self, job: &Job, sample: &Sample, joint: Joint) -> Option<Joint> {
         let (frame, likely) = (&sample.frame, self.model.point(&sample.frame, joint.mean));
-        let own_spread = if M::DOMAINS.len() == 2 && sample.start.0.is_finite() {
+        let own_spread = if self.model.domains().len() == 2 && sample.start.0.is_finite() {
             sample.start.0
         } else {
             likely.0
@@ -127,7 +128,7 @@ impl<M: Model> Integrated<M> {
         let points = [(likely.0, sample.start.1), (own_spread, sample.start.1)];
         let frees = points.map(|(u, v)| self.model.free(frame, u, v));
         if sample.count == 0.0
-            || frees.iter().all(|&free| joint.log_density::<M>(free) > -CONTRADICTION)
+            || frees.iter().all(|&free| joint.log_density(&self.model, free) > -CONTRADICTION)
         {
             return None;
         }
@@ -158,7 +159,7 @@ impl<M: Model> Integrated<M> {
 
 impl<M: Model> Learner for Integrated<M> {
     fn domains(&self) -> Vec<Domain> {
-        M::DOMAINS.to_vec()
+        self.model.domains().to_vec()
     }
 
     fn log_mean_sign(&self) -> Option<f64> {
@@ -172,7 +173,7 @@ impl<M: Model> Learner for Integrated<M> {
     }
 
     fn guess(&self, record: &[f64]) -> Option<Vec<f64>> {
-        let (sample, has_spread) = (self.sample(record), M::DOMAINS.len() == 2);
+        let (sample, has_spread) = (self.sample(record), self.model.domains().len() == 2);
         let is_tied = has_spread && !M::SUPPORT.whole && sample.count > 1.0 && !sample.any_spread;
         if is_tied
             || !(sample.frame.origin + sample.frame.log_unit).is_finite()
@@ -185,7 +186,7 @@ impl<M: Model> Learner for Integrated<M> {
             if has_spread { sample.start.0 } else { 0.0 },
             sample.start.1,
         );
-        Some(free[..M::DOMAINS.len()].to_vec())
+        Some(free[..self.model.domains().len()].to_vec())
     }
 
     fn standard_moments(
@@ -206,7 +207,7 @@ impl<M: Model> Learner for Integrated<M> {
             let [a, b, aa, ab, bb] = integrate(&belief, Precision::FAST, false)?.average(
                 #[inline(always)]
                 move |u, v| {
-                    let [a, b] = joint.standardize::<M>(model.free(&frame, u, v));
+                    let [a, b] = joint.standardize(model, model.free(&frame, u, v));
                     [a, b, a * a, a * b, b * b]
                 },
             );
@@ -217,7 +218,7 @@ impl<M: Model> Learner for Integrated<M> {
             .shortcut(&sample, &joint)
             .map(|shortcut| shortcut.moments)
             .or_else(integrated);
-        Ok(moments.map(|moments| match M::DOMAINS.len() {
+        Ok(moments.map(|moments| match self.model.domains().len() {
             1 => vec![moments[0], moments[2]],
             // One row cannot tell its group's spread from the spread between the groups.
             _ if record[0] <= 1.0 => {

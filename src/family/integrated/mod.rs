@@ -5,7 +5,7 @@ mod joint;
 mod model;
 mod peaks;
 mod pool;
-mod pseudo;
+pub mod pseudo;
 mod rows;
 mod sample;
 
@@ -58,7 +58,7 @@ enum Source<'a> {
 
 impl<M: Model> Integrated<M> {
     pub fn new(model: M, prior: Prior, is_direct: bool, censoring: Censoring) -> Self {
-        let member = model.member(&constrain::<M>(prior.centre(M::DOMAINS)), 1.0);
+        let member = model.member(&constrain(model.domains(), prior.centre(model.domains())), 1.0);
         let bulk =
             member.as_ref().and_then(|member| member.univariate()).map(|member| member.bulk());
         let usable = |&(typical, spread): &(f64, f64)| {
@@ -143,10 +143,17 @@ impl<M: Model> Integrated<M> {
 
     /// What the data must offer where the prior says nothing.
     fn check(&self, sample: &Sample, method: Method) -> Status {
-        let needs_spread = M::DOMAINS.len() == 2 && !M::SUPPORT.whole;
+        let needs_spread = self.model.domains().len() == 2 && !M::SUPPORT.whole;
         let (enough, spread, extra) = match method {
             Method::Mle => (sample.count > 0.0, sample.any_spread, 0.0),
-            _ if !M::SPREAD.iter().all(|&index| self.prior.is_default(index)) => return Status::Ok,
+            _ if !self
+                .model
+                .spread_parameters()
+                .iter()
+                .all(|&index| self.prior.is_default(index)) =>
+            {
+                return Status::Ok;
+            }
             Method::Map => (sample.count > 0.0, sample.has_spread, 1.0),
             Method::Mpd => (self.model.is_enough(sample.count), sample.has_spread, -1.0),
         };
@@ -217,9 +224,7 @@ impl<M: Model> Integrated<M> {
     /// Widens members that are too far apart to overlap. It takes a prior that is hundreds of
     /// times wider than one observation, and no data.
     fn blur(&self, frame: &Frame, mut nodes: Nodes) -> Nodes {
-        for ((u, &v), &gap) in
-            nodes.u.iter_mut().zip(&nodes.v).zip(&nodes.gaps).filter(|_| M::DOMAINS.len() == 2)
-        {
+        for ((u, &v), &gap) in nodes.u.iter_mut().zip(&nodes.v).zip(&nodes.gaps) {
             *u += (0.5 * gap / self.model.width(frame, *u, v)).ln().max(0.0);
         }
         nodes
@@ -234,20 +239,19 @@ impl<M: Model> Integrated<M> {
     fn point_of(&self, frame: &Frame, params: &[f64]) -> Point {
         self.model.point(
             frame,
-            [0, 1].map(|i| M::DOMAINS.get(i).map_or(0.0, |domain| domain.free(params[i]))),
+            [0, 1]
+                .map(|i| self.model.domains().get(i).map_or(0.0, |domain| domain.free(params[i]))),
         )
     }
 
     fn write(&self, frame: &Frame, (u, v): Point, params: &mut [f64]) -> Status {
-        let free = self.model.free(frame, u, v);
-        params.copy_from_slice(&constrain::<M>(free)[..params.len()]);
-        if M::DOMAINS[0] == Domain::Angle {
+        let (domains, free) = (self.model.domains(), self.model.free(frame, u, v));
+        params.copy_from_slice(&constrain(domains, free)[..params.len()]);
+        if domains[0] == Domain::Angle {
             params[0] = VonMises::wrap(params[0]);
         }
         let underflows = |i: usize| {
-            M::DOMAINS[i] == Domain::Positive
-                && free[i].is_finite()
-                && params[i] < f64::MIN_POSITIVE
+            domains[i] == Domain::Positive && free[i].is_finite() && params[i] < f64::MIN_POSITIVE
         };
         Status::Ok
             .unless((0..params.len()).any(underflows), Status::OutOfRange)
@@ -255,17 +259,17 @@ impl<M: Model> Integrated<M> {
     }
 }
 
-fn constrain<M: Model>(free: [f64; 2]) -> [f64; 2] {
-    [0, 1].map(|i| M::DOMAINS.get(i).map_or(0.0, |domain| domain.constrain(free[i])))
+fn constrain(domains: &[Domain], free: [f64; 2]) -> [f64; 2] {
+    [0, 1].map(|i| domains.get(i).map_or(0.0, |domain| domain.constrain(free[i])))
 }
 
 impl<M: Model> Summarizer for Integrated<M> {
     fn layout(&self) -> Layout {
-        let rows =
-            Layout { size: M::SIZE, per_row: 3, ..Layout::scalar(M::SUPPORT, 2, M::DOMAINS.len()) };
+        let params = self.model.domains().len();
+        let rows = Layout { size: M::SIZE, per_row: 3, ..Layout::scalar(M::SUPPORT, 2, params) };
         let is_quick = self.is_direct && self.summarizer().is_some();
         let layout = self.summarizer().map_or(rows, |summarizer| summarizer.layout());
-        Layout { group_cost: if is_quick { layout.summary } else { 256 }, ..layout }
+        Layout { group_cost: if is_quick { layout.summary } else { 256 }, params, ..layout }
     }
 
     fn summarize(&self, block: &Block, summaries: &mut [f64]) {
@@ -316,8 +320,11 @@ impl<M: Model> Family for Integrated<M> {
         {
             return direct.estimate_all(job, summaries, method, params, statuses);
         }
-        for ((record, params), status) in
-            self.layout().records(summaries).zip(params.chunks_mut(M::DOMAINS.len())).zip(statuses)
+        for ((record, params), status) in self
+            .layout()
+            .records(summaries)
+            .zip(params.chunks_mut(self.model.domains().len()))
+            .zip(statuses)
         {
             match self.source(record, method) {
                 Source::Direct(direct, summary) => direct.estimate_all(
@@ -347,7 +354,7 @@ impl<M: Model> Family for Integrated<M> {
             Source::Direct(direct, summary) => return direct.posterior(job, &summary),
             Source::Sample(sample) => sample,
         };
-        let table = ScoreTable::new(&self.belief(job, &sample), M::DOMAINS, |u, v| {
+        let table = ScoreTable::new(&self.belief(job, &sample), self.model.domains(), |u, v| {
             self.model.free(&sample.frame, u, v)
         });
         job.check(0.0).map(|()| table.map(|table| Box::new(table) as _))
@@ -391,7 +398,7 @@ impl<M: Model> Family for Integrated<M> {
                     let mixture = self.mixture(frame, &nodes, frame.size);
                     Some(divergence(&mixture, &member, window.low, window.high))
                 };
-                if M::SUPPORT.whole || M::DOMAINS[0] == Domain::Angle {
+                if M::SUPPORT.whole || self.model.domains()[0] == Domain::Angle {
                     of_mixture(Window::OPEN)
                 } else {
                     // Pseudo-data are quicker, but miss members of very different widths.

@@ -1,7 +1,7 @@
 use super::{Frame, Joint, Sample, Shortcut, Window, pseudo};
 use crate::distribution::{Distribution, Range, Univariate};
 use crate::family::{Family, Method, Size, Status, Summarizer};
-use crate::posterior::{Domain, Nodes, Plane, Precision, find_peak};
+use crate::posterior::{Domain, Nodes, Plane, Precision, find_peak, find_rough_peak};
 use crate::project::NaturalForm;
 use crate::runtime::checked;
 
@@ -15,13 +15,25 @@ pub type Point = (f64, f64);
 pub trait Model: Send + Sync + Sized + 'static {
     type Latent: Univariate + 'static;
 
-    const DOMAINS: &'static [Domain];
     const SUPPORT: Range;
-    /// The parameters of which a proper prior on any one gives small samples an estimate.
-    const SPREAD: &'static [usize] = &[Self::DOMAINS.len() - 1];
     const SIZE: Option<Size> = None;
+    /// Whether the log density is free of kinks.
+    const SMOOTH: bool = true;
+    /// Whether the location that maximises D is the same at any spread, as the mean is in an
+    /// exponential dispersion family, and the median in the Laplace.
+    const SEPARABLE: bool = false;
+
+    fn domains(&self) -> &'static [Domain];
+
+    /// The parameters of which a proper prior on any one gives small samples an estimate.
+    fn spread_parameters(&self) -> &'static [usize] {
+        if self.domains().len() == 1 { &[0] } else { &[1] }
+    }
+
     /// Whether the posterior must be trimmed for the estimate to exist.
-    const TRIMMED: bool = false;
+    fn is_trimmed(&self) -> bool {
+        false
+    }
 
     /// The frame around a typical value, for data of about this spread.
     fn frame(&self, typical: f64, spread: f64) -> Frame;
@@ -41,9 +53,10 @@ pub trait Model: Send + Sync + Sized + 'static {
     /// How the terms of D grow with the distance from a typical point, as a logarithm.
     fn growth(&self, du: f64, dv: f64) -> f64;
 
-    /// The same, for a model in which it depends on where that point lies.
+    /// That growth between two points, when the future value is censored outside the window.
     #[inline(always)]
-    fn growth_from(&self, _frame: &Frame, _typical: Point, du: f64, dv: f64) -> f64 {
+    fn tilt(&self, _frame: &Frame, window: Window, typical: Point, at: Point) -> f64 {
+        let (du, dv) = window.seen_shift(typical, at);
         self.growth(du, dv)
     }
 
@@ -147,7 +160,12 @@ pub trait Model: Send + Sync + Sized + 'static {
     }
 
     /// D on the latent scale, where its mass may lie beyond the reach of an integral over `y`.
-    fn expected_log_density(&self, _nodes: &Nodes, _estimate: Point) -> Option<f64> {
+    fn expected_log_density(
+        &self,
+        _frame: &Frame,
+        _nodes: &Nodes,
+        _estimate: Point,
+    ) -> Option<f64> {
         None
     }
 
@@ -167,7 +185,10 @@ pub trait Model: Send + Sync + Sized + 'static {
     }
 
     fn peak(&self, _sample: &Sample, plane: &impl Plane) -> Option<Point> {
-        find_peak(plane, 1e-6).map(|peak| (peak.u, peak.v))
+        match Self::SMOOTH {
+            true => find_peak(plane, 1e-6).map(|peak| (peak.u, peak.v)),
+            false => find_rough_peak(plane),
+        }
     }
 
     fn width(&self, _frame: &Frame, u: f64, _v: f64) -> f64 {

@@ -43,7 +43,8 @@ impl<M: Model> Belief<'_, M> {
         };
         let (model, frame, (u, v)) = (self.model, &self.sample.frame, self.start);
         let moved = |(index, prior): (usize, Option<ScalarPrior>)| {
-            let (prior, domain, mut free) = (prior?, M::DOMAINS[index], model.free(frame, u, v));
+            let (prior, domain, mut free) =
+                (prior?, model.domains()[index], model.free(frame, u, v));
             let own = std::mem::replace(&mut free[index], prior.centre(domain));
             let gain = prior.log_density(domain, free[index]) - prior.log_density(domain, own);
             (gain > CONFLICT).then(|| model.point(frame, free))

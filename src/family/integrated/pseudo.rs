@@ -112,7 +112,8 @@ impl Pseudo {
 }
 
 pub fn project<M: Model>(model: &M, frame: &Frame, nodes: &Nodes, window: Window) -> Option<Point> {
-    let mut sample = Pseudo::new(model, frame, nodes, window, PREDICTIVE)?.sample;
+    let mut sample =
+        Pseudo::new(model, frame, nodes, window, model.inner_precision(PREDICTIVE))?.sample;
     // The exact rows weigh one in all, as the solver's tolerances suppose.
     let total: f64 = sample.exact.iter().map(|row| row.weight).sum();
     sample.exact.iter_mut().for_each(|row| row.weight /= total);
@@ -135,7 +136,7 @@ pub fn divergence<M: Model>(
     let Pseudo { sample, log_densities } = Pseudo::new(model, frame, nodes, window, precision)?;
     let rows = sample.exact.iter().zip(log_densities);
     if let Some(expected) =
-        model.expected_log_density(nodes, estimate).filter(|_| window == Window::OPEN)
+        model.expected_log_density(frame, nodes, estimate).filter(|_| window == Window::OPEN)
     {
         return Some(
             (rows.map(|(row, log_h)| row.weight * log_h).sum::<f64>() - expected).max(0.0),

@@ -51,6 +51,17 @@ pub struct Window {
 
 impl Window {
     pub const OPEN: Self = Self { low: f64::NEG_INFINITY, high: f64::INFINITY };
+
+    /// The move from one member to another, as far as D can grow with it. Beyond a horizon, a far
+    /// member only counts as a whole.
+    #[inline(always)]
+    pub fn seen_shift(self, from: Point, to: Point) -> Point {
+        let is_closed = self.low.is_finite() && self.high.is_finite();
+        (
+            f64::from(!is_closed) * (to.0 - from.0),
+            f64::from(self.high.is_infinite()) * (to.1 - from.1),
+        )
+    }
 }
 
 impl Default for Window {

@@ -327,6 +327,7 @@ impl<const LOG: bool> Model for Normal<LOG> {
     type Latent = distribution::Normal;
 
     const SUPPORT: Range = if LOG { Range::ABOVE_ZERO } else { Range::REAL };
+    const SEPARABLE: bool = true;
 
     direct_methods!();
     location_scale::parameter_methods!();

@@ -1,25 +1,23 @@
-//! The Gumbel and the Weibull, whose logarithm is a mirrored Gumbel. Their log densities need
-//! moments that no usual predictive has, so their posteriors are trimmed.
+//! The Gumbel. Its log density needs moments that no usual predictive has, so its posterior is
+//! trimmed.
 
 use std::f64::consts::EULER_GAMMA;
 
-use super::integrated::{Frame, Model, Point, Sample};
-use super::location_scale;
-use crate::distribution::{self, Distribution, Link, Located, Mapped, Range, Standard};
+use super::integrated::{Frame, Model, Point, Sample, Window};
+use super::location_scale::{self, located_methods};
+use crate::distribution::{self, Distribution, Located, Range, Standard};
 use crate::numeric::fused::{exp, ln, polynomial};
 use crate::numeric::newton::maximize;
 use crate::numeric::special::LN_SQRT_TAU;
 use crate::numeric::vector::{weighted_sums, widened};
 use crate::posterior::{Domain, Nodes};
 
-pub struct Extreme<const WEIBULL: bool>;
+/// The distribution of a maximum, or if mirrored that of a minimum.
+pub struct Gumbel<const MIRRORED: bool>;
 
-pub type Gumbel = Extreme<false>;
-pub type Weibull = Extreme<true>;
-
-impl<const WEIBULL: bool> Extreme<WEIBULL> {
-    const STANDARD: distribution::Gumbel<WEIBULL> = distribution::Gumbel;
-    const SIGN: f64 = distribution::Gumbel::<WEIBULL>::SIGN;
+impl<const MIRRORED: bool> Gumbel<MIRRORED> {
+    const STANDARD: distribution::Gumbel<MIRRORED> = distribution::Gumbel;
+    const SIGN: f64 = distribution::Gumbel::<MIRRORED>::SIGN;
 }
 
 /// Γ(1 + x)·e^`log_factor`, ψ(1 + x) and ψ′(1 + x), to 1e-8, with one logarithm between them.
@@ -41,31 +39,13 @@ fn factorial_terms(x: f64, log_factor: f64) -> [f64; 3] {
     ]
 }
 
-impl<const WEIBULL: bool> Model for Extreme<WEIBULL> {
-    type Latent = Located<distribution::Gumbel<WEIBULL>>;
+impl<const MIRRORED: bool> Model for Gumbel<MIRRORED> {
+    type Latent = Located<distribution::Gumbel<MIRRORED>>;
 
-    const DOMAINS: &'static [Domain] =
-        &[if WEIBULL { Domain::Positive } else { Domain::Real }, Domain::Positive];
-    const SUPPORT: Range = if WEIBULL { Range::ABOVE_ZERO } else { Range::REAL };
-    const SPREAD: &'static [usize] = &[!WEIBULL as usize];
-    const TRIMMED: bool = true;
+    located_methods!();
 
-    fn frame(&self, typical: f64, spread: f64) -> Frame {
-        if WEIBULL { Frame::log(typical) } else { Frame::linear(typical, spread) }
-    }
-
-    #[inline(always)]
-    fn free(&self, frame: &Frame, u: f64, v: f64) -> [f64; 2] {
-        if WEIBULL { [-u, frame.origin + v] } else { location_scale::free(frame, u, v) }
-    }
-
-    fn point(&self, frame: &Frame, free: [f64; 2]) -> Point {
-        location_scale::point(frame, if WEIBULL { [free[1], -free[0]] } else { free })
-    }
-
-    #[inline(always)]
-    fn default_prior(&self, _: &Frame, _: f64, _: f64) -> [f64; 2] {
-        [0.0; 2]
+    fn is_trimmed(&self) -> bool {
+        true
     }
 
     fn latent(&self, _: &Frame, u: f64, v: f64, _size: f64) -> Self::Latent {
@@ -73,18 +53,20 @@ impl<const WEIBULL: bool> Model for Extreme<WEIBULL> {
     }
 
     fn member(&self, params: &[f64], _size: f64) -> Option<Box<dyn Distribution>> {
-        Some(match WEIBULL {
-            true => Box::new(Mapped {
-                link: Link::Log { origin: params[1] },
-                inner: Located::new(Self::STANDARD, 0.0, 1.0 / params[0]),
-            }),
-            false => Box::new(Located::new(Self::STANDARD, params[0], params[1])),
-        })
+        Some(Box::new(Located::new(Self::STANDARD, params[0], params[1])))
     }
 
     #[inline(always)]
     fn growth(&self, du: f64, _dv: f64) -> f64 {
         du
+    }
+
+    /// Towards the thin tail, the terms also grow as the exponential of the location.
+    #[inline(always)]
+    fn tilt(&self, _: &Frame, window: Window, (u0, v0): Point, (u, v): Point) -> f64 {
+        let is_seen = if MIRRORED { window.high } else { window.low }.is_infinite();
+        window.seen_shift((u0, v0), (u, v)).0
+            + f64::from(is_seen) * Self::SIGN * (v - v0) * exp(-u0)
     }
 
     fn burden(&self, du: f64, _dv: f64, dz: f64) -> f64 {
