@@ -139,6 +139,7 @@ impl Model for Binomial {
 
     const DOMAINS: &'static [Domain] = &[Domain::UNIT];
     const SUPPORT: Range = Range::COUNTS;
+    const SIZE: Option<Size> = Some(Size::Trials);
 
     direct_methods!();
 
