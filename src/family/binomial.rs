@@ -70,6 +70,10 @@ impl Summarizer for Binomial {
         (0..3).for_each(|i| summary[i] += other[i]);
     }
 
+    fn reweigh(&self, summary: &mut [f64], factor: f64) {
+        summary[..3].iter_mut().for_each(|total| *total *= factor);
+    }
+
     fn default_size(&self, summary: &[f64]) -> f64 {
         summary[3]
     }

@@ -1,12 +1,12 @@
-use faer::Side;
-use faer::linalg::solvers::DenseSolveCore;
+use faer::linalg::solvers::{DenseSolveCore, Solve};
+use faer::{Col, Mat, MatRef, Side};
 
 use super::gamma::{self, SUMMARY};
 use super::sampled::{Outcome, Sampler, Source, find_guide, settle};
 use super::shares::{ShareForm, Shares, match_shares, share_covariance};
 use super::{Block, Layout, Learner, Learning, Method, Status, Summarizer};
 use crate::distribution::{self, Distribution, Range};
-use crate::numeric::elementary::{exp, exp_gap, ln, ln_ratio};
+use crate::numeric::elementary::{exp, exp_gap, ln, ln_ratio, log_sum_exp};
 use crate::numeric::matrix::view;
 use crate::numeric::special::{digamma_gap, ln_gamma_peak};
 use crate::posterior::sampling::Density;
@@ -15,6 +15,8 @@ use crate::project::{NaturalForm, Trust};
 use crate::runtime::{Error, Job, Result};
 
 const MAX_COMPONENTS: usize = 500;
+/// A group whose mode lies so many of a learned prior's sds away does not teach it.
+const CONTRADICTION: f64 = 6.0;
 
 /// A prior on the logarithms of the shapes.
 pub enum ShapePrior {
@@ -194,6 +196,10 @@ impl Summarizer for Dirichlet {
     fn merge(&self, summary: &mut [f64], other: &[f64]) {
         gamma::merge_components(summary, other);
     }
+
+    fn reweigh(&self, summary: &mut [f64], factor: f64) {
+        gamma::reweigh_components(summary, factor);
+    }
 }
 
 impl Sampler for Dirichlet {
@@ -304,28 +310,26 @@ impl Learner for Dirichlet {
             },
         );
         let Ok(guide) = settle(belief.guide(1e-3))? else { return Ok(None) };
-        // A seed of the group's own makes the groups' errors cancel.
-        let (mut draws, _) =
-            Explorer::new(job, &belief, guide, (belief.shares.logs[0] as f32).to_bits().into())?
-                .draw(job, 32)?;
-        draws
-            .values
-            .iter_mut()
-            .zip(prior.mean.iter().zip(&prior.sd).cycle())
-            .for_each(|(value, (mean, sd))| *value = (*value - mean) / sd);
-        let mean = draws.mean();
-        let covariance = |at: usize| {
-            draws
-                .rows()
-                .map(|(weight, row)| {
-                    weight * (row[at / size] - mean[at / size]) * (row[at % size] - mean[at % size])
-                })
-                .sum()
+        let scores = |point: &[f64]| -> Vec<f64> {
+            (0..size).map(|i| (point[i] - prior.mean[i]) / prior.sd[i]).collect()
         };
-        Ok(mean
-            .iter()
-            .all(|z| z.abs() < 6.0)
-            .then(|| mean.iter().copied().chain((0..size * size).map(covariance)).collect()))
+        if !scores(&guide.mean).iter().all(|z| z.abs() < CONTRADICTION) {
+            return Ok(None);
+        }
+        // A seed of the group's own makes the groups' errors cancel.
+        let seed = (belief.shares.logs[0] as f32).to_bits().into();
+        let length = size.max(8).next_multiple_of(2);
+        let (draws, _) = Explorer::new(job, &belief, guide, seed)?.draw(job, length)?;
+        let (mean, covariance) = controlled_moments(&belief, &draws)?;
+        let entry = |(i, j): (usize, usize)| covariance[(i, j)] / (prior.sd[i] * prior.sd[j]);
+        let entries = (0..size * size).map(|at| entry((at / size, at % size)));
+        Ok(Some(scores(&mean).into_iter().chain(entries).collect()))
+    }
+
+    /// The spread falls as the shapes' sum rises.
+    fn spread_slopes(&self, prior: &JointNormal) -> Vec<f64> {
+        let total = log_sum_exp(prior.mean.iter().copied());
+        prior.mean.iter().zip(&prior.sd).map(|(mean, sd)| -sd * exp(mean - total)).collect()
     }
 
     /// Each is sampled in every round.
@@ -333,8 +337,28 @@ impl Learner for Dirichlet {
         2000
     }
 
-    /// Smaller gains are the draws' noise, and chasing them would collapse the prior.
+    /// Smaller gains are the draws' noise.
     fn least_gain(&self) -> f64 {
-        1.0
+        0.05 * self.form.0 as f64
     }
+}
+
+/// A posterior's mean and covariance, with its log density's gradient as a control variate: that has
+/// the mean 0, and the covariance −I with the point. A normal posterior then comes out exactly, so
+/// the draws' noise does not drown a group that says little.
+fn controlled_moments(density: &impl Density, draws: &Draws) -> Result<(Vec<f64>, Mat<f64>)> {
+    let (size, mean, mut gradients) = (draws.size, draws.mean(), vec![0.0; draws.values.len()]);
+    for ((weight, point), gradient) in draws.rows().zip(gradients.chunks_mut(size)) {
+        if weight > 0.0 {
+            density.log_density(point, gradient)?;
+        }
+    }
+    let (count, weights) = (draws.weights.len(), Col::from_iter(draws.weights.iter().copied()));
+    let gradients = MatRef::from_row_major_slice(&gradients, count, size);
+    let offsets = Mat::from_fn(count, size, |row, i| draws.values[row * size + i] - mean[i]);
+    let weighted = offsets.transpose() * weights.as_diagonal();
+    let covariance = (-&weighted * gradients).partial_piv_lu().solve(&weighted * offsets);
+    let covariance = 0.5 * (&covariance + covariance.transpose());
+    let shift = &covariance * (gradients.transpose() * weights);
+    Ok((mean.iter().zip(shift.iter()).map(|(mean, shift)| mean + shift).collect(), covariance))
 }

@@ -19,6 +19,12 @@ pub trait Learner: Sync {
     /// of the learning, because it would make the marginal likelihood unbounded.
     fn guess(&self, summary: &[f64]) -> Option<Vec<f64>>;
 
+    /// Whether the group would be one of ties, were its intervals points, and they are so narrow
+    /// beside the prior's typical spread that they might as well be.
+    fn is_nearly_tied(&self, _summary: &[f64], _prior: &JointNormal) -> bool {
+        false
+    }
+
     /// The posterior mean, and then the covariance, of the free values less the prior's mean, over
     /// its sd. A group that contradicts the prior has none.
     fn standard_moments(
@@ -27,6 +33,9 @@ pub trait Learner: Sync {
         summary: &[f64],
         prior: &JointNormal,
     ) -> Result<Option<Vec<f64>>>;
+
+    /// How a group's own spread changes with each standardised free value, at the prior's mean.
+    fn spread_slopes(&self, prior: &JointNormal) -> Vec<f64>;
 
     /// For unbounded counts: the first free value, times this, is the logarithm of the mean.
     fn log_mean_sign(&self) -> Option<f64> {
@@ -39,13 +48,16 @@ pub trait Learner: Sync {
 
     /// Learning stops when a step would add fewer nats than this to the marginal likelihood.
     fn least_gain(&self) -> f64 {
-        0.01
+        Learning::LEAST_GAIN
     }
 }
 
 const MOST_TEACHERS: usize = 50_000;
 
 impl Learning<'_> {
+    /// A gain of so many nats moves a prior by a seventh of its standard error.
+    pub const LEAST_GAIN: f64 = 0.01;
+
     pub fn can_teach(&self, summary: &[f64]) -> bool {
         match *self {
             Self::Joint(learner) => learner.guess(summary).is_some(),

@@ -1,8 +1,11 @@
 //! One prior from all groups, by marginal likelihood under a weak hyperprior.
 
+mod ascent;
 mod categorical;
 mod joint;
 mod multivariate;
+
+use std::borrow::Cow;
 
 use super::Summaries;
 use crate::family::{Family, Learning, NormalInverseWishart};
@@ -22,17 +25,37 @@ fn learning(family: &dyn Family) -> Result<Learning<'_>> {
     family.learning().ok_or_else(|| Error::invalid("only the built-in families can learn a prior"))
 }
 
+fn no_convergence() -> Error {
+    Error::NoEstimate(
+        "learning the prior did not converge: the groups may be too unlike for one prior, or for this family. \
+         Try another family, or give a proper prior"
+            .into(),
+    )
+}
+
+/// A group's summary, as it teaches. Rows with weights below 1 vary less than their likelihood says,
+/// so the groups would look too alike. They count as Kish's effective number of rows instead.
+fn record<'a>(family: &dyn Family, summaries: &'a Summaries, group: usize) -> Cow<'a, [f64]> {
+    let (mut record, factor) = (Cow::from(summaries.get(group)), summaries.kish_factor(group));
+    if factor != 1.0 {
+        // Rounding must not make one row more than one.
+        let factor = if record[0] * factor < 1.0 + 1e-9 { record[0].recip() } else { factor };
+        family.reweigh(record.to_mut(), factor);
+    }
+    record
+}
+
 /// The groups that a prior is learned from: of those that can teach, the ones with the lowest
 /// hashes, in that order. The choice does not depend on how the groups are ordered or divided.
 pub fn teachers(family: &dyn Family, summaries: &Summaries, hashes: &[u64]) -> Result<Vec<usize>> {
     let learning = learning(family)?;
     summaries.check_layout(family.layout())?;
     let can_teach = |&group: &usize| {
-        let summary = summaries.get(group);
+        let summary = record(family, summaries, group);
         summary[0] > 0.0
             && summary.iter().all(|value| !value.is_infinite() || family.layout().per_row > 0)
             && summaries.faults(group..group + 1).is_empty()
-            && learning.can_teach(summary)
+            && learning.can_teach(&summary)
     };
     let mut ranked: Vec<(u64, usize)> = hashes.iter().copied().zip(0..summaries.count()).collect();
     let (most, mut chosen, mut rest) = (learning.most_teachers(), Vec::new(), &mut ranked[..]);
@@ -58,7 +81,9 @@ pub fn learn(job: &Job, family: &dyn Family, summaries: &Summaries) -> Result<Le
             summaries.count()
         )));
     }
-    let records: Vec<&[f64]> = (0..summaries.count()).map(|group| summaries.get(group)).collect();
+    let records: Vec<_> =
+        (0..summaries.count()).map(|group| record(family, summaries, group)).collect();
+    let records: Vec<&[f64]> = records.iter().map(AsRef::as_ref).collect();
     Ok(match learning(family)? {
         Learning::Joint(learner) => Learned::Joint(joint::learn(job, learner, &records)?),
         Learning::Categorical => {

@@ -1,22 +1,26 @@
-//! A normal-inverse-Wishart prior, by EM. Its degrees of freedom are kept high enough for a group
-//! with no data to have an estimate.
+//! A normal-inverse-Wishart prior. Its degrees of freedom are kept high enough for a group with no
+//! data to have an estimate.
 //!
 //! The prior ties the means' spread to the covariance within a group, which real groups need not
 //! obey. So the covariance is learned first, from the scatter within the groups alone.
 
 use faer::linalg::solvers::DenseSolveCore;
-use faer::{Col, Mat, Side};
+use faer::{Col, Mat, Side, col};
 
-use crate::family::NormalInverseWishart;
+use super::ascent::{
+    Hyperparameters, LONGEST_LOG_STEP, Survey, ascend, join, spectral_norm, split,
+};
+use super::no_convergence;
+use crate::family::{Learning, NormalInverseWishart};
 use crate::numeric::matrix::{cholesky, spectral, view};
-use crate::numeric::newton::maximize;
 use crate::numeric::order::finite_quantile;
-use crate::numeric::special::{digamma_gap, trigamma_gap};
+use crate::numeric::special::digamma_gap;
 use crate::runtime::{Error, Job, Result};
 
-const MAX_ROUNDS: usize = 200;
 /// The prior's df are at least this many more than the components, where 1 would make D infinite.
 const SPARE_DF: f64 = 2.0;
+/// A component is redundant if the earlier ones leave less than this share of its variance.
+const RANK_TOLERANCE: f64 = 1e-10;
 
 #[derive(Clone, Copy)]
 enum Stage {
@@ -32,17 +36,14 @@ struct Sums {
     distance: f64,
     log_det: f64,
     groups: f64,
+    /// Of the data's share in each posterior, and of its square.
+    shares: [f64; 2],
 }
 
-/// E ln det of a Wishart less ln det of its mean, and the derivative in `df`.
-fn log_det_gap(df: f64, size: usize) -> (f64, f64) {
+/// E ln det of a Wishart less ln det of its mean.
+fn log_det_gap(df: f64, size: usize) -> f64 {
     let halves = (0..size).map(|i| 0.5 * (df - i as f64));
-    halves.fold((0.0, 0.0), |sums, half| {
-        (
-            sums.0 + (2.0 * half / df).ln() - digamma_gap(half),
-            sums.1 + 0.5 * (trigamma_gap(half) + 1.0 / half) - 1.0 / df,
-        )
-    })
+    halves.map(|half| (2.0 * half / df).ln() - digamma_gap(half)).sum()
 }
 
 fn inverse_and_log_det(matrix: faer::MatRef<f64>) -> Option<(Mat<f64>, f64)> {
@@ -59,6 +60,7 @@ impl Sums {
             distance: 0.0,
             log_det: 0.0,
             groups: 0.0,
+            shares: [0.0; 2],
         };
         let scatter = NormalInverseWishart { count: 0.0, df: prior.df - 1.0, ..prior.clone() };
         let belief = |record: &&[f64]| match stage {
@@ -72,13 +74,18 @@ impl Sums {
             let (precision, gap) =
                 (inverse * belief.df, Col::from_fn(size, |i| belief.mean[i] - prior.mean[i]));
             let pull = &precision * &gap;
-            let log_det = size as f64 * belief.df.ln() - log_det + log_det_gap(belief.df, size).0;
+            let log_det = size as f64 * belief.df.ln() - log_det + log_det_gap(belief.df, size);
+            let share = match stage {
+                Stage::Covariance => 1.0 - prior.df / belief.df,
+                Stage::Means => 1.0 - prior.count / belief.count,
+            };
             sums.add(Self {
                 distance: gap.transpose() * &pull + size as f64 / belief.count,
                 precision,
                 pull,
                 log_det,
                 groups: 1.0,
+                shares: [share, share * share],
             });
         }
         sums
@@ -92,95 +99,174 @@ impl Sums {
         );
         self.precision += other.precision;
         self.pull += other.pull;
+        self.shares = [0, 1].map(|i| self.shares[i] + other.shares[i]);
     }
 
-    /// The hyperprior is one group's worth of caution in the count and in the df.
-    fn maximize(&self, prior: &NormalInverseWishart, stage: Stage) -> Option<NormalInverseWishart> {
-        let (size, caution) = (prior.mean.len(), self.groups / (self.groups - 1.0).max(1.0));
-        let (covariance, log_det) = inverse_and_log_det((&self.precision / self.groups).as_ref())?;
-        if let Stage::Means = stage {
-            let shift = &covariance * &self.pull / self.groups;
-            let distance = caution * (self.distance - shift.transpose() * &self.pull);
-            let mean = (0..size).map(|i| prior.mean[i] + shift[i]).collect();
-            let count = self.groups * size as f64 / distance;
-            return Some(NormalInverseWishart { mean, count, ..prior.clone() });
-        }
-        let (target, least) =
-            (caution * (self.log_det / self.groups - log_det), size as f64 + SPARE_DF);
-        let balance = |log_df: &[f64], gradient: &mut [f64], curvature: &mut [f64]| {
-            let (df, (gap, slope)) = (log_df[0].exp(), log_det_gap(log_df[0].exp(), size));
-            let (miss, rate) = ((gap / target).ln(), slope * df / gap);
-            (gradient[0], curvature[0]) = (-miss * rate, rate * rate);
-            -0.5 * miss * miss
-        };
-        let mut log_df = [prior.df.ln()];
-        let df = maximize(balance, &mut log_df, 1e-6)
-            .map_or(prior.df, |()| log_df[0].exp())
-            .clamp(least, 1e6);
-        Some(NormalInverseWishart {
-            df,
-            scale: (0..size * size)
-                .map(|at| df * covariance[((at / size).max(at % size), (at / size).min(at % size))])
-                .collect(),
-            ..prior.clone()
-        })
+    fn new(
+        job: &Job,
+        prior: &NormalInverseWishart,
+        records: &[&[f64]],
+        stage: Stage,
+    ) -> Result<Self> {
+        let mut sums = Self::of(prior, &[], stage);
+        let parts = job.map(records.chunks(256), |records| Ok(Self::of(prior, records, stage)))?;
+        parts.into_iter().for_each(|part| sums.add(part));
+        Ok(sums)
     }
 }
 
-fn converge(
-    job: &Job,
-    records: &[&[f64]],
-    mut prior: NormalInverseWishart,
-    stage: Stage,
-) -> Result<Option<NormalInverseWishart>> {
-    for _ in 0..MAX_ROUNDS {
-        let mut sums = Sums::of(&prior, &[], stage);
-        job.map(records.chunks(256), |records| Ok(Sums::of(&prior, records, stage)))?
-            .into_iter()
-            .for_each(|part| sums.add(part));
-        let Some(next) = sums.maximize(&prior, stage) else { return Ok(None) };
-        let variances = next.scale.iter().copied().zip(prior.scale).step_by(next.mean.len() + 1);
-        let pairs = [(next.count, prior.count), (next.df, prior.df)].into_iter().chain(variances);
-        let change = pairs.map(|(new, old)| (new / old - 1.0).abs()).fold(0.0, f64::max);
-        prior = next;
-        if change < 3e-4 {
-            break;
-        }
+/// A gradient whose first entry is that of a number of rows, with a diagonal information.
+struct Score {
+    gradient: Col<f64>,
+    /// Of the first entry, and of each of the others.
+    information: [f64; 2],
+    groups: usize,
+}
+
+impl Survey for Score {
+    fn gradient(&self) -> &Col<f64> {
+        &self.gradient
     }
-    Ok(Some(prior))
+
+    fn solve(&self, gradient: &Col<f64>) -> Col<f64> {
+        Col::from_fn(gradient.nrows(), |at| gradient[at] / self.information[at.min(1)])
+    }
+
+    fn groups(&self) -> usize {
+        self.groups
+    }
+}
+
+/// The inverse Wishart. A step is in the logarithms of the df beyond the least, and of the whitened
+/// covariance.
+struct Covariance {
+    extra_df: f64,
+    /// Any root of scale/df.
+    root: Mat<f64>,
+}
+
+impl Hyperparameters for Covariance {
+    fn moved(&self, step: &Col<f64>) -> Self {
+        let growth = spectral(split(step, self.root.nrows()).1, |log| (0.5 * log).exp());
+        Self { extra_df: self.extra_df * step[0].exp(), root: &self.root * growth }
+    }
+
+    fn stride(&self, step: &Col<f64>) -> f64 {
+        step[0].abs().max(spectral_norm(split(step, self.root.nrows()).1)) / LONGEST_LOG_STEP
+    }
+}
+
+impl Covariance {
+    fn prior(&self) -> NormalInverseWishart {
+        let (size, covariance) = (self.root.nrows(), &self.root * self.root.transpose());
+        let df = size as f64 + SPARE_DF + self.extra_df;
+        let entry = |i: usize, j: usize| df * covariance[(i.max(j), i.min(j))];
+        let scale = (0..size * size).map(|at| entry(at / size, at % size)).collect();
+        NormalInverseWishart { mean: vec![0.0; size], count: 0.0, df, scale }
+    }
+
+    /// The hyperprior takes back one group's evidence for high df, and has the barrier
+    /// ln(extra_df/df) against the least.
+    fn survey(&self, job: &Job, records: &[&[f64]]) -> Result<Option<Score>> {
+        let (prior, size) = (self.prior(), self.root.nrows());
+        let factor = cholesky(&prior.scale, size).ok_or_else(degenerate)?;
+        let pivots = (0..size).map(|i| factor[(i, i)].powi(2));
+        let variances = prior.scale.iter().step_by(size + 1);
+        if !pivots.clone().zip(variances).all(|(pivot, variance)| pivot > RANK_TOLERANCE * variance)
+        {
+            return Err(degenerate());
+        }
+        let Sums { precision, log_det, groups, shares, .. } =
+            Sums::new(job, &prior, records, Stage::Covariance)?;
+        let lack = Mat::<f64>::identity(size, size) * groups
+            - self.root.transpose() * precision * &self.root;
+        let log_det = log_det + groups * pivots.map(|pivot| (pivot / prior.df).ln()).sum::<f64>();
+        let slope = log_det + lack.diagonal().column_vector().sum()
+            - (groups - 1.0).max(0.5) * log_det_gap(prior.df, size);
+        let (extra, entries) = (self.extra_df / prior.df, (size * (size + 1) / 2) as f64);
+        let df_score = 0.5 * self.extra_df * slope + 1.0 - extra;
+        Ok(Some(Score {
+            gradient: join(&col![df_score], (0.5 * prior.df * lack).as_ref()),
+            information: [
+                0.5 * entries * extra * extra * (shares[1] + 1.0) + 1.0 - extra,
+                0.5 * prior.df * shares[0],
+            ],
+            groups: groups as usize,
+        }))
+    }
+}
+
+/// The normal. A step is in the logarithm of the count, and in the mean, whitened by `root`.
+struct Means<'a> {
+    prior: NormalInverseWishart,
+    root: &'a Mat<f64>,
+}
+
+impl Hyperparameters for Means<'_> {
+    fn moved(&self, step: &Col<f64>) -> Self {
+        let (mut prior, shift) = (self.prior.clone(), self.root * step.get(1..));
+        prior.count *= step[0].exp();
+        prior.mean.iter_mut().zip(shift.iter()).for_each(|(mean, shift)| *mean += shift);
+        Self { prior, ..*self }
+    }
+
+    fn stride(&self, step: &Col<f64>) -> f64 {
+        step[0].abs() / LONGEST_LOG_STEP
+    }
+}
+
+impl Means<'_> {
+    /// The hyperprior takes back one group's evidence for a high count.
+    fn survey(&self, job: &Job, records: &[&[f64]]) -> Result<Option<Score>> {
+        let (count, size) = (self.prior.count, self.root.nrows() as f64);
+        let Sums { pull, distance, groups, shares, .. } =
+            Sums::new(job, &self.prior, records, Stage::Means)?;
+        let count_score = 0.5 * ((groups - 1.0) * size - count * distance);
+        let mean_score = count * self.root.transpose() * pull;
+        Ok(Some(Score {
+            gradient: [count_score].iter().chain(mean_score.iter()).copied().collect(),
+            information: [0.5 * size * (shares[1] + 1.0), count * shares[0]],
+            groups: groups as usize,
+        }))
+    }
+}
+
+fn degenerate() -> Error {
+    Error::NoEstimate("within the groups, the components have too few rows, no spread or a linear dependence, so a prior cannot be learned".into())
 }
 
 pub fn learn(job: &Job, size: usize, records: &[&[f64]]) -> Result<NormalInverseWishart> {
-    let failure = || {
-        Error::NoEstimate("within the groups, the components have too few rows, no spread or a linear dependence, so a prior cannot be learned".into())
-    };
-    let mean = |i: usize| {
-        finite_quantile(records.iter().map(|record| record[1 + i] + record[1 + size + i]), 0.5)
-    };
-    let variance = |i: usize| {
+    let means = |i: usize| records.iter().map(move |record| record[1 + i] + record[1 + size + i]);
+    let sd = |i: usize| {
         let each = records.iter().map(|record| record[1 + 2 * size + i * (size + 1)] / record[0]);
-        finite_quantile(each.filter(|&variance| variance > 0.0), 0.5)
+        finite_quantile(each.filter(|&variance| variance > 0.0), 0.5).map(f64::sqrt)
     };
-    let df = size as f64 + 2.0 * SPARE_DF;
-    let scale = (0..size * size).map(|at| {
-        if at % (size + 1) == 0 {
-            variance(at / size).map(|variance| df * variance)
-        } else {
-            Some(0.0)
-        }
-    });
-    let (mean, scale) = (
-        (0..size).map(mean).collect::<Option<_>>().ok_or_else(failure)?,
-        scale.collect::<Option<_>>().ok_or_else(failure)?,
-    );
-    let start = NormalInverseWishart { mean, count: 1e-6, df, scale };
-    let mut prior = converge(job, records, start, Stage::Covariance)?.ok_or_else(failure)?;
-    let root = cholesky(&prior.scale, size).ok_or_else(failure)?;
-    if !(0..size).all(|i| root[(i, i)].powi(2) > 1e-10 * prior.scale[i * (size + 1)]) {
-        return Err(failure());
-    }
+    let mean: Vec<f64> = (0..size)
+        .map(|i| finite_quantile(means(i), 0.5))
+        .collect::<Option<_>>()
+        .ok_or_else(degenerate)?;
+    let sds: Vec<f64> = (0..size).map(sd).collect::<Option<_>>().ok_or_else(degenerate)?;
+
+    let root = Mat::from_fn(size, size, |i, j| f64::from(i == j) * sds[i]);
+    let start = Covariance { extra_df: size as f64 + SPARE_DF, root };
+    let (covariance, _) = ascend(start, Learning::LEAST_GAIN, |at| at.survey(job, records))?
+        .ok_or_else(no_convergence)?;
+    let mut prior = NormalInverseWishart { mean, ..covariance.prior() };
     doubt(&mut prior, records.iter().map(|record| (record[0] - 1.0).max(0.0)).sum());
-    converge(job, records, prior, Stage::Means)?.ok_or_else(failure)
+
+    let between = |i: usize| {
+        let distances = means(i).map(|own| ((own - prior.mean[i]) / sds[i]).powi(2));
+        finite_quantile(distances, 0.5).unwrap_or(0.0)
+    };
+    prior.count = (size as f64 / (0..size).map(between).sum::<f64>()).min(10.0);
+    let root = cholesky(&prior.scale, size).ok_or_else(degenerate)? / prior.df.sqrt();
+    let start = Means { prior, root: &root };
+    let (Means { mut prior, .. }, score) =
+        ascend(start, Learning::LEAST_GAIN, |at| at.survey(job, records))?
+            .ok_or_else(no_convergence)?;
+    // A new group differs from the learned mean by that mean's error too.
+    prior.count = (prior.count.recip() + score.information[1].recip()).recip();
+    Ok(prior)
 }
 
 /// Allows for the covariance having been learned from so many degrees of freedom: the prior can

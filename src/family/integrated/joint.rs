@@ -1,11 +1,8 @@
 //! Learned priors, for the families that are integrated.
 
-use faer::{Col, ColRef, Mat, mat};
-
 use super::{Belief, Frame, Integrated, Model, Point, Prior, Sample};
 use crate::distribution::{Univariate, VonMises};
 use crate::family::{Learner, Method, Size, Status};
-use crate::numeric::matrix::view;
 use crate::numeric::vector::widened;
 use crate::posterior::{Domain, JointNormal, LogRate, Plane, Precision, WIDEST, integrate};
 use crate::runtime::{Job, Result};
@@ -13,6 +10,13 @@ use crate::runtime::{Job, Result};
 /// Data contradict a learned prior if moving it to them gains this many nats: six standard
 /// deviations. Moving its spread too must gain half as much again.
 const CONTRADICTION: f64 = 18.0;
+/// A moved prior fixes a location at most so much better than one row does, lest its variance underflow.
+const SHARPEST: f64 = 1e100;
+/// Tails that are cut short make every posterior look a little narrower than its prior. Over many
+/// groups that say little, that would outweigh the hyperprior, and collapse the prior.
+const MOMENTS: Precision = Precision { depth: 16.0, ..Precision::FAST };
+/// An interval below this share of the spread is as good as a point: two rows hardly ever share one.
+const NARROW: f64 = 1e-3;
 
 /// A normal distribution of the free values. With one parameter, the second has no precision.
 #[derive(Clone, Copy, Debug)]
@@ -75,26 +79,18 @@ impl Joint {
             * (-0.5 / (1.0 - self.correlation * self.correlation))
     }
 
-    /// Leaves out what standard moments say about the spread `u`, and keeps what they say about the
-    /// rest, given `u`.
-    fn forget_spread<M: Model>(&self, model: &M, frame: &Frame, moments: [f64; 6]) -> [f64; 6] {
-        let slopes = Col::from_iter(self.slopes(model, frame).map(|(u, _)| u));
-        let prior = mat![[1.0, self.correlation], [self.correlation, 1.0]];
-        let along = &prior * &slopes / (slopes.transpose() * &prior * &slopes);
-        let rest = Mat::<f64>::identity(2, 2) - &along * slopes.transpose();
-        let mean = &rest * ColRef::from_slice(&moments[..2]);
-        let covariance = &rest * view(&moments[2..], 2) * rest.transpose()
-            + along * (prior * slopes).transpose();
-        std::array::from_fn(|at| if at < 2 { mean[at] } else { covariance[(at / 2 - 1, at % 2)] })
-    }
-
     /// How the point moves with each standardised free value.
     fn slopes<M: Model>(&self, model: &M, frame: &Frame) -> [Point; 2] {
-        let centre = model.point(frame, self.mean);
+        let (mut frame, mut mean) = (*frame, self.mean);
+        if M::DOMAINS[0] == Domain::Real {
+            // A location's slope is the same everywhere, and far from zero rounding would lose it.
+            (frame.origin, mean[0]) = (0.0, 0.0);
+        }
+        let centre = model.point(&frame, mean);
         [0, 1].map(|index| {
-            let mut free = self.mean;
+            let mut free = mean;
             free[index] += if index < M::DOMAINS.len() { 0.1 / self.precision[index] } else { 0.0 };
-            let moved = model.point(frame, free);
+            let moved = model.point(&frame, free);
             (10.0 * (moved.0 - centre.0), 10.0 * (moved.1 - centre.1))
         })
     }
@@ -126,9 +122,8 @@ impl<M: Model> Integrated<M> {
         };
         let points = [(likely.0, sample.start.1), (own_spread, sample.start.1)];
         let frees = points.map(|(u, v)| self.model.free(frame, u, v));
-        if sample.count == 0.0
-            || frees.iter().all(|&free| joint.log_density::<M>(free) > -CONTRADICTION)
-        {
+        let is_empty = sample.rows() == 0 && sample.statistics.is_none();
+        if is_empty || frees.iter().all(|&free| joint.log_density::<M>(free) > -CONTRADICTION) {
             return None;
         }
         // No move can gain more than the likelihood does.
@@ -148,8 +143,12 @@ impl<M: Model> Integrated<M> {
         let moves = [(frees[0], 1.0), (frees[1], 1.5)]
             .into_iter()
             .take(if own_spread == likely.0 { 1 } else { 2 });
+        let mut precision = joint.precision;
+        if M::DOMAINS[0] == Domain::Real {
+            precision[0] = precision[0].min(SHARPEST / frame.unit);
+        }
         let moves = moves
-            .map(|(mean, cost)| (Joint { mean, ..joint }, cost))
+            .map(|(mean, cost)| (Joint { mean, precision, ..joint }, cost))
             .map(|(moved, cost)| (moved, evidence(moved) - cost * CONTRADICTION));
         let (best, gain) = moves.max_by(|a, b| a.1.total_cmp(&b.1))?;
         (gain > evidence(joint)).then_some(best)
@@ -173,10 +172,15 @@ impl<M: Model> Learner for Integrated<M> {
 
     fn guess(&self, record: &[f64]) -> Option<Vec<f64>> {
         let (sample, has_spread) = (self.sample(record), M::DOMAINS.len() == 2);
-        let is_tied = has_spread && !M::SUPPORT.whole && sample.count > 1.0 && !sample.any_spread;
+        // Intervals keep the likelihood bounded, even if they are all the same.
+        let exact = match sample.statistics {
+            Some(_) => sample.count,
+            None => sample.exact.iter().map(|row| row.weight).sum(),
+        };
+        let is_tied = has_spread && !M::SUPPORT.whole && exact > 1.0 && !sample.any_spread;
         if is_tied
             || !(sample.frame.origin + sample.frame.log_unit).is_finite()
-            || (sample.count > 1.0 && self.model.check(&sample, 0.0) != Status::Ok)
+            || (exact > 1.0 && self.model.check(&sample, -1.0) != Status::Ok)
         {
             return None;
         }
@@ -186,6 +190,21 @@ impl<M: Model> Learner for Integrated<M> {
             sample.start.1,
         );
         Some(free[..M::DOMAINS.len()].to_vec())
+    }
+
+    fn is_nearly_tied(&self, record: &[f64], prior: &JointNormal) -> bool {
+        if !self.censoring.present || M::DOMAINS.len() == 1 {
+            return false;
+        }
+        let frame = self.sample(record).frame;
+        let (u, v) = self.model.point(&frame, Joint::from(prior).mean);
+        let (resolution, mut points) = (NARROW * self.model.width(&frame, u, v), record.to_vec());
+        for [x, _, upper] in points[2..].as_chunks_mut().0 {
+            if frame.link.forward(*upper) - frame.link.forward(*x) < resolution {
+                *upper = *x;
+            }
+        }
+        points != record && self.guess(&points).is_none()
     }
 
     fn standard_moments(
@@ -203,7 +222,7 @@ impl<M: Model> Learner for Integrated<M> {
             let belief =
                 Belief::new(&self.model, &sample, Prior::Joint(joint), Method::Mpd, Some(job));
             let (model, frame) = (&self.model, sample.frame);
-            let [a, b, aa, ab, bb] = integrate(&belief, Precision::FAST, false)?.average(
+            let [a, b, aa, ab, bb] = integrate(&belief, MOMENTS, false)?.average(
                 #[inline(always)]
                 move |u, v| {
                     let [a, b] = joint.standardize::<M>(model.free(&frame, u, v));
@@ -219,11 +238,11 @@ impl<M: Model> Learner for Integrated<M> {
             .or_else(integrated);
         Ok(moments.map(|moments| match M::DOMAINS.len() {
             1 => vec![moments[0], moments[2]],
-            // One row cannot tell its group's spread from the spread between the groups.
-            _ if record[0] <= 1.0 => {
-                joint.forget_spread(&self.model, &sample.frame, moments).to_vec()
-            }
             _ => moments.to_vec(),
         }))
+    }
+
+    fn spread_slopes(&self, prior: &JointNormal) -> Vec<f64> {
+        Joint::from(prior).slopes(&self.model, &self.fallback).map(|(u, _)| u).to_vec()
     }
 }
