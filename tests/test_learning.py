@@ -326,6 +326,27 @@ def test_few_groups_and_groups_on_the_edge(family, x):
     assert fit[-1].ok
 
 
+def test_equal_groups_get_a_narrow_prior():
+    prior = mpd.Poisson("learn").fit(np.full((20_000, 3), 4), axis=1).prior
+    # The log of the pooled rate has this standard error.
+    error = 1 / np.sqrt(4 * 3 * 20_000)
+    assert prior.mean[0] == pytest.approx(np.log(4), abs=error)
+    assert error < prior.sd[0] < 2 * error
+
+
+@pytest.mark.filterwarnings("ignore::mpdfit.FitWarning")
+@pytest.mark.parametrize("weight", [1e15, 1e300])
+@pytest.mark.parametrize("family", [mpd.Normal, mpd.Gamma, mpd.Weibull, mpd.Poisson])
+def test_huge_weights_teach_the_groups_own_values(family, weight):
+    rng = np.random.default_rng(0)
+    x = np.ceil(rng.gamma(8, 10 * rng.lognormal(0, 0.3, (20, 1)), (20, 6)))
+    large, huge = (
+        family("learn").fit(x, weights=np.full(x.shape, own), axis=1, method="map").prior
+        for own in (1e5, weight)
+    )
+    assert_allclose([huge.mean, huge.sd], [large.mean, large.sd], rtol=1e-3)
+
+
 @pytest.mark.parametrize("factor", [1e-100, 1e100])
 def test_a_change_of_units_changes_nothing(factor):
     x = np.random.default_rng(0).normal(np.arange(30)[:, None], 2, (30, 3))

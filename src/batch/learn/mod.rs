@@ -14,6 +14,9 @@ use crate::runtime::{Error, Job, Result};
 
 /// Fewer groups cannot tell how groups differ.
 pub const LEAST_TEACHERS: usize = 3;
+/// So many rows fix a group's level and spread to five digits. The likelihood of more has too few
+/// digits left to be integrated.
+const MOST_ROWS: f64 = 1e10;
 
 pub enum Learned {
     Joint(JointNormal),
@@ -40,6 +43,11 @@ fn record<'a>(family: &dyn Family, summaries: &'a Summaries, group: usize) -> Co
     if factor != 1.0 {
         // Rounding must not make one row more than one.
         let factor = if record[0] * factor < 1.0 + 1e-9 { record[0].recip() } else { factor };
+        family.reweigh(record.to_mut(), factor);
+    }
+    let has_spread = |learning| matches!(learning, Learning::Joint(own) if own.domains().len() > 1);
+    if record[0] > MOST_ROWS && family.learning().is_some_and(has_spread) {
+        let factor = MOST_ROWS / family.uncensored(&record).max(MOST_ROWS);
         family.reweigh(record.to_mut(), factor);
     }
     record

@@ -67,7 +67,7 @@ struct Lesson<'a> {
     freedom: Freedom<'a>,
     /// Whether the start may be far off, so that a pilot pays.
     is_cold: bool,
-    /// Whether to give up where many groups are wild.
+    /// Whether to give up where the wild groups are a cluster. Where they are most, all lessons do.
     gives_up: bool,
 }
 
@@ -135,7 +135,9 @@ impl Lesson<'_> {
             let Some(rescaled) = state.rescaled(&self.learner.domains()) else { break };
             (state, score) = self.climb(rescaled, first, rough)?;
         }
-        if self.gives_up && (count - score.groups) as f64 > FEW.max(MOST_WILD * count as f64) {
+        let wild = count - score.groups;
+        let is_cluster = wild as f64 > FEW.max(MOST_WILD * count as f64);
+        if wild > score.groups || (self.gives_up && is_cluster) {
             return Ok(None);
         } else if pilot.is_some() {
             (state, score) = self.climb(state, &all, least_gain)?;

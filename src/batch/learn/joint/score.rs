@@ -173,7 +173,12 @@ impl Score {
 
         // The ridge is the regression of the covariance's score on the mean's. It is shrunk where
         // the groups are too few to fit it, or say so much that their likelihoods are normal.
-        let slopes = inverse(sums.squares)? * sums.products;
+        // Scores that vary less than the information says, as those of equal groups do, show none.
+        let mut squares = sums.squares;
+        for (k, &least) in information.get(count - squares.nrows()..).iter().enumerate() {
+            squares[(k, k)] = squares[(k, k)].max(0.5 * least);
+        }
+        let slopes = inverse(squares)? * sums.products;
         let (last, entries) = slopes.shape();
         let ridge = Mat::from_fn(last, entries, |k, at| {
             let most =
