@@ -1,3 +1,4 @@
+import copy
 import itertools
 import math
 import numbers
@@ -36,7 +37,7 @@ class Model:
                 f"prior={prior!r} may leave the posterior not proper: use None for a weak prior"
             )
         self.loss, self.intercept = loss, bool(intercept)
-        self.prior = None if isinstance(prior, priors.Default) else prior
+        self.prior = None if isinstance(prior, priors.Default) else copy.deepcopy(prior)
 
     def __repr__(self) -> str:
         prior = "" if self.prior is None else f", prior={self.prior!r}"
@@ -106,20 +107,15 @@ class Model:
                 core.choose(rate, seed, control) if isinstance(rate, str) else (float(rate), None)
             )
 
+        title, rule = repr(self.loss), rate if isinstance(rate, str) else "given"
+
         def posteriors() -> Iterator[Posterior]:
             warm = start
             for step in itertools.islice(itertools.count(1), steps):
                 with Progress(workers, progress, "fitting") as control:
                     belief, risk, report, warm = core.fit(step * unit, method, warm, seed, control)
-                rule = rate if isinstance(rate, str) else "given"
-                yield Posterior(
-                    repr(self.loss),
-                    belief,
-                    layout,
-                    step * unit,
-                    risk,
-                    Diagnostics(rule=rule, **report),
-                )
+                diagnostics = Diagnostics(rule=rule, **report)
+                yield Posterior(title, belief, layout, step * unit, risk, diagnostics)
 
         return posteriors()
 

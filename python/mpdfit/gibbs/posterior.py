@@ -1,5 +1,6 @@
 import math
 from dataclasses import dataclass, fields
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -25,11 +26,12 @@ class Diagnostics:
         reason: Why that method was used.
         passes: The passes over the data that the rounds took.
         efficiency: The effective share of the importance draws that checked the rounds.
-        ess: The smallest bulk effective sample size of NUTS, or that of SMC's last weights.
+        ess: The effective sample size: the smallest bulk one of NUTS, or that of SMC's particles.
         r_hat: The largest split R-hat of NUTS.
         divergences: The divergent draws of NUTS.
         stages: The tempering stages of SMC.
         rule: How the rate was chosen: `"given"`, `"calibrate"` or `"information"`.
+        rule_met: False if no rate satisfies that rule, and this one came nearest.
     """
 
     method: str
@@ -41,6 +43,7 @@ class Diagnostics:
     divergences: int | None
     stages: int | None
     rule: str | None = None
+    rule_met: bool | None = None
 
     def __repr__(self) -> str:
         values = ((field.name, getattr(self, field.name)) for field in fields(self))
@@ -53,19 +56,21 @@ class Diagnostics:
 
 
 class Posterior(Tabular):
-    """A Gibbs posterior of θ.
+    """A Gibbs posterior of θ. It never changes: its arrays and lists are handed out as copies.
 
     Attributes:
-        mean: The posterior mean.
-        cov: The posterior covariance.
-        sd: The posterior sds.
-        names: The name of each entry of θ.
         rate: The rate; in an iteration, that of all steps so far.
         risk: The empirical risk of `mean`: its mean loss over the rows.
         n: The number of rows that were used, or their total weight.
         n_missing: The number of rows that were skipped for a missing value.
         diagnostics: What ran, and why.
     """
+
+    rate: float
+    risk: float
+    n: float
+    n_missing: int
+    diagnostics: Diagnostics
 
     def __init__(
         self,
@@ -77,10 +82,38 @@ class Posterior(Tabular):
         diagnostics: Diagnostics,
     ) -> None:
         self._title, self._belief, self._layout = title, belief, layout
-        self.mean, self.cov = belief.mean(), belief.covariance()
-        self.sd: Floats = np.sqrt(self.cov.diagonal())
-        self.names, self.n, self.n_missing = layout.names, layout.n, layout.n_missing
-        self.rate, self.risk, self.diagnostics = rate, risk, diagnostics
+        vars(self).update(
+            rate=rate, risk=risk, n=layout.n, n_missing=layout.n_missing, diagnostics=diagnostics
+        )
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if not name.startswith("_") and hasattr(self, name):
+            raise AttributeError(f"a Posterior never changes, so {name} cannot be set")
+        super().__setattr__(name, value)
+
+    @cached_property
+    def _moments(self) -> tuple[Floats, Floats]:
+        return self._belief.mean(), self._belief.covariance()
+
+    @property
+    def mean(self) -> Floats:
+        """The posterior mean."""
+        return self._moments[0].copy()
+
+    @property
+    def cov(self) -> Floats:
+        """The posterior covariance."""
+        return self._moments[1].copy()
+
+    @property
+    def sd(self) -> Floats:
+        """The posterior sds."""
+        return np.sqrt(self._moments[1].diagonal())
+
+    @property
+    def names(self) -> list[str]:
+        """The name of each entry of θ."""
+        return list(self._layout.names)
 
     def _table(self) -> Table:
         how = f"n = {self.n:.10g}, rate {self.rate:.4g}, by {self.diagnostics.method}"
@@ -128,6 +161,10 @@ class Posterior(Tabular):
             name: (("chain", "draw", *(f"{name}_dim_{k}" for k in range(part.ndim - 2))), part)
             for name, part in self._by_name(draws).items()
         }
+        # With their labels, another family takes a vector's entries by name.
+        family = self._layout.family
+        for name, axes in ({} if family is None else family._labels()).items():
+            coordinates |= {f"{name}_dim_{k}": list(axis) for k, axis in enumerate(axes)}
         if not variables:
             variables["theta"], coordinates["parameter"] = (
                 (("chain", "draw", "parameter"), draws),
