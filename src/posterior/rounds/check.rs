@@ -8,8 +8,8 @@ use crate::runtime::{Result, Stream, fill};
 
 const DRAWS: usize = 1000;
 const LEAST_EFFICIENCY: f64 = 0.6;
-const MOST_SD_ERROR: f64 = 0.05;
-const MOST_MEAN_ERROR: f64 = 0.1;
+pub const MOST_SD_ERROR: f64 = 0.05;
+pub const MOST_MEAN_ERROR: f64 = 0.1;
 
 #[derive(Clone, Debug)]
 pub struct Check {
@@ -67,6 +67,9 @@ impl Check {
     /// Also counts the errors of what `transform` makes of rows of points. An exponential, for one,
     /// turns a slight skew into a large error.
     pub fn include(&mut self, transform: impl FnOnce(&[f64]) -> Vec<f64>) {
+        if self.sd_error.is_nan() {
+            return;
+        }
         let values = transform(&self.points);
         let size = values.len() / DRAWS;
         for j in 0..size {

@@ -37,7 +37,19 @@ impl Gaussian {
         let centred = Mat::from_fn(size, weights.len(), |j, i| {
             weights[i].sqrt() * (rows[i * size + j] - mean[j])
         });
-        let factor = (&centred * centred.transpose()).llt(Side::Lower).ok()?.L().to_owned();
+        // Whether each coordinate has this share of its sd left, given those before it.
+        let spans = |factor: &Mat<f64>, share: f64| {
+            (0..size).all(|j| factor[(j, j)] > share * factor.row(j).norm_l2())
+        };
+        let products = (&centred * centred.transpose()).llt(Side::Lower).ok();
+        let factor = products.map(|products| products.L().to_owned());
+        // The products lose twice the digits that QR does, which counts for a far intercept.
+        let factor = factor.filter(|factor| spans(factor, 1e-6)).or_else(|| {
+            let qr = (weights.len() > size).then(|| centred.transpose().qr())?;
+            let r = qr.thin_R();
+            let factor = Mat::from_fn(size, size, |i, j| r[(j, i)] * r[(j, j)].signum());
+            spans(&factor, 1e-12).then_some(factor)
+        })?;
         Some(Self { mean, factor })
     }
 

@@ -36,11 +36,9 @@ pub struct Smc {
 pub struct Particles {
     /// One row for each draw, in random order.
     pub draws: Vec<f64>,
-    /// The effective sample size of the last weights, before the moves that add to it.
+    /// The effective sample size. Each stage's weights add to the variance of a mean, and its moves
+    /// keep the share of that excess that is their squared correlation. So stuck moves show here.
     pub ess: f64,
-    /// The correlation of the draws with where the last moves began. Near 1, the moves are stuck,
-    /// or cannot cross between modes.
-    pub correlation: f64,
     pub stages: usize,
     /// The log of the likelihood's mean under the prior.
     pub log_evidence: f64,
@@ -52,7 +50,7 @@ impl Smc {
         let mut points = vec![0.0; self.particles * target.size()];
         target.draw_prior(rng, &mut points)?;
         let mut swarm = Swarm::new(target, points, None)?;
-        let (mut power, mut log_evidence) = (0.0, 0.0);
+        let (mut power, mut log_evidence, mut excess) = (0.0, 0.0, 0.0);
         let mut moves = Moves { job, target, reach: 2.38 / (2.0 * target.size() as f64).sqrt() };
         for stages in 1..=MAX_STAGES {
             let step = swarm.next_step(1.0 - power)?;
@@ -71,9 +69,10 @@ impl Smc {
             swarm = swarm.resample(&weights, rng);
             let correlation =
                 moves.mix(&mut swarm, &bulk, power, if last { 0.1 } else { 0.3 }, rng)?;
+            excess = correlation * correlation * (excess + self.particles as f64 / ess);
             if last {
-                let draws = swarm.points;
-                return Ok(Particles { draws, ess, correlation, stages, log_evidence });
+                let (draws, ess) = (swarm.points, self.particles as f64 / (1.0 + excess));
+                return Ok(Particles { draws, ess, stages, log_evidence });
             }
         }
         Err(Error::NoEstimate(format!(
