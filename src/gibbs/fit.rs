@@ -1,16 +1,23 @@
 //! The posterior at a given rate: the rounds, their check, and sampling where they fail it.
 
 use super::objective::{Objective, Shape, Tempered};
-
-use crate::posterior::rounds::{Anchor, Check, Rounds};
+use super::verify_gradient;
+use crate::posterior::rounds::{Anchor, Check, Rounds, marginals_agree};
 use crate::posterior::sampling::{Belief, Gaussian, Nuts, Report, Smc};
 use crate::runtime::{Error, Job, Result, stream};
 
 const RESTARTS: usize = 16;
 const PARTICLES: usize = 4000;
 const LEAST_ESS: f64 = 1000.0;
+/// Below this, a mean is more than 0.1 sd off by chance. NUTS is refused there too.
+const LEAST_PARTICLES: f64 = 100.0;
 /// The draws that stand for a Gaussian on transformed parameters.
 const DRAWS: usize = 20_000;
+/// From so many coefficients on, importance weights can fail on roughness alone.
+const MANY_COEFFICIENTS: usize = 12;
+/// The rounding errors of the log density that are not worth avoiding, and that are refused.
+const SLIGHT_ROUNDING: f64 = 1e-6;
+const MOST_ROUNDING: f64 = 0.1;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Method {
@@ -42,6 +49,17 @@ pub fn fit(
     let (target, mut report) = (Tempered { job, objective, rate }, Report::default());
     let rounds = target.rounds(warm)?;
     report.passes = rounds.as_ref().map_or(0, |rounds| rounds.passes);
+    let found = rounds.as_ref().filter(|rounds| rounds.converged).map(|rounds| &rounds.gaussian);
+    let mut near = None;
+    if let Some(gaussian) = found {
+        verify_gradient(job, objective, gaussian, Some(rate))?;
+        if let Some(model) = objective.linear()
+            && target.rounding(&gaussian.mean)? > SLIGHT_ROUNDING
+        {
+            near = model.near(gaussian);
+        }
+    }
+    let target = near.as_ref().map_or(target, |objective| Tempered { objective, ..target });
     let (route, reason) = target.route(method, rounds.as_ref(), &mut report, seed)?;
     report.reason = reason;
     let size = objective.prior().size();
@@ -51,12 +69,21 @@ pub fn fit(
             Belief::Gaussian(gaussian)
         }
         Route::Nuts(guide) => {
+            target.refuse_rounding(&guide.mean)?;
             let chains = Nuts::default().sample_until(job, &target, &guide, LEAST_ESS, seed)?;
             report.record(&chains);
             Belief::Draws(chains.draws, size)
         }
         Route::Smc => {
             let particles = Smc { particles: PARTICLES }.sample(job, &target, seed)?;
+            target.refuse_rounding(&particles.draws[..size])?;
+            if !(particles.ess >= LEAST_PARTICLES) {
+                return Err(Error::NoEstimate(format!(
+                    "the particles did not mix (effective sample size {:.0}): give a gradient, \
+                     or use a narrower prior or a lower rate",
+                    particles.ess
+                )));
+            }
             (report.method, report.ess, report.stages) =
                 ("smc", Some(particles.ess), Some(particles.stages));
             Belief::Draws(particles.draws, size)
@@ -117,6 +144,25 @@ impl Tempered<'_> {
         Check::new(gaussian, &mut stream(seed, usize::MAX), |points| self.log_densities(points))
     }
 
+    /// The rounding error of the log density at a point, or 0 where it is ruled out.
+    fn rounding(&self, point: &[f64]) -> Result<f64> {
+        let total = self.objective.totals(self.job, point)?[0];
+        let ruled_out = total.is_infinite() && self.objective.linear().is_none();
+        Ok(if ruled_out { 0.0 } else { f64::EPSILON * self.rate * total.abs() })
+    }
+
+    fn refuse_rounding(&self, point: &[f64]) -> Result<()> {
+        match self.rounding(point)? {
+            error if error > MOST_ROUNDING => Err(Error::NoEstimate(format!(
+                "the loss times the rate adds up to {:.1e}, so rounding hides how it depends on \
+                 theta: look for a fill value in the data or a large constant in the loss, or \
+                 lower the rate",
+                error / f64::EPSILON
+            ))),
+            _ => Ok(()),
+        }
+    }
+
     fn route(
         &self,
         method: Method,
@@ -164,6 +210,7 @@ impl Tempered<'_> {
             }
             _ => {}
         }
+        self.refuse_rounding(&gaussian.mean)?;
         let mut check = self.check(gaussian, seed)?;
         let mut best = gaussian.clone();
         // Weights improve on a few probes, but only add noise to expectation propagation.
@@ -175,6 +222,16 @@ impl Tempered<'_> {
         }
         if let Some(space) = &self.objective.prior().space {
             check.include(|points| space.constrain(points));
+        }
+        if let Some(model) = self.objective.linear()
+            && gaussian.size() >= MANY_COEFFICIENTS
+            && check.objection().is_some()
+            && marginals_agree(gaussian, &mut stream(seed, usize::MAX - 2), |points| {
+                model.problem(self.job, self.rate).log_density_slopes(points)
+            })?
+        {
+            let reason = "the rounds passed their check by Hamiltonian moves";
+            return Ok((Route::Accept(best), reason.into()));
         }
         report.efficiency = Some(check.efficiency);
         Ok(match check.objection() {

@@ -1,22 +1,31 @@
 //! Losses on a linear predictor.
 
+use std::sync::Arc;
+
 use faer::MatRef;
 
+use super::fence::Fence;
 use super::{Objective, Prior, Shape};
 use crate::linear::loss::Loss;
 use crate::linear::{Design, Problem};
 use crate::posterior::rounds::Rounds;
+use crate::posterior::sampling::Gaussian;
 use crate::runtime::{Job, Result};
 
 /// The gap at which expectation propagation stops.
 const TOLERANCE: f64 = 0.01;
+/// No draw of a log-concave posterior lies this many sds from its mean.
+const OUT_OF_REACH: f64 = 1e4;
 
 /// A convex loss of the residual or of the margin.
+#[derive(Clone)]
 pub struct Linear {
     pub design: Design,
-    pub loss: Box<dyn Loss>,
+    pub loss: Arc<dyn Loss>,
     pub prior: Prior,
     pub classifies: bool,
+    /// The loss of a typical row before anything is fitted.
+    pub typical_loss: f64,
 }
 
 /// The share of wrong signs.
@@ -52,13 +61,42 @@ fn losses(design: &Design, points: &[f64], transform: impl Fn(&[f64], &mut [f64]
 
 impl Linear {
     pub fn new(
-        design: Design,
-        loss: Box<dyn Loss>,
-        prior: Option<Prior>,
+        job: &Job,
+        mut design: Design,
+        loss: Arc<dyn Loss>,
+        mut prior: Option<Prior>,
         classifies: bool,
-    ) -> Self {
+    ) -> Result<Self> {
+        let corner = loss.corner().filter(|_| !classifies);
+        let fence = corner.map(|at| Fence::find(job, &mut design, &*loss, at)).transpose()?;
+        if let (None, Some(fence)) = (&prior, fence) {
+            prior = Some(fence.within(&mut design, |design| Prior::weak(design, false)));
+        }
         let (design, prior) = prepare(design, prior, classifies);
-        Self { design, loss, prior, classifies }
+        let mut model = Self { design, loss, prior, classifies, typical_loss: f64::NAN };
+        model.typical_loss = match fence {
+            Some(fence) => fence.typical_loss(&model.design, &*model.loss),
+            None => model.risk(job, &model.prior.gaussian.mean)?,
+        };
+        Ok(model)
+    }
+
+    /// A model with the same posterior, if that is about `gaussian`, and without the constants
+    /// that far responses add to a loss with straight tails.
+    pub fn near(&self, gaussian: &Gaussian) -> Option<Self> {
+        let (corner, sd, mut near) = (self.loss.corner()?, gaussian.sd(), self.clone());
+        let f = self.predictors(&gaussian.mean);
+        for (i, (y, f)) in near.design.y.iter_mut().zip(f).enumerate() {
+            // No correlation gives the predictor a larger sd.
+            let widest: f64 = self.design.row(i).iter().zip(&sd).map(|(x, sd)| x.abs() * sd).sum();
+            let reach = corner + OUT_OF_REACH * widest;
+            *y = y.max(f - reach).min(f + reach);
+        }
+        Some(near)
+    }
+
+    pub fn predictors(&self, point: &[f64]) -> Vec<f64> {
+        self.design.predictors(MatRef::from_column_major_slice(point, point.len(), 1))
     }
 
     pub fn problem<'a>(&'a self, job: &'a Job, rate: f64) -> Problem<'a> {
@@ -96,6 +134,13 @@ impl Objective for Linear {
         self.problem(job, rate).approximate(rounds, TOLERANCE).map(drop)
     }
 
+    /// Shares in place of weights keep the largest fill values from overflowing.
+    fn risk(&self, job: &Job, params: &[f64]) -> Result<f64> {
+        let count = self.design.total_weight();
+        let shares: Vec<f64> = self.weights().iter().map(|weight| weight / count).collect();
+        Ok(self.design.totals(job, params, &shares, |y, f| self.loss.values(y, f))?[0])
+    }
+
     fn linear(&self) -> Option<&Linear> {
         Some(self)
     }
@@ -131,10 +176,6 @@ impl Objective for ZeroOne {
 
     fn totals(&self, job: &Job, points: &[f64]) -> Result<Vec<f64>> {
         self.design.totals(job, points, self.weights(), mistakes)
-    }
-
-    fn natural_rate(&self) -> Option<f64> {
-        Some(1.0)
     }
 
     /// The loss says nothing about the length of θ, so only its direction can be calibrated.

@@ -1,6 +1,8 @@
 //! Gibbs posteriors, exp(−rate·Σ loss)·prior: how they are found, and the choice of the rate.
 
+mod fence;
 mod fit;
+mod gradient;
 mod linear;
 mod log_loss;
 mod objective;
@@ -9,6 +11,7 @@ mod rate;
 mod space;
 
 pub use fit::{Fit, Method, fit};
+pub use gradient::verify_gradient;
 pub use linear::{Linear, ZeroOne};
 pub use log_loss::LogLoss;
 pub use objective::{Objective, Shape};

@@ -51,8 +51,13 @@ pub trait Objective: Send + Sync {
             .collect())
     }
 
-    /// For each point, the weighted sum of the losses. It may be +∞.
-    fn totals(&self, job: &Job, points: &[f64]) -> Result<Vec<f64>> {
+    /// Whether `gradients` is the user's word, which may be wrong.
+    fn has_given_gradient(&self) -> bool {
+        false
+    }
+
+    /// For each point, the weighted sum of the losses, whatever it is.
+    fn sums(&self, job: &Job, points: &[f64]) -> Result<Vec<f64>> {
         let (size, weights) = (self.prior().size(), ColRef::from_slice(self.weights()));
         let add_up = |points: &[f64]| {
             job.check(0.0)?;
@@ -65,7 +70,12 @@ pub trait Objective: Send + Sync {
         let batches = points.chunks(size * BATCH.div_ceil(weights.nrows()));
         let parts =
             if self.parallel() { job.map(batches, add_up) } else { batches.map(add_up).collect() };
-        let totals = parts?.concat();
+        Ok(parts?.concat())
+    }
+
+    /// For each point, the weighted sum of the losses. It may be +∞.
+    fn totals(&self, job: &Job, points: &[f64]) -> Result<Vec<f64>> {
+        let (size, totals) = (self.prior().size(), self.sums(job, points)?);
         match totals.iter().position(|&total| !(total > f64::NEG_INFINITY)) {
             None => Ok(totals),
             Some(i) if totals[i].is_nan() => Err(Error::invalid(format!(

@@ -194,6 +194,35 @@ impl Problem<'_> {
         Ok(rows.map(|(point, total)| self.prior.log_density(point) - self.rate * total).collect())
     }
 
+    /// The gradient of the log density at rows of points.
+    pub fn log_density_slopes(&self, points: &[f64]) -> Result<Vec<f64>> {
+        let (design, size) = (self.design, self.design.size);
+        let columns = MatRef::from_column_major_slice(points, size, points.len() / size);
+        let parts = self.job.map(design.tasks(columns.ncols() * size), |blocks| {
+            let mut sums = Mat::<f64>::zeros(size, columns.ncols());
+            for block in blocks {
+                let (x, span) = (&design.blocks[block], design.span(block));
+                let (y, weights) = (&design.y[span.clone()], &self.weights[span]);
+                let (mut f, mut slopes) = (x * columns, [0.0; BLOCK]);
+                for k in 0..f.ncols() {
+                    let f = f.col_as_slice_mut(k);
+                    self.loss.slopes(y, f, &mut slopes[..y.len()]);
+                    scale_rows(&slopes[..y.len()], weights, f);
+                }
+                matmul(&mut sums, Accum::Add, x.transpose(), &f, 1.0, Par::Seq);
+            }
+            Ok(sums)
+        })?;
+        let mut slopes = vec![0.0; points.len()];
+        for (k, (point, slope)) in points.chunks(size).zip(slopes.chunks_mut(size)).enumerate() {
+            for part in &parts {
+                slope.iter_mut().zip(part.col_as_slice(k)).for_each(|(sum, term)| *sum += term);
+            }
+            self.prior.combine(point, self.rate, slope);
+        }
+        Ok(slopes)
+    }
+
     /// The weighted sum of the losses. Overwrites `gradient` with its gradient.
     pub fn total(&self, point: &[f64], gradient: &mut [f64]) -> f64 {
         let (mut space, mut total) = (Scratch([[0.0; BLOCK]; 2]), 0.0);

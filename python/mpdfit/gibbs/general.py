@@ -62,7 +62,10 @@ class LogLoss(BaseLoss):
         family, labels = usual.family, usual.family._labels()
         x = read_floats(family._read(Source(None), data[0]), "x")
         sizes = read_vector(data[1] if extras else 1, "sizes", len(x))
-        rows, missing = complete_rows(x.reshape(len(x), -1), sizes, read_weights(weights, len(x)))
+        # The family has refused what it cannot take, and one with heavy tails takes a fill value.
+        rows, missing = complete_rows(
+            x.reshape(len(x), -1), sizes, read_weights(weights, len(x)), math.inf
+        )
         shapes = {name: tuple(map(len, axes)) for name, axes in labels.items()}
         kinds = family._domains or [ARRAY_KINDS.get(name, "real") for name in shapes]
         parts = list(zip(kinds, map(math.prod, shapes.values()), strict=True))
@@ -142,7 +145,9 @@ def _scalar_priors(prior: Any, size: int, subject: str) -> list[Any]:
 def _bind_custom(family: CustomFamily, x: Any, weights: Any) -> tuple[_core.Gibbs, Layout]:
     """The user's log density takes a whole batch of parameters in one call, as a `Loss` does."""
     x = read_vector(x, "x", None)
-    (_, x, counts), missing = complete_rows(x[:, None], x, read_weights(weights, len(x)))
+    (_, x, counts), missing = complete_rows(
+        x[:, None], x, read_weights(weights, len(x)), math.inf, math.inf
+    )
 
     def value(theta: Floats) -> Floats:
         return -family._log_densities(theta, x).reshape(len(theta), -1)
@@ -156,6 +161,8 @@ def _bind_custom(family: CustomFamily, x: Any, weights: Any) -> tuple[_core.Gibb
 
 def _plain(data: Any) -> Any:
     """An array is copied, since `iterate` reads it long after the call."""
+    if type(data) is dict:
+        return {name: copy.copy(part) for name, part in data.items()}
     wrapped = data if isinstance(data, str) else Source(None).column(data, "data")
     if isinstance(wrapped, list | np.ma.MaskedArray) or is_frame(wrapped) or is_series(wrapped):
         try:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from mpdfit import priors
 from mpdfit._errors import EstimateError
 from mpdfit._input.numbers import read_numbers
-from mpdfit._input.source import Source, is_frame, is_series
+from mpdfit._input.source import Source, column_order, is_frame, is_series
 from mpdfit.families.categorical import Categorical
 
 type Floats = NDArray[np.float64]
@@ -72,13 +72,10 @@ def read_predictors(x: Any, name: str = "X") -> tuple[Floats, list[Any] | None]:
 def read_new_predictors(x: Any, columns: int, fitted: list[Any] | None, name: str = "X") -> Floats:
     """Named columns are put in the order of the fit."""
     values, names = read_predictors(x, name)
+    order = column_order(names, fitted, name)
     if values.shape[1] != columns:
         raise ValueError(f"the fit has {columns} predictors, but {name} has {values.shape[1]}")
-    if names is None or fitted is None or names == fitted:
-        return values
-    if absent := [column for column in fitted if column not in names]:
-        raise ValueError(f"{name} lacks the fitted columns {absent}")
-    return np.ascontiguousarray(values[:, [names.index(column) for column in fitted]])
+    return values if order is None else np.ascontiguousarray(values[:, order])
 
 
 def name_coefficients(columns: list[Any] | None, count: int, intercept: bool) -> list[str]:
@@ -108,11 +105,12 @@ def read_weights(weights: Any, rows: int) -> Floats | None:
     return values
 
 
-def check_range(values: Floats, name: str, missing: bool = False) -> bool:
+def check_range(values: Floats, name: str, missing: bool = False, limit: float = LARGEST) -> bool:
     """Refuses huge values, and NaN unless values may be `missing`. Returns whether any is NaN."""
-    if not values.size or -LARGEST < values.min() <= values.max() < LARGEST:
+    if not values.size or -limit < values.min() <= values.max() < limit:
         return False
-    refuse_rows(np.abs(values) >= LARGEST, values, f"{name} must be finite, within ±{LARGEST:g}")
+    within = f", within ±{limit:g}" if limit < math.inf else ""
+    refuse_rows(np.abs(values) >= limit, values, f"{name} must be finite{within}")
     if not missing:
         refuse_rows(np.isnan(values), values, f"{name} must have no missing value or NaN")
     return True
@@ -136,12 +134,13 @@ def refuse_rows(bad: NDArray[np.bool_], values: Floats, rule: str) -> None:
 
 
 def complete_rows(
-    x: Floats, y: Floats, weights: Floats | None
+    x: Floats, y: Floats, weights: Floats | None, x_limit: float = LARGEST, y_limit: float = LARGEST
 ) -> tuple[tuple[Floats, Floats, Floats | None], int]:
     """The rows without a missing value, and the number of the others."""
     missing = np.zeros(len(y), bool)
-    for name, values in (("X", x), ("y", y), ("weights", weights)):
-        if values is not None and check_range(values, name, missing=True):
+    parts = ("X", x, x_limit), ("y", y, y_limit), ("weights", weights, LARGEST)
+    for name, values, limit in parts:
+        if values is not None and check_range(values, name, missing=True, limit=limit):
             missing |= np.isnan(values).reshape(len(y), -1).any(axis=1)
     if missing.any():
         x, y, weights = x[~missing], y[~missing], None if weights is None else weights[~missing]

@@ -1,5 +1,6 @@
 """Losses of a linear predictor f = intercept + X·coefficients."""
 
+import math
 import numbers
 from abc import ABC, abstractmethod
 from dataclasses import astuple, dataclass, field
@@ -12,6 +13,7 @@ from mpdfit import _core, priors
 from mpdfit._control import Control
 from mpdfit.families.base import Family
 from mpdfit.gibbs.inputs import (
+    LARGEST,
     Floats,
     check_positive,
     complete_rows,
@@ -57,6 +59,8 @@ class BaseLoss(ABC):
 class LinearLoss(BaseLoss):
     _name: ClassVar[str]
     _classifies: ClassVar[bool] = False
+    # A robust loss takes any finite fill value. The core refuses one that the fit comes near.
+    _y_limit: ClassVar[float] = LARGEST
 
     def _bind(
         self, data: tuple[Any, ...], weights: Any, prior: Any, intercept: bool, control: Control
@@ -70,7 +74,7 @@ class LinearLoss(BaseLoss):
         x, columns = read_predictors(data[0]) if len(data) == 2 else (np.empty((len(y), 0)), None)
         if len(x) != len(y):
             raise ValueError(f"X has {len(x)} rows, but y has {len(y)}")
-        rows, missing = complete_rows(x, y, read_weights(weights, len(y)))
+        rows, missing = complete_rows(x, y, read_weights(weights, len(y)), y_limit=self._y_limit)
         names = name_coefficients(columns, x.shape[1], intercept)
         normals = None if prior is None else read_normal_prior(prior, len(names))
         core = _core.Gibbs.linear(
@@ -103,6 +107,7 @@ class Pinball(LinearLoss):
     tau: float = 0.5
 
     _name = "pinball"
+    _y_limit = math.inf
 
     def __post_init__(self) -> None:
         if not (isinstance(self.tau, numbers.Real) and 0 < self.tau < 1):
@@ -116,6 +121,7 @@ class Huber(LinearLoss):
     delta: float
 
     _name = "huber"
+    _y_limit = math.inf
 
     def __post_init__(self) -> None:
         check_positive(self.delta, "delta")

@@ -3,14 +3,18 @@
 //! A resample's effect on the posterior mean is taken to first order, where it is a covariance
 //! with the rows' losses. Reweighting the draws in full would fail just where it counts: a shift
 //! of two sds leaves 2% of their effective number.
+//!
+//! Where the loss has jumps, much of a resample's effect is not a shift: it digs new dips, to which
+//! the minimiser leaps. So the shift is scaled up to the whole variance of the resample's log weight.
 
 use faer::{ColRef, Mat, MatRef};
 
 use super::{
-    Choice, Pace, RUNAWAY, Rule, allowed_reach, degrees_of_freedom, normal_reach, refuse, settle,
+    Choice, Found, Pace, Rule, Stop, allowed_reach, degrees_of_freedom, normal_reach, settle,
 };
 use crate::gibbs::objective::{BATCH, Tempered};
 use crate::gibbs::{Objective, Shape};
+use crate::numeric::matrix::spectral;
 use crate::numeric::order::quantile;
 use crate::posterior::rounds::Rounds;
 use crate::posterior::sampling::{Belief, Smc};
@@ -20,20 +24,27 @@ const DRAWS: usize = 1000;
 const ZOOM: f64 = 30.0;
 /// At this multiple of the rate, the posterior mean stands for the minimiser.
 const SHARPENING: f64 = 30.0;
+/// The shift's variance is divided by this power of its share. At 1 it becomes the whole variance,
+/// which leaves no margin for data that look sharp by chance, and so get a high rate.
+const LEAPS: f64 = 1.5;
+/// A draw is a stray beyond this many interquartile ranges from the quartiles: 6 sds of a normal.
+const STRAY: f64 = 4.0;
 
-pub fn choose(job: &Job, objective: &dyn Objective, rule: Rule, seed: u64) -> Result<Choice> {
-    let mut search = Search { job, objective, seed, rounds: None, sharp: Vec::new() };
+pub fn choose(job: &Job, objective: &dyn Objective, rule: Rule, seed: u64) -> Result<Choice, Stop> {
+    let mut search =
+        Search { job, objective, seed, rounds: None, sharp: Vec::new(), share: 1.0, peak: None };
     let start = objective.natural_rate().map_or_else(|| search.first_rate(), Ok)?;
     // In a small sample, a lower rate may only let the tails' huge losses in.
     let pace = Pace { gain: 0.3, ..Pace::information(0.2) };
-    let mut rate = settle(start, pace, |rate| search.factor(rate, Rule::Information))?;
+    let mut found = search.settle(start, pace, Rule::Information)?;
     if rule == Rule::Calibrate {
         let warm = search.rounds.clone();
-        let points = search.draws(SHARPENING * rate)?;
+        let points = search.draws(SHARPENING * found.rate)?;
         (search.sharp, search.rounds) = (search.standardize(&points).0, warm);
-        rate = settle(rate, Pace::coverage(0.1), |rate| search.factor(rate, rule))?;
+        // A loss with jumps needs a much lower rate, which is safer to approach from below.
+        found = search.settle(found.rate * search.share.max(0.3), Pace::coverage(0.1), rule)?;
     }
-    Ok(Choice { rate, rounds: search.rounds })
+    Ok(Choice { rate: found.rate, met: found.met, rounds: search.rounds })
 }
 
 struct Search<'a> {
@@ -43,10 +54,45 @@ struct Search<'a> {
     rounds: Option<Rounds>,
     /// Each coordinate's mean and sd at the sharpened rate.
     sharp: Vec<(f64, f64)>,
+    /// At the last trial, the share of a resample's effect that was a shift.
+    share: f64,
+    /// Of the rates that were too low, the one at which resampling mattered most.
+    peak: Option<Peak>,
+}
+
+#[derive(Clone, Copy)]
+struct Peak {
+    rate: f64,
+    /// The variance of a resample's log weight.
+    noise: f64,
+    /// Whether a higher rate had much less of it.
+    passed: bool,
 }
 
 impl Search<'_> {
-    /// The rate at which a typical draw of the prior costs one nat a row more than the best.
+    /// At a high rate, a loss with jumps traps the posterior on one flat step, where resampling
+    /// seems not to matter. If that begins before any rate is too high, the search ends there.
+    fn settle(&mut self, start: f64, pace: Pace, rule: Rule) -> Result<Found, Stop> {
+        let found = settle(start, pace, |rate| self.factor(rate, rule));
+        match (found, self.peak.take()) {
+            (Err(Stop::Runaway), Some(Peak { rate, passed: true, .. })) => {
+                Ok(Found { rate, met: false })
+            }
+            (found, _) => found,
+        }
+    }
+
+    /// Whether the loss has slopes and one mode.
+    fn is_regular(&self) -> bool {
+        match self.objective.shape() {
+            Shape::Convex => true,
+            Shape::Smooth => self.objective.natural_rate().is_some(),
+            Shape::Rough => false,
+        }
+    }
+
+    /// The rate at which a typical draw of the prior costs one nat a row more than the best. A loss
+    /// that may have jumps starts √n times lower, where no chance dip can trap the posterior.
     fn first_rate(&self) -> Result<f64> {
         let mut points = vec![0.0; 200 * self.objective.prior().size()];
         self.objective.prior().gaussian.draw(&mut stream(self.seed, 0), &mut points);
@@ -54,7 +100,9 @@ impl Search<'_> {
         totals.retain(|total| total.is_finite());
         totals.push(totals.first().copied().unwrap_or(0.0));
         let excess = quantile(&mut totals, 0.75) - quantile(&mut totals, 0.0);
-        Ok(if excess > 0.0 { self.objective.weights().iter().sum::<f64>() / excess } else { 1.0 })
+        let count: f64 = self.objective.weights().iter().sum();
+        let nats = if self.is_regular() { count } else { count.sqrt() };
+        Ok(if excess > 0.0 { nats / excess } else { 1.0 })
     }
 
     /// Rough draws at which the loss is finite: of the rounds, unless they are far off.
@@ -71,33 +119,49 @@ impl Search<'_> {
                 }
             }
         }
-        Ok(Smc { particles: DRAWS }.sample(self.job, &target, self.seed)?.draws)
+        let points = Smc { particles: DRAWS }.sample(self.job, &target, self.seed)?.draws;
+        Ok(if self.is_regular() { points } else { bulk(&points) })
     }
 
-    fn factor(&mut self, rate: f64, rule: Rule) -> Result<f64> {
+    fn factor(&mut self, rate: f64, rule: Rule) -> Result<f64, Stop> {
         let (points, weights) = (self.draws(rate)?, self.objective.weights());
         let (moments, standard) = self.standardize(&points);
         let (variances, influence) = self.sensitivities(&points, &standard)?;
-        let weighted = |values: &mut dyn Iterator<Item = f64>| {
-            values.zip(weights).map(|(x, weight)| x * weight).sum::<f64>()
+        let noise = rate
+            * rate
+            * (ColRef::from_slice(&variances).transpose() * ColRef::from_slice(weights));
+        if let Some(peak) = &mut self.peak {
+            peak.passed = rate > peak.rate && noise < 0.5 * peak.noise;
+        }
+        if !(noise > 0.0) || self.peak.is_some_and(|peak| peak.passed) {
+            return Err(Stop::Runaway);
+        }
+        // The covariance of the mean's shift, and the share of the noise that is such a shift.
+        let shifts = rate
+            * rate
+            * (&influence * ColRef::from_slice(weights).as_diagonal() * influence.transpose());
+        let share =
+            if self.is_regular() { 1.0 } else { (explained(&standard, &shifts) / noise).min(1.0) };
+        self.share = share;
+        let factor = match rule {
+            // At a matched rate the variances of the rows' log factors add up to the dimension.
+            Rule::Information => influence.nrows() as f64 / noise,
+            Rule::Calibrate => {
+                let reach = |j: usize| {
+                    let ((mean, sd), (centre, left)) = (moments[j], self.sharp[j]);
+                    // A coordinate that stays wide has no unique minimiser.
+                    let bias = if left < 0.5 * sd { (mean - centre) / sd } else { 0.0 };
+                    normal_reach(bias, (shifts[(j, j)] / share.powf(LEAPS)).sqrt())
+                };
+                let reach = (0..moments.len()).map(reach).fold(0.0, f64::max);
+                (allowed_reach(degrees_of_freedom(&variances, weights)) / reach).powi(2)
+            }
         };
-        let variance = weighted(&mut variances.iter().copied());
-        if !(variance > 0.0) {
-            return Err(refuse(RUNAWAY));
+        if !self.is_regular() && factor > 1.0 && self.peak.is_none_or(|peak| noise > peak.noise) {
+            self.peak = Some(Peak { rate, noise, passed: false });
         }
-        // At a matched rate the variances of the rows' log factors add up to the dimension.
-        if rule == Rule::Information {
-            return Ok(influence.nrows() as f64 / (rate * rate * variance));
-        }
-        let spreads =
-            influence.row_iter().map(|row| rate * weighted(&mut row.iter().map(|x| x * x)).sqrt());
-        // A coordinate that stays wide has no unique minimiser.
-        let biases = moments.iter().zip(&self.sharp).map(|((mean, sd), (centre, left))| {
-            if *left < 0.5 * sd { (mean - centre) / sd } else { 0.0 }
-        });
-        let reach = biases.zip(spreads).map(|(bias, spread)| normal_reach(bias, spread));
-        Ok((allowed_reach(degrees_of_freedom(&variances, weights)) / reach.fold(0.0, f64::max))
-            .powi(2))
+        // The noise grows as the rate where it is all shift, and faster where it is not.
+        Ok(factor.powf(1.0 / (2.0 - share)))
     }
 
     /// The mean and sd of each coordinate that is calibrated, and the points in those units.
@@ -115,15 +179,13 @@ impl Search<'_> {
     /// Where there are slopes and one mode, the draws are brought this many times closer to their
     /// mean. What is left is each row's gradient, free of the tails of a small sample.
     fn close_in(&self, points: &[f64]) -> (Vec<f64>, f64) {
-        let zoom = match self.objective.shape() {
-            Shape::Convex => ZOOM,
-            Shape::Smooth if self.objective.natural_rate().is_some() => ZOOM,
-            _ => return (points.to_vec(), 1.0),
-        };
+        if !self.is_regular() {
+            return (points.to_vec(), 1.0);
+        }
         let mean = Belief::Draws(points.to_vec(), self.objective.prior().size()).mean();
         let closer =
-            points.iter().zip(mean.iter().cycle()).map(|(x, mean)| mean + (x - mean) / zoom);
-        (closer.collect(), zoom)
+            points.iter().zip(mean.iter().cycle()).map(|(x, mean)| mean + (x - mean) / ZOOM);
+        (closer.collect(), ZOOM)
     }
 
     /// The variance of each row's loss, less the mean loss, and its covariance with each
@@ -158,4 +220,29 @@ impl Search<'_> {
             sums.iter().zip(squares).map(|(sum, square)| (square - sum * sum / draws) / draws);
         Ok((variances.collect(), influence / draws))
     }
+}
+
+/// The variance of a resample's log weight that is linear in the coordinates, tr(C⁻¹·shifts) for
+/// their correlation matrix C.
+fn explained(standard: &Mat<f64>, shifts: &Mat<f64>) -> f64 {
+    let correlation = standard * standard.transpose() / DRAWS as f64;
+    // Directions that rounding leaves no variance explain nothing.
+    let inverse = spectral(correlation.as_ref(), |x| if x > 1e-12 { x.recip() } else { 0.0 });
+    (inverse * shifts).diagonal().column_vector().sum()
+}
+
+/// The draws, with copies of the others in place of strays. A bounded loss leaves a few all over
+/// the prior, which would decide every moment and yet move no interval.
+fn bulk(points: &[f64]) -> Vec<f64> {
+    let size = points.len() / DRAWS;
+    let range = |j: usize| {
+        let mut column: Vec<f64> = points[j..].iter().step_by(size).copied().collect();
+        let [low, high] = [0.25, 0.75].map(|p| quantile(&mut column, p));
+        low - STRAY * (high - low)..=high + STRAY * (high - low)
+    };
+    let ranges: Vec<_> = (0..size).map(range).collect();
+    let inside = |point: &&[f64]| ranges.iter().zip(*point).all(|(range, x)| range.contains(x));
+    let kept: Vec<f64> =
+        points.chunks(size).filter(inside).cycle().take(DRAWS).flatten().copied().collect();
+    if kept.is_empty() { points.to_vec() } else { kept }
 }

@@ -1,10 +1,11 @@
 //! The rate for a convex loss of a linear predictor, where the rounds are cheap enough to repeat.
 
-use faer::{Mat, MatRef};
+use faer::Mat;
 use rand_distr::{Distribution, Poisson};
 
 use super::{
-    Choice, Pace, RUNAWAY, Rule, allowed_reach, degrees_of_freedom, normal_reach, refuse, settle,
+    Choice, Found, Pace, Rule, Stop, allowed_reach, degrees_of_freedom, normal_reach, refuse,
+    settle,
 };
 use crate::gibbs::objective::Tempered;
 use crate::gibbs::{Linear, Objective};
@@ -12,7 +13,7 @@ use crate::linear::Problem;
 use crate::numeric::order::quantile;
 use crate::posterior::rounds::Rounds;
 use crate::posterior::sampling::Gaussian;
-use crate::runtime::{Error, Job, Result, stream};
+use crate::runtime::{Job, Result, stream};
 
 const RESAMPLES: usize = 200;
 
@@ -20,27 +21,30 @@ const RESAMPLES: usize = 200;
 const SHARPENING: f64 = 1e3;
 /// With so many degrees of freedom, and 100 a coefficient, the bootstrap is at its normal limit.
 const MANY_ROWS: f64 = 2000.0;
+/// The limit is also taken where the bootstrap would cost more than it adds: where the degrees of
+/// freedom times the multiplications of a pass exceed this. At 100 of them, that is 0.3 s of work.
+const BUDGET: f64 = 5e7;
 
-pub fn choose(job: &Job, model: &Linear, rule: Rule, seed: u64) -> Result<Choice> {
+pub fn choose(job: &Job, model: &Linear, rule: Rule, seed: u64) -> Result<Choice, Stop> {
     let mut search = Search { job, model, rounds: None };
-    let start = model.risk(job, &model.prior.gaussian.mean)?.recip();
+    let start = model.typical_loss.recip();
     if !start.is_finite() {
-        return Err(refuse(PERFECT));
+        return Err(refuse(PERFECT).into());
     }
-    let found = search.information(start).and_then(|rate| match rule {
-        Rule::Information => search.minimiser(rate).map(|_| rate),
-        Rule::Calibrate => search.calibrate(rate, f64::INFINITY, seed),
+    let found = search.information(start).and_then(|found| match rule {
+        Rule::Information => search.minimiser(found.rate).map(|_| found),
+        Rule::Calibrate => search.calibrate(found.rate, f64::INFINITY, seed),
     });
-    let rate = match found {
+    let Found { rate, met } = match found {
         // Many rows on one kink pin the minimiser, so every high rate covers it. The loss's own
         // scale is then as good as any, if it covers too.
-        Err(Error::NoEstimate(cause)) if rule == Rule::Calibrate && cause.contains(RUNAWAY) => {
+        Err(Stop::Runaway) if rule == Rule::Calibrate => {
             search.rounds = None;
             search.calibrate(start, start, seed)?
         }
         found => found?,
     };
-    Ok(Choice { rate, rounds: search.rounds })
+    Ok(Choice { rate, met, rounds: search.rounds })
 }
 
 const PERFECT: &str = "the fit is perfect, so it would grow without limit";
@@ -52,42 +56,53 @@ struct Search<'a> {
 }
 
 impl Search<'_> {
-    fn visit(&mut self, rate: f64) -> Result<Gaussian> {
+    fn visit(&mut self, rate: f64) -> Result<Gaussian, Stop> {
         let target = Tempered { job: self.job, objective: self.model, rate };
         self.rounds = target.rounds(self.rounds.take())?;
-        let rounds = self.rounds.as_ref().filter(|rounds| rounds.rate == rate);
-        rounds.map(|rounds| rounds.gaussian.clone()).ok_or_else(|| refuse(RUNAWAY))
+        let rounds = self.rounds.as_ref().filter(|rounds| rounds.converged);
+        rounds.map(|rounds| rounds.gaussian.clone()).ok_or(Stop::Runaway)
     }
 
-    fn information(&mut self, start: f64) -> Result<f64> {
-        let rate = settle(start, Pace::information(0.02), |rate| {
+    fn information(&mut self, start: f64) -> Result<Found, Stop> {
+        settle(start, Pace::information(0.02), |rate| {
             let gaussian = self.visit(rate)?;
             self.refuse_perfect_fit(&gaussian.mean)?;
             let held = (&self.model.prior.anchor.root * &gaussian.factor).squared_norm_l2();
             let trace: f64 = self.scores(&gaussian).0.diagonal().column_vector().iter().sum();
             Ok((gaussian.size() as f64 - held).max(1e-9) / (rate * rate * trace))
-        })?;
-        let converged = self.rounds.as_ref().is_some_and(|rounds| rounds.converged);
-        if converged || rate < 1e3 * start { Ok(rate) } else { Err(refuse(RUNAWAY)) }
+        })
     }
 
     /// The empirical risk minimiser. A coordinate that stays wide has no unique one.
-    fn minimiser(&mut self, rate: f64) -> Result<Vec<Option<f64>>> {
+    fn minimiser(&mut self, rate: f64) -> Result<Vec<Option<f64>>, Stop> {
         let (near, warm) = (self.visit(rate)?, self.rounds.clone());
-        let sharp = self.visit(SHARPENING * rate)?;
+        let sharp = self.sharpen(SHARPENING * rate, &near)?;
         self.refuse_perfect_fit(&sharp.mean)?;
         self.rounds = warm;
         let pinned = sharp.sd().into_iter().zip(near.sd()).map(|(sharp, near)| sharp < 0.2 * near);
         Ok(pinned.zip(sharp.mean).map(|(pinned, at)| pinned.then_some(at)).collect())
     }
 
-    fn predictors(&self, point: &[f64]) -> Vec<f64> {
-        self.model.design.predictors(MatRef::from_column_major_slice(point, point.len(), 1))
+    /// At so high a rate, rounding can keep the rounds from converging by their own sds. It is then
+    /// enough that a second run leaves the mean where it was, by the sds of `near`.
+    fn sharpen(&mut self, rate: f64, near: &Gaussian) -> Result<Gaussian, Stop> {
+        let mut rounds = self.rounds.take().ok_or(Stop::Runaway)?;
+        for _ in 0..2 {
+            let before = rounds.gaussian.mean.clone();
+            self.model.approximate(self.job, &mut rounds, rate)?;
+            let mut moves = before.iter().zip(&rounds.gaussian.mean).zip(near.sd());
+            let still = moves.all(|((before, after), sd)| (after - before).abs() < 0.1 * sd);
+            if rounds.converged || (still && rounds.rate == rate) {
+                return Ok(rounds.gaussian);
+            }
+        }
+        // Another start, from the prior.
+        self.visit(rate)
     }
 
     fn refuse_perfect_fit(&self, point: &[f64]) -> Result<()> {
-        let (f, y) = (self.predictors(point), &self.model.design.y);
-        let rounding = 1e-13 * y.iter().fold(0.0, |largest: f64, y| largest.max(y.abs()));
+        let (f, y) = (self.model.predictors(point), &self.model.design.y);
+        let rounding = 1e-13 * f.iter().fold(0.0, |largest: f64, f| largest.max(f.abs()));
         match self.model.classifies {
             true if f.iter().all(|&margin| margin > 0.0) => {
                 Err(refuse("the classes are separable, so it would grow without limit"))
@@ -103,7 +118,7 @@ impl Search<'_> {
     /// degrees of freedom.
     fn scores(&self, gaussian: &Gaussian) -> (Mat<f64>, f64) {
         let (design, size) = (&self.model.design, gaussian.size());
-        let (mut f, mut slopes) = (self.predictors(&gaussian.mean), vec![0.0; design.rows()]);
+        let (mut f, mut slopes) = (self.model.predictors(&gaussian.mean), vec![0.0; design.rows()]);
         self.model.loss.slopes(&design.y, &mut f, &mut slopes);
         let (mut variance, mut shares) =
             (Mat::zeros(size, size), Vec::with_capacity(design.rows()));
@@ -118,12 +133,13 @@ impl Search<'_> {
         (variance, degrees_of_freedom(&shares, &design.weights))
     }
 
-    fn calibrate(&mut self, start: f64, highest: f64, seed: u64) -> Result<f64> {
+    fn calibrate(&mut self, start: f64, highest: f64, seed: u64) -> Result<Found, Stop> {
         let (job, model, centre) = (self.job, self.model, self.minimiser(start)?);
         let near = self.visit(start)?;
         let freedom = self.scores(&near).1;
-        let (normal, allowed) =
-            (freedom > MANY_ROWS.max(100.0 * centre.len() as f64), allowed_reach(freedom));
+        let cost = (model.design.rows() * (centre.len().pow(2) + 100)) as f64;
+        let normal = freedom > MANY_ROWS.max(100.0 * centre.len() as f64).min(BUDGET / cost);
+        let allowed = allowed_reach(freedom);
         let mut resamples = vec![Rounds::new(near, start); if normal { 0 } else { RESAMPLES }];
         settle(start, Pace::coverage(0.05), |rate| {
             let whole = self.visit(rate)?;
@@ -145,9 +161,12 @@ impl Search<'_> {
             let refit = |(index, rounds): (usize, &mut Rounds)| {
                 let weights = &resample(model.weights(), seed, index);
                 Problem { weights, ..model.problem(job, rate) }.approximate(rounds, 0.05)?;
-                Ok(errors(&rounds.gaussian))
+                // A resample without an answer does not cover.
+                let unknown = || vec![f64::INFINITY; centre.len()];
+                Ok(if rounds.converged { errors(&rounds.gaussian) } else { unknown() })
             };
-            Ok(factor(needed_reach(&job.map(resamples.iter_mut().enumerate(), refit)?)))
+            let reach = needed_reach(&job.map(resamples.iter_mut().enumerate(), refit)?);
+            if reach.is_infinite() && rate > start { Err(Stop::Runaway) } else { Ok(factor(reach)) }
         })
     }
 }

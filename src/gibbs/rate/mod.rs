@@ -10,7 +10,9 @@ use crate::runtime::{Error, Job, Result};
 
 /// The half-width of a 95% interval, in sds.
 const REACH: f64 = 1.959_963_984_540_054;
-const MAX_TRIALS: usize = 30;
+const MAX_TRIALS: i32 = 30;
+/// The log factor that stands for 0 or infinity.
+const FAR_OFF: f64 = 50.0;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Rule {
@@ -22,6 +24,8 @@ pub enum Rule {
 
 pub struct Choice {
     pub rate: f64,
+    /// False if no rate satisfies the rule, and this one came nearest.
+    pub met: bool,
     /// An approximation at a nearby rate.
     pub rounds: Option<Rounds>,
 }
@@ -34,9 +38,36 @@ pub fn choose(job: &Job, objective: &dyn Objective, rule: Rule, seed: u64) -> Re
             size + 2
         )));
     }
-    match objective.linear() {
+    let choice = match objective.linear() {
         Some(model) => linear::choose(job, model, rule, seed),
         None => draws::choose(job, objective, rule, seed),
+    };
+    choice.map_err(|stop| match stop {
+        Stop::Runaway => refuse(
+            "it grows without limit, as it does for a perfect fit, separable classes, redundant \
+             columns, or a response with many ties at the fit",
+        ),
+        Stop::Failed(error) => error,
+    })
+}
+
+/// Where a search ended, as in [`Choice`].
+#[derive(Clone, Copy)]
+struct Found {
+    rate: f64,
+    met: bool,
+}
+
+/// Why a search ended without a rate.
+enum Stop {
+    /// No rate was too high, as far as the posterior could be followed.
+    Runaway,
+    Failed(Error),
+}
+
+impl From<Error> for Stop {
+    fn from(error: Error) -> Self {
+        Self::Failed(error)
     }
 }
 
@@ -45,9 +76,6 @@ fn refuse(cause: &str) -> Error {
         "the rate cannot be chosen from these data: {cause}. Give rate= as a number"
     ))
 }
-
-const RUNAWAY: &str = "it grows without limit, as it does for a perfect fit, separable classes, \
-     redundant columns, or a response with many ties at the fit";
 
 /// How a search proceeds.
 struct Pace {
@@ -74,35 +102,38 @@ impl Pace {
 fn settle(
     start: f64,
     Pace { stride, tolerance, gain }: Pace,
-    mut factor: impl FnMut(f64) -> Result<f64>,
-) -> Result<f64> {
+    mut factor: impl FnMut(f64) -> Result<f64, Stop>,
+) -> Result<Found, Stop> {
     // Each is a log rate with its log factor.
     let (mut too_low, mut too_high) = (None::<(f64, f64)>, None::<(f64, f64)>);
     let mut at = start.ln();
-    for _ in 0..MAX_TRIALS {
-        let off = factor(at.exp())?.ln().clamp(-50.0, 50.0);
+    for trial in 0..MAX_TRIALS {
+        let off = factor(at.exp())?.ln().clamp(-FAR_OFF, FAR_OFF);
         if off.is_nan() {
             break;
         } else if off.abs() < tolerance {
-            return Ok((at + off).exp());
+            return Ok(Found { rate: (at + off).exp(), met: true });
         }
         if let (None, Some((before, was_off))) = (too_low, too_high)
+            && was_off > -FAR_OFF
             && off - was_off < gain * (before - at)
         {
-            return Ok(before.exp());
+            return Ok(Found { rate: before.exp(), met: false });
         }
         *(if off > 0.0 { &mut too_low } else { &mut too_high }) = Some((at, off));
         at = match (too_low, too_high) {
             (Some(low), Some(high)) if high.0 - low.0 < 2.0 * tolerance => {
-                return Ok((0.5 * (low.0 + high.0)).exp());
+                return Ok(Found { rate: (0.5 * (low.0 + high.0)).exp(), met: true });
             }
             (Some(low), Some(high)) => {
                 low.0 + (high.0 - low.0) * (low.1 / (low.1 - high.1)).clamp(0.15, 0.85)
             }
-            _ => at + off.clamp(-stride.ln(), stride.ln()),
+            // Where the factor hardly depends on the rate, a long descent gathers speed.
+            (None, _) => at + (off * 2f64.powi((trial - 5).max(0))).max(-stride.ln()),
+            _ => at + off.min(stride.ln()),
         };
     }
-    Err(refuse(RUNAWAY))
+    Err(Stop::Runaway)
 }
 
 /// How many sds an interval must reach to hold the minimiser, if the mean's distance from there is

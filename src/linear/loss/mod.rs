@@ -34,6 +34,11 @@ pub trait Loss: Send + Sync {
     fn is_quadratic(&self) -> bool {
         false
     }
+
+    /// The distance from `y` beyond which the loss is straight on both sides, if there is one.
+    fn corner(&self) -> Option<f64> {
+        None
+    }
 }
 
 /// Writes two results for each row, in a loop that vectorises if `pair` has no branches.

@@ -55,15 +55,29 @@ impl<const N: usize> Piecewise<N> {
     #[inline(always)]
     fn at(self, u: f64) -> (f64, f64) {
         let mut found = self.0[0].at(u);
-        for j in 1..N {
-            let next = self.0[j].at(u);
-            found = if u > self.0[j].low { next } else { found };
+        for piece in &self.0[1..] {
+            let next = piece.at(u);
+            found = if u > piece.low { next } else { found };
         }
         found
     }
 
+    /// A residual and an sd with the same Gaussian integrals, whose terms neither cancel nor
+    /// overflow, and the factor by which they shrank. Far out in a straight tail the distance does
+    /// not matter, and against a wide Gaussian neither does the width of Huber's bend.
+    #[inline(always)]
+    fn tamed(self, u: f64, sd: f64) -> (f64, f64, f64) {
+        // What this neglects and what it leaves to rounding are then both about 1e-8.
+        const RATIO: f64 = 1e4;
+        let Some(corner) = self.corner() else { return (u, sd, 1.0) };
+        let shrink = if N > 2 { (RATIO * corner / sd).min(1.0) } else { 1.0 };
+        let far = 2.0 * corner + RATIO * shrink * sd;
+        ((shrink * u).max(-far).min(far), shrink * sd, shrink)
+    }
+
     #[inline(always)]
     fn smoothed(self, u: f64, sd: f64) -> (f64, f64) {
+        let (u, sd, shrink) = self.tamed(u, sd);
         let (mut slope, mut curvature) = (self.0[0].at(u).1, self.0[0].curvature);
         for j in 1..N {
             let (left, right) = (self.0[j - 1], self.0[j]);
@@ -73,13 +87,15 @@ impl<const N: usize> Piecewise<N> {
             slope += jump * beyond + bend * ((u - right.low) * beyond + sd * density);
             curvature += jump * density * inverse + bend * beyond;
         }
-        (slope, curvature.max(0.0))
+        (slope, shrink * curvature.max(0.0))
     }
 
     /// Each piece is part of a Gaussian: all of it if it holds its own mode, less or plus the tail
     /// that falls away from each of its ends.
     #[inline(always)]
     fn tilted(self, u: f64, sd: f64, power: f64, pull: f64, precision: f64) -> (f64, f64) {
+        let (u, sd, shrink) = self.tamed(u, sd);
+        let power = power / shrink;
         let (mut knots, mut modes, mut widths) = ([f64::NEG_INFINITY; N], [0.0; N], [0.0; N]);
         // The density is log-concave, so its mode is the last piece's own that lies beyond its knot.
         let mut peak = f64::NEG_INFINITY;
@@ -130,6 +146,11 @@ impl<const N: usize> Piecewise<N> {
 impl<const N: usize> Loss for Piecewise<N> {
     fn is_quadratic(&self) -> bool {
         N == 1
+    }
+
+    #[inline(always)]
+    fn corner(&self) -> Option<f64> {
+        (N > 1).then_some(self.0[N - 1].low)
     }
 
     fn values(&self, y: &[f64], f: &mut [f64]) {

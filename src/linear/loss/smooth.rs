@@ -238,7 +238,11 @@ fn tilt_wide(
     let end = |side: f64| {
         // The Gaussian factor alone has fallen far enough at the longest distance.
         let (mut near, mut far) = (0.1 / sharpness.sqrt().max(sd), 6.0 / precision.sqrt());
-        while far > 1.15 * near {
+        // Each turn halves the logarithm of their ratio, so 14 span all of floating point.
+        for _ in 0..14 {
+            if !(far > 1.15 * near) {
+                break;
+            }
             let middle = (near * far).sqrt();
             *(if shape(mode + side * middle)[0] > peak - 16.0 { &mut near } else { &mut far }) =
                 middle;

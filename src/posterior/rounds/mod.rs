@@ -5,9 +5,11 @@
 
 mod check;
 mod probes;
+mod stein;
 
 pub use check::Check;
 pub use probes::Probes;
+pub use stein::marginals_agree;
 
 use faer::{Col, ColRef, Mat, Side};
 

@@ -1,7 +1,10 @@
+use std::sync::Arc;
+
 use numpy::PyReadonlyArray2;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
+use pyo3::{PyTraverseError, PyVisit};
 
 use super::arrays::{DataArrays, require, rows};
 use super::belief::PyBelief;
@@ -12,16 +15,21 @@ use crate::linear::loss::{Logistic, Loss, Piecewise};
 use crate::posterior::rounds::Rounds;
 use crate::posterior::sampling::{Gaussian, Report};
 use crate::posterior::{Domain, ScalarPrior};
+use crate::python::callbacks::Callback;
 use crate::python::control::Control;
 use crate::python::family::PyFamily;
+use crate::runtime::Job;
 
-/// A loss with its data and prior.
+/// A loss with its data and prior, and the user's functions that it holds.
 #[pyclass(name = "Gibbs", module = "mpdfit._core", frozen)]
-pub struct PyGibbs(Box<dyn Objective>);
+pub struct PyGibbs(Box<dyn Objective>, Vec<Callback>);
 
-/// From where a fit at another rate can start.
+/// What the choice of the rate, or a fit, hands on to the next fit.
 #[pyclass(name = "Warm", module = "mpdfit._core", frozen)]
-pub struct PyWarm(Option<Rounds>);
+pub struct PyWarm {
+    rounds: Option<Rounds>,
+    rule_met: Option<bool>,
+}
 
 /// The means and sds of independent normal priors.
 #[derive(FromPyObject)]
@@ -56,22 +64,23 @@ impl PyGibbs {
         let design = control.run(py, |job| Design::new(job, data, intercept))?;
         require(design.rows() > 0, "there are no rows")?;
         let prior = prior.map(|normals| normals.prior(design.size)).transpose()?;
-        let (loss, classifies): (Box<dyn Loss>, bool) = match loss.0.as_str() {
-            "squared" => (Box::new(Piecewise::squared()), false),
-            "pinball" => (Box::new(Piecewise::pinball(loss.1)), false),
-            "huber" => (Box::new(Piecewise::huber(loss.1)), false),
-            "hinge" => (Box::new(Piecewise::pinball(1.0)), true),
-            "logistic" => (Box::new(Logistic), true),
-            "zero_one" => return Ok(Self(Box::new(ZeroOne::new(design, prior)))),
+        let (loss, classifies): (Arc<dyn Loss>, bool) = match loss.0.as_str() {
+            "squared" => (Arc::new(Piecewise::squared()), false),
+            "pinball" => (Arc::new(Piecewise::pinball(loss.1)), false),
+            "huber" => (Arc::new(Piecewise::huber(loss.1)), false),
+            "hinge" => (Arc::new(Piecewise::pinball(1.0)), true),
+            "logistic" => (Arc::new(Logistic), true),
+            "zero_one" => return Ok(Self(Box::new(ZeroOne::new(design, prior)), Vec::new())),
             other => return Err(unknown("loss", other)),
         };
-        Ok(Self(Box::new(Linear::new(design, loss, prior, classifies))))
+        let model = control.run(py, |job| Linear::new(job, design, loss, prior, classifies))?;
+        Ok(Self(Box::new(model), Vec::new()))
     }
 
     #[staticmethod]
     fn user(
-        value: Py<PyAny>,
-        gradient: Option<Py<PyAny>>,
+        value: Callback,
+        gradient: Option<Callback>,
         convex: bool,
         weights: Vec<f64>,
         priors: Vec<ScalarPrior>,
@@ -80,7 +89,11 @@ impl PyGibbs {
         let space = Space(priors.iter().map(|prior| Part::Scalar(prior.domain())).collect());
         let given: Vec<_> = priors.into_iter().map(Some).collect();
         let prior = Prior::independent(space, &given, vec![(0.0, 1.0); given.len()]);
-        Ok(Self(Box::new(UserLoss { value, gradient, convex, weights, prior })))
+        let held = gradient.iter().chain([&value]).cloned().collect();
+        let loss = UserLoss { value, gradient, convex, weights, prior };
+        // Ctrl-C arrives through the user's functions.
+        gibbs::verify_gradient(&Job::default(), &loss, &loss.prior.gaussian, None)?;
+        Ok(Self(Box::new(loss), held))
     }
 
     /// `draws` are of the ordinary posterior, from which the default prior takes its units.
@@ -109,7 +122,11 @@ impl PyGibbs {
         let count = (0..data.y.len()).map(|i| data.weight(i)).sum();
         let weak = LogLoss::weak_prior(&space, draws, count);
         let prior = Prior::independent(space, &priors, weak);
-        Ok(Self(Box::new(LogLoss::new(family.0.clone(), prior, data))))
+        Ok(Self(Box::new(LogLoss::new(family.0.clone(), prior, data)), Vec::new()))
+    }
+
+    fn __traverse__(&self, visit: PyVisit) -> Result<(), PyTraverseError> {
+        self.1.iter().try_for_each(|function| function.traverse(&visit))
     }
 
     fn choose(
@@ -125,7 +142,7 @@ impl PyGibbs {
             other => return Err(unknown("rule", other)),
         };
         let choice = control.run(py, |job| gibbs::choose(job, &*self.0, rule, seed))?;
-        Ok((choice.rate, PyWarm(choice.rounds)))
+        Ok((choice.rate, PyWarm { rounds: choice.rounds, rule_met: Some(choice.met) }))
     }
 
     fn fit<'py>(
@@ -143,10 +160,13 @@ impl PyGibbs {
             "sample" => Method::Sample,
             other => return Err(unknown("method", other)),
         };
-        let warm = warm.and_then(|warm| warm.0.clone());
+        let rule_met = warm.and_then(|warm| warm.rule_met);
+        let warm = warm.and_then(|warm| warm.rounds.clone());
         let warm = warm.filter(|rounds| rounds.gaussian.size() == self.0.prior().size());
         let fit = control.run(py, |job| gibbs::fit(job, &*self.0, rate, method, warm, seed))?;
-        Ok((PyBelief(fit.belief), fit.risk, describe(py, fit.report)?, PyWarm(fit.rounds)))
+        let report = describe(py, fit.report)?;
+        report.set_item("rule_met", rule_met)?;
+        Ok((PyBelief(fit.belief), fit.risk, report, PyWarm { rounds: fit.rounds, rule_met }))
     }
 }
 

@@ -5,24 +5,25 @@ use pyo3::prelude::*;
 
 use super::arrays::{require, rows, table};
 use crate::gibbs::{Objective, Part, Prior, Shape};
+use crate::python::callbacks::Callback;
 use crate::runtime::{Job, Result};
 
 pub struct UserLoss {
     /// Maps m × p points to m × n losses.
-    pub value: Py<PyAny>,
+    pub value: Callback,
     /// Maps m × p points to the m × p gradients of the weighted total.
-    pub gradient: Option<Py<PyAny>>,
+    pub gradient: Option<Callback>,
     pub convex: bool,
     pub weights: Vec<f64>,
     pub prior: Prior,
 }
 
 impl UserLoss {
-    fn call(&self, function: &Py<PyAny>, points: &[f64], width: usize) -> Result<Vec<f64>> {
+    fn call(&self, function: &Callback, points: &[f64], width: usize) -> Result<Vec<f64>> {
         let size = self.prior.size();
-        Python::attach(|py| {
+        function.with(|function| {
             let returned =
-                function.bind(py).call1((table(py, self.prior.constrain(points), size)?,))?;
+                function.call1((table(function.py(), self.prior.constrain(points), size)?,))?;
             let returned: PyReadonlyArray2<f64> = returned.extract()?;
             let values = rows(&returned)?.0;
             require(values.len() == points.len() / size * width, "the loss has the wrong shape")?;
@@ -66,6 +67,10 @@ impl Objective for UserLoss {
             }
         }
         Ok(gradients)
+    }
+
+    fn has_given_gradient(&self) -> bool {
+        self.gradient.is_some()
     }
 
     fn parallel(&self) -> bool {
