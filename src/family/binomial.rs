@@ -70,6 +70,10 @@ impl Summarizer for Binomial {
         (0..3).for_each(|i| summary[i] += other[i]);
     }
 
+    fn reweigh(&self, summary: &mut [f64], factor: f64) {
+        summary[..3].iter_mut().for_each(|total| *total *= factor);
+    }
+
     fn default_size(&self, summary: &[f64]) -> f64 {
         summary[3]
     }
@@ -138,6 +142,7 @@ impl Model for Binomial {
     type Latent = distribution::Binomial;
 
     const SUPPORT: Range = Range::COUNTS;
+    const SIZE: Option<Size> = Some(Size::Trials);
 
     direct_methods!();
 
