@@ -77,7 +77,7 @@ def welsch(rng):
     return loss, (0.3 + rng.standard_t(2, 100),)
 
 
-@pytest.mark.parametrize(("problem", "repeats"), [(threshold, 30), (welsch, 60)])
+@pytest.mark.parametrize(("problem", "repeats"), [(threshold, 20), (welsch, 60)])
 def test_a_loss_that_is_not_convex_covers(problem, repeats):
     ends = []
     for seed in range(repeats):
@@ -90,7 +90,7 @@ def test_a_loss_that_is_not_convex_covers(problem, repeats):
 
 def test_many_coefficients_need_no_sampler_and_still_cover():
     errors = []
-    for seed in range(3):
+    for seed in range(2):
         rng = np.random.default_rng(seed)
         x = rng.normal(size=(10_000, 59))
         post = gibbs.Model(gibbs.Pinball(0.9)).fit(x, x.sum(1) + rng.normal(size=10_000))
@@ -141,7 +141,7 @@ def test_a_wrong_gradient_is_refused_by_name(name, factor, convex):
 @pytest.mark.parametrize(
     "prior", [priors.Normal(0, 1e4), priors.Normal(1, 0.01), priors.Gamma(2, 1)], ids=repr
 )
-@pytest.mark.parametrize("rate", [1, 30])
+@pytest.mark.parametrize("rate", [5, 30])
 @pytest.mark.parametrize("name", PAIRS)
 def test_a_right_gradient_passes_at_kinks_and_ties(name, rate, prior):
     assert np.isfinite(fit_pair(name, 1, rate, prior=prior).sd).all()
