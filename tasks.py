@@ -24,6 +24,7 @@ TASKS = {
         [PYTHON, "-m", "ruff", "format", "--check"],
         [PYTHON, "-m", "ruff", "check"],
         [PYTHON, "-m", "mypy"],
+        [str(Path(PYTHON).with_name("lint-imports")), "--no-cache"],
     ],
 }
 

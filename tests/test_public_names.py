@@ -1,10 +1,14 @@
 """What `help` shows, and what happens without an extra."""
 
+import ast
 import dataclasses
 import inspect
+import pkgutil
 import re
+import subprocess
 import sys
 from importlib import import_module
+from pathlib import Path
 
 import pytest
 
@@ -49,6 +53,35 @@ def test_every_public_name_and_method_has_a_signature():
         methods = inspect.getmembers(thing, inspect.isfunction) if inspect.isclass(thing) else []
         for function in [thing, *(method for name, method in methods if name[0] != "_")]:
             assert str(inspect.signature(function)).startswith("("), function
+
+
+def test_no_module_takes_names_from_the_top_of_the_package():
+    root = Path(mpd.__file__).parent
+    modules = {"_core", *(module.name for module in pkgutil.iter_modules(mpd.__path__))}
+    for path in set(root.rglob("*.py")) - {root / "__init__.py"}:
+        for node in ast.walk(ast.parse(path.read_bytes())):
+            match node:
+                case ast.Import(names):
+                    assert not any(own.name.startswith("mpdfit") for own in names), path
+                case ast.ImportFrom("mpdfit", names):
+                    assert {own.name for own in names} <= modules, path
+                case ast.Call(ast.Name("import_module"), [name]):
+                    assert "mpdfit" not in ast.unparse(name), path
+
+
+def test_importing_and_one_fit_load_nothing_heavy():
+    script = """
+import sys, numpy
+before = set(sys.modules)
+import mpdfit
+mpdfit.Normal().fit([1, 2, 4, 8, 9])
+print(*{name.split(".")[0] for name in set(sys.modules) - before})
+"""
+    ended = subprocess.run([sys.executable, "-c", script], capture_output=True, check=True)
+    loaded = set(ended.stdout.decode().split())
+    others = {name for name in loaded - sys.stdlib_module_names if not name.startswith("_")}
+    assert others <= {"mpdfit", "numpy"}
+    assert not loaded & {"json", "zipfile"}
 
 
 def test_lazy_names_are_listed():

@@ -23,8 +23,8 @@ from stored.write import answers
 
 import mpdfit as mpd
 from mpdfit import priors
-from mpdfit.storage import replace
-from mpdfit.storage.file import VERSION
+from mpdfit._storage import replace
+from mpdfit._storage.migrations import VERSION
 
 SAMPLES = Path(__file__).parent / "stored"
 X = np.array([1.3, 4.1, 2.2, 7.9, 3.0, 5.5])
@@ -225,7 +225,7 @@ def test_only_a_regular_file_is_replaced(path):
 def test_writers_that_are_killed_leave_nothing_that_piles_up(path, temporary):
     script = f"""
 import os, signal, mpdfit as mpd
-from mpdfit.storage import replace
+from mpdfit._storage import replace
 if {temporary == "named"}:
     replace._create_nameless = lambda *_: None
 os.fsync = lambda _: os.kill(os.getpid(), signal.SIGTERM)

@@ -29,8 +29,8 @@ from mpdfit.results.summary import Summary
 if TYPE_CHECKING:
     from mpdfit import dask as dask
     from mpdfit import gibbs, regression
+    from mpdfit._load import load
     from mpdfit.distillation import Teacher, decide, distill, select
-    from mpdfit.storage.file import load
 
 __all__ = [
     "Bernoulli",
@@ -85,7 +85,7 @@ def __getattr__(name: str) -> Any:
     if name in _SUBMODULES:
         return import_module(f"mpdfit.{name}")
     if name == "load":
-        return import_module("mpdfit.storage.file").load
+        return import_module("mpdfit._load").load
     if name in _DISTILLATION:
         return getattr(import_module("mpdfit.distillation"), name)
     raise AttributeError(f"module 'mpdfit' has no attribute {name!r}")

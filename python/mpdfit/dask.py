@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,7 +22,8 @@ from mpdfit._input.source import Source
 from mpdfit.families.base import Family
 from mpdfit.families.categorical import Categorical
 from mpdfit.families.learning import LEARN, choose_teachers, fit_summary, learn_prior, with_prior
-from mpdfit.results.origin import Origin, Settings
+from mpdfit.results.origin import Origin
+from mpdfit.results.spec import Settings
 from mpdfit.results.summary import Summary, merge
 
 __all__ = ["fit", "learn"]
@@ -133,7 +134,9 @@ class _Plan:
 
     def summarize(self, rows: Any, groups: Groups | None = None) -> Summary:
         by = self.by if groups is None else groups
-        return self.origin.family._summarize(self.origin, self.x, by, rows, None, self.given)
+        return cast(Family, self.origin.family)._summarize(
+            self.origin, self.x, by, rows, None, self.given
+        )
 
     def shares(self, frame: Any, npartitions: int | None) -> list[Any]:
         """Delayed summaries, no two of which have a key in common."""

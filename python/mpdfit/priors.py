@@ -56,9 +56,9 @@ class Prior:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the prior to a file that `mpdfit.load` reads."""
-        from mpdfit.storage.file import save
+        from mpdfit._storage import file, values
 
-        save(self, path)
+        file.write(path, {"kind": "prior", "prior": values.encode(self)}, {})
 
     def _numbers(self) -> tuple[Any, ...]:
         return tuple(getattr(self, field.name) for field in fields(self))

@@ -80,7 +80,7 @@ def answers(result):
 
 
 if __name__ == "__main__":
-    from mpdfit.storage.file import VERSION
+    from mpdfit._storage.migrations import VERSION
 
     warnings.simplefilter("ignore", mpd.FitWarning)
     folder, found = Path(__file__).with_name(f"v{VERSION}"), {}

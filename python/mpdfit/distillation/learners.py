@@ -19,8 +19,8 @@ from mpdfit._input.source import Source, is_frame
 from mpdfit.distillation.teachers import FamilyOracle, Oracle
 from mpdfit.families.base import Family
 from mpdfit.families.categorical import Categorical
-from mpdfit.families.kinds import DISCRETE, is_discrete
 from mpdfit.families.multivariate import VectorFamily
+from mpdfit.families.user import ExponentialFamily
 from mpdfit.gibbs.inputs import Floats, read_floats
 from mpdfit.regression.base import Regression
 from mpdfit.regression.estimators import LinearRegression, PoissonRegression
@@ -138,12 +138,12 @@ class Learner(ABC):
 class FamilyLearner(Learner):
     def __init__(self, student: Family) -> None:
         super().__init__(student)
-        self.discrete = is_discrete(student)
+        self.discrete = student._discrete
 
     def learn(self, lesson: Lesson) -> tuple[Any, bool]:
         student, x = copy.copy(self.student), lesson.responses(self.student._vector)
         options: dict[str, Any] = {"method": "mle"}
-        if isinstance(student, DISCRETE):
+        if student._discrete and not isinstance(student, ExponentialFamily):
             # Half an event under the default prior keeps a value that was never drawn possible.
             student.prior, options = None, {}
         teacher = lesson.oracle._fit if isinstance(lesson.oracle, FamilyOracle) else None

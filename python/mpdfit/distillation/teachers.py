@@ -16,7 +16,6 @@ from mpdfit._control import draw_seed
 from mpdfit._errors import EstimateError
 from mpdfit._input.draws import pool_draws
 from mpdfit._input.source import Source, column_order, is_frame
-from mpdfit.families.kinds import is_discrete
 from mpdfit.gibbs.inputs import Floats, check_range, read_floats, read_predictors, refuse_rows
 from mpdfit.regression.base import Regression
 from mpdfit.regression.estimators import LinearRegression
@@ -145,7 +144,7 @@ class FamilyOracle(Oracle):
             raise ValueError("a teacher is one model, and this is a batch: use fit[key]")
         if not fit.ok:
             raise EstimateError(f"the teacher has no estimate: {fit.reason}.")
-        self._fit, self._discrete = fit, is_discrete(fit.family)
+        self._fit, self._discrete = fit, fit.family._discrete
 
     def _respond(self, w: Floats | None, count: int, rng: np.random.Generator) -> NDArray[Any]:
         return self._fit.predictive.sample(count, rng)

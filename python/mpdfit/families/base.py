@@ -1,6 +1,6 @@
 import copy
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from abc import abstractmethod
+from collections.abc import Mapping
 from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
@@ -9,17 +9,19 @@ from numpy.typing import NDArray
 from mpdfit import _core, priors
 from mpdfit._control import Progress, thread_count
 from mpdfit._input.draws import read_draws, summarize_draws
-from mpdfit._input.rows import read_column
-from mpdfit._input.source import Source
 from mpdfit.families.call import read_call
 from mpdfit.families.learning import LEARN, fit_summary, with_prior
 from mpdfit.results.failures import report_failures
 from mpdfit.results.fit import Fit
-from mpdfit.results.origin import PLAIN, Origin, Settings
+from mpdfit.results.origin import Origin
+from mpdfit.results.spec import PLAIN, Settings, Spec, copy_prior
 from mpdfit.results.summary import Summary
 
+# The families of this library by name, for `load`.
+BUILT_IN: dict[str, type[Family]] = {}
 
-class Family(ABC):
+
+class Family(Spec):
     """A family of distributions with its prior.
 
     `prior` is `None` for the family's default, `"learn"` for one that is estimated from all groups
@@ -27,27 +29,15 @@ class Family(ABC):
     parameter that is left out keeps its default.
     """
 
-    _parameters: tuple[str, ...]
-    # For each parameter "real", "angle", "positive" or "unit"; empty if some is not a number.
-    _domains: tuple[str, ...] = ()
-    _support: str
-    # What an MPD estimate needs under the default prior.
-    _needs: str = "at least one value"
-    # The arguments that may come with each row, besides weights.
-    _extras: ClassVar[tuple[str, ...]] = ()
-    # Whether the last axis of x is the component.
-    _vector: ClassVar[bool] = False
     # Whether its summaries hold right-censored rows too.
     _summarizes_censored: ClassVar[bool] = False
-    _trimmed: bool = False
-    _can_learn: ClassVar[bool] = True
-    # In a fit's family, the one number of trials that was given for all rows.
-    _trials: float | None = None
-    # In a fit's family, the arguments that scoring must not forget, each with its column's name.
-    _columns: Mapping[str, str | None] = {}
+
+    def __init_subclass__(cls) -> None:
+        if cls.__module__.startswith("mpdfit."):
+            cls._name, BUILT_IN[cls.__name__] = cls.__name__, cls
 
     def __init__(self, prior: Any = None) -> None:
-        self.prior: Any = None
+        self.prior = None
         if isinstance(prior, str):
             if prior != LEARN or not self._can_learn:
                 raise ValueError(
@@ -56,15 +46,7 @@ class Family(ABC):
                 )
             self.prior = prior
         elif prior is not None and not isinstance(prior, priors.Default):
-            self.prior = _copy_prior(self._check_prior(prior))
-
-    def __copy__(self) -> Self:
-        """Nothing that a user can do to the copy changes the original."""
-        family = object.__new__(type(self))
-        family.__dict__ = self.__dict__.copy()
-        if type(self.prior) in (dict, list):
-            family.prior = _copy_prior(self.prior)
-        return family
+            self.prior = copy_prior(self._check_prior(prior))
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({'' if self.prior is None else f'prior={self.prior!r}'})"
@@ -238,15 +220,6 @@ class Family(ABC):
             report_failures(fit)
         return fit
 
-    def _accept(self, **extras: Any) -> dict[str, Any]:
-        given = {} if self._trials is None else {"trials": self._trials}
-        for name, value in extras.items():
-            if value is not None:
-                if name != "weights" and name not in self._extras:
-                    raise TypeError(f"{type(self).__name__} takes no {name}=")
-                given[name] = value
-        return given
-
     @abstractmethod
     def _check_prior(self, prior: Any) -> Any:
         """The prior as the family keeps it, unless it is none that the family takes."""
@@ -271,7 +244,6 @@ class Family(ABC):
         }
 
     def _learned(self, numbers: list[list[float]]) -> priors.Prior:
-        """The prior from the core's numbers."""
         mean, sd, correlation = numbers
         return priors.JointNormal(
             self._free_names(), mean, sd, np.reshape(correlation, (len(mean), -1))
@@ -285,39 +257,6 @@ class Family(ABC):
             for name, domain in zip(self._parameters, self._domains, strict=True)
         )
 
-    def _state(self) -> dict[str, Any]:
-        """What a file must hold of the family, besides its name and its prior."""
-        state = {"trials": self._trials, "columns": dict(self._columns) or None}
-        return {name: value for name, value in state.items() if value is not None}
-
-    def _restore(self, state: dict[str, Any]) -> None:
-        self._trials, self._columns = state.get("trials"), dict(state.get("columns", {}))
-
-    def _adopt(self, other: Family) -> Self:
-        """This family, with what the family of a summary took from its data."""
-        if type(other) is not type(self):
-            raise TypeError(
-                f"this is a summary for {type(other).__name__}, not for {type(self).__name__}"
-            )
-        family = copy.copy(self)
-        family._restore(other._state())
-        return family
-
-    def _joined(self, other: Family) -> Self:
-        """The family of the sum of two summaries."""
-        family = self._adopt(other)
-        family._trials = self._trials if self._trials == other._trials else None
-        family._columns = {**other._columns, **self._columns}
-        return family
-
-    def _recast(self, other: Family, summaries: _core.Summaries) -> _core.Summaries:
-        """The summaries of `other`, as this family lays them out."""
-        return summaries
-
-    def _with_known(self, params: dict[str, Any], shaped: Callable[[float], Any]) -> dict[str, Any]:
-        """The estimates, and in their places the parameters that were given as known."""
-        return params
-
     def _ranks(self) -> dict[str, int]:
         """The number of axes of each parameter."""
         return dict.fromkeys(self._parameters, 0)
@@ -329,37 +268,3 @@ class Family(ABC):
     def _name_entries(self, labels: list[Any]) -> None:
         """Takes the labels that draws have for a vector's entries, if it has a use for them."""
         return
-
-    def _bind(
-        self, source: Source, x: Any, extras: dict[str, NDArray[Any]]
-    ) -> tuple[Self, NDArray[Any]]:
-        """The family with whatever it takes from the data filled in, and the data as numbers."""
-        return self, self._read(source, x)
-
-    def _read(self, source: Source, x: Any) -> NDArray[Any]:
-        return read_column(source, x, "x")
-
-    def _decode(self, values: NDArray[Any]) -> NDArray[Any]:
-        """Turns draws and quantiles back into what `_read` was given."""
-        return values
-
-    def _describe(self, value: float) -> str:
-        return f"{value:.17g}" if value.is_integer() else repr(value)
-
-    def _labels(self) -> dict[str, tuple[list[Any], ...]]:
-        """For each parameter, the labels along each of its axes."""
-        return dict.fromkeys(self._parameters, ())
-
-    @abstractmethod
-    def _build(self, settings: Settings | None = None) -> _core.Family: ...
-
-    @abstractmethod
-    def _freeze(self, stats: Any, fit: Fit) -> Any:
-        """The estimate as a distribution of `stats`, which is `scipy.stats`."""
-
-
-def _copy_prior(prior: Any) -> Any:
-    """Priors are frozen, but the dicts and lists that hold them are not."""
-    if isinstance(prior, Mapping):
-        return {name: _copy_prior(own) for name, own in prior.items()}
-    return list(prior) if isinstance(prior, list) else prior

@@ -1,6 +1,6 @@
 """From the arguments of `fit` or `summarize` to rows and groups for the core."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from numpy.typing import NDArray
 
@@ -11,25 +11,22 @@ from mpdfit._input.key_column import KeyColumn
 from mpdfit._input.keys import Keys
 from mpdfit._input.rows import Rows, flat_rows, matrix_rows, read_extras
 from mpdfit._input.source import Source, column_name, is_frame
-
-if TYPE_CHECKING:
-    from mpdfit.families.base import Family
-
+from mpdfit.results.spec import Spec
 
 # The family with what it takes from the data, the rows, the groups, their keys, the length of a
 # matrix's lines, and the frame library.
-type Call = tuple[Family, Rows, _core.Groups, Keys | None, int | None, str | None]
+type Call[F] = tuple[F, Rows, _core.Groups, Keys | None, int | None, str | None]
 
 
-def read_call(
-    family: Family,
+def read_call[F: Spec](
+    family: F,
     x: Any,
     by: Any,
     data: Any,
     axis: int | None,
     given: dict[str, Any],
     control: Control,
-) -> Call:
+) -> Call[F]:
     if "trials" in family._extras and "trials" not in given:
         raise TypeError(f"{type(family).__name__} needs trials=")
     source = Source(data)

@@ -13,10 +13,9 @@ from mpdfit._input.key_column import KeyColumn
 from mpdfit._input.keys import Keys
 from mpdfit._input.numbers import is_missing
 from mpdfit._input.source import Source, is_frame, is_series
-from mpdfit.families.base import Family
 from mpdfit.families.natural import NaturalFamily
 from mpdfit.results.fit import Fit
-from mpdfit.results.origin import Settings
+from mpdfit.results.spec import Settings, Spec
 
 
 class Categorical(NaturalFamily):
@@ -28,6 +27,7 @@ class Categorical(NaturalFamily):
     """
 
     _parameters = ("p",)
+    _discrete = True
     _support = "its categories"
 
     def __init__(self, categories: Any = None, prior: Any = None) -> None:
@@ -88,7 +88,7 @@ class Categorical(NaturalFamily):
             self._with_categories(state["categories"])
         self._strays = np.fromiter(state["strays"], object)
 
-    def _joined(self, other: Family) -> Self:
+    def _joined(self, other: Spec) -> Self:
         family, own, theirs = self._adopt(other), self._state(), other._state()
         if own["categories"] != theirs["categories"]:
             labels = list(dict.fromkeys(own["categories"] + theirs["categories"]))
@@ -99,7 +99,7 @@ class Categorical(NaturalFamily):
         family._strays = np.empty(0)
         return family
 
-    def _recast(self, other: Family, summaries: _core.Summaries) -> _core.Summaries:
+    def _recast(self, other: Spec, summaries: _core.Summaries) -> _core.Summaries:
         assert isinstance(other, Categorical)
         assert self._known is not None
         assert other._known is not None

@@ -19,6 +19,7 @@ class Poisson(ScalarFamily, NaturalFamily):
 
     _parameters = ("rate",)
     _domains = ("positive",)
+    _discrete = True
     _support = "whole numbers from 0 on"
     _needs = "some exposure"
     _extras = ("exposure",)
@@ -36,6 +37,7 @@ class Bernoulli(ScalarFamily, NaturalFamily):
 
     _parameters = ("p",)
     _domains = ("unit",)
+    _discrete = True
     _support = "0 and 1"
 
     def _freeze(self, stats: Any, fit: Fit) -> Any:
@@ -50,6 +52,7 @@ class Binomial(ScalarFamily, NaturalFamily):
 
     _parameters = ("p",)
     _domains = ("unit",)
+    _discrete = True
     _support = "whole numbers from 0 to the row's trials"
     _needs = "at least one trial"
     _extras = ("trials",)
@@ -79,6 +82,7 @@ class Geometric(ScalarFamily, NaturalFamily):
 
     _parameters = ("p",)
     _domains = ("unit",)
+    _discrete = True
     _support = "whole numbers from 0 on"
     _needs = "more than 1 value"
 
@@ -95,6 +99,7 @@ class NegativeBinomial(ScalarFamily):
 
     _parameters = ("mean", "dispersion")
     _domains = ("positive", "positive")
+    _discrete = True
     _support = "whole numbers from 0 on"
     _needs = "some exposure"
     _extras = ("exposure",)

@@ -8,12 +8,11 @@ from numpy.typing import NDArray
 from mpdfit import _core, priors
 from mpdfit._input.rows import read_column
 from mpdfit._input.source import Source, column_order, is_frame, is_series
-from mpdfit.families.base import Family
 from mpdfit.families.learning import LEARN
 from mpdfit.families.natural import NaturalFamily
 from mpdfit.families.scalar import check_scalar_prior, each_entry
 from mpdfit.results.fit import Fit
-from mpdfit.results.origin import PLAIN, Settings
+from mpdfit.results.spec import PLAIN, Settings, Spec
 
 
 class VectorFamily(NaturalFamily):
@@ -61,7 +60,7 @@ class VectorFamily(NaturalFamily):
     def _restore(self, state: dict[str, Any]) -> None:
         self._components = list(state["components"])
 
-    def _joined(self, other: Family) -> Self:
+    def _joined(self, other: Spec) -> Self:
         family = self._adopt(other)
         if family._components != self._components:
             raise ValueError(

@@ -8,7 +8,7 @@ import numpy as np
 from mpdfit import _core, priors
 from mpdfit.families.base import Family
 from mpdfit.families.learning import LEARN
-from mpdfit.results.origin import PLAIN, Settings
+from mpdfit.results.spec import PLAIN, Settings, Spec
 
 CENSORING = ("censored", "upper")
 KINDS = {
@@ -25,7 +25,6 @@ class ScalarFamily(Family):
     Of two parameters, one may be given by name as known. The prior is then that of the other.
     """
 
-    _name: ClassVar[str]
     # A prior on both parameters together.
     _conjugate: tuple[type[priors.Prior], ...] = ()
     # The parameter whose uncertainty makes trimming necessary.
@@ -43,10 +42,6 @@ class ScalarFamily(Family):
             for name, value in given.items()
         )
         return f"{type(self).__name__}({', '.join(shown)})"
-
-    def __init_subclass__(cls) -> None:
-        if cls.__module__.startswith("mpdfit."):
-            cls._name = cls.__name__
 
     def _constants(self) -> dict[str, Any]:
         return dict(self._known)
@@ -91,7 +86,7 @@ class ScalarFamily(Family):
         super()._restore(state)
         self._fix(state.get("known", {}))
 
-    def _adopt(self, other: Family) -> Self:
+    def _adopt(self, other: Spec) -> Self:
         """A summary serves any known value, as it does any prior."""
         family = super()._adopt(other)
         family._fix(self._known)

@@ -11,7 +11,7 @@ from mpdfit.families.base import Family
 from mpdfit.families.natural import NaturalFamily
 from mpdfit.families.scalar import each_entry
 from mpdfit.results.fit import Fit
-from mpdfit.results.origin import PLAIN, Settings
+from mpdfit.results.spec import PLAIN, Settings, Spec
 
 MAX_VALUES = 10**6
 MAX_PARAMETERS = 20
@@ -50,6 +50,7 @@ class ExponentialFamily(NaturalFamily):
             values.ndim == 1 and 2 <= len(values) <= MAX_VALUES and np.isfinite(values).all()
         ):
             raise ValueError(f"a set for support must be 2 to {MAX_VALUES:,} finite numbers")
+        self._discrete = not self._is_interval
         self._values: list[float] = np.unique(values).tolist()
         where = f"from {values[0]:g} to {values[1]:g}" if self._is_interval else "its listed values"
         self._support = f"{where}, where the statistics are finite and the base measure is positive"
@@ -102,7 +103,7 @@ class ExponentialFamily(NaturalFamily):
     def _labels(self) -> dict[str, tuple[list[Any], ...]]:
         return {"theta": (list(range(self._size)),)}
 
-    def _adopt(self, other: Family) -> Self:
+    def _adopt(self, other: Spec) -> Self:
         family = super()._adopt(other)
         assert isinstance(other, ExponentialFamily)
         probe = np.array(self._probe)
@@ -149,6 +150,7 @@ class CustomFamily(Family):
     """
 
     _support = "finite numbers"
+    _discrete = None
 
     def __init__(
         self,

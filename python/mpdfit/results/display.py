@@ -1,18 +1,18 @@
 """A fit as a notebook's table, and as a plot."""
 
 import math
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from mpdfit import _core
 from mpdfit._extras import import_extra
 from mpdfit._input.source import Source
+from mpdfit.results.estimates import Estimates
+from mpdfit.results.failures import explain
+from mpdfit.results.scoring import score
 from mpdfit.results.survival import draw_intervals, read_intervals
 from mpdfit.results.table import Table
-
-if TYPE_CHECKING:
-    from mpdfit.results.fit import Fit
 
 SHOWN_GROUPS = 10
 POINTS, MARKED_POINTS = 300, 40
@@ -20,8 +20,11 @@ LONGEST_LABEL = 28
 # The dashes and the marker of each curve.
 STYLES = [("-", "o"), ("--", "x"), (":", "+")]
 
+# By label, a fit and which of its distributions is drawn.
+type Curves = dict[str, tuple[Estimates, str]]
 
-def to_html(fit: Fit) -> str:
+
+def to_html(fit: Estimates) -> str:
     groups = [("", fit)]
     if fit._batch:
         keys = fit._index.take(np.arange(min(len(fit), SHOWN_GROUPS))).values
@@ -31,20 +34,20 @@ def to_html(fit: Fit) -> str:
     return Table(repr(fit)[1:-1], heads, rows, len(fit), SHOWN_GROUPS).html()
 
 
-def plot(fit: Fit, x: Any, ax: Any, extras: dict[str, Any]) -> Any:
+def plot(fit: Estimates, x: Any, ax: Any, extras: dict[str, Any]) -> Any:
     if fit._batch:
         raise ValueError("a plot shows one group: use fit[key].plot()")
     if fit.family._vector:
         raise TypeError(f"a plot shows one number, and {type(fit.family).__name__} has vectors")
     if not fit.ok:
-        raise ValueError(f"there is no estimate to plot: {fit.reason}")
-    curves: dict[str, Any] = {fit.method.upper(): fit}
+        raise ValueError(f"there is no estimate to plot: {explain(fit)}")
+    curves: Curves = {fit.method.upper(): (fit, "estimate")}
     if not fit._origin.bare:
-        curves["predictive"] = fit.predictive
+        curves["predictive"] = fit, "predictive"
     if not (fit._origin.bare or fit._origin.draws or fit.method == "mle"):
         core = _core.Fit.from_summaries(fit._origin.build(), fit._summaries, "mle", (1, None))
         if core.all_ok():
-            curves["MLE"] = type(fit)(core, fit._origin._replace(method="mle"), None)
+            curves["MLE"] = type(fit)(core, fit._origin._replace(method="mle"), None), "estimate"
 
     if ax is None:
         _, ax = import_extra("matplotlib.pyplot", "plot").subplots(layout="constrained")
@@ -58,9 +61,7 @@ def plot(fit: Fit, x: Any, ax: Any, extras: dict[str, Any]) -> Any:
     return ax.figure
 
 
-def _draw_censored(
-    ax: Any, fit: Fit, curves: dict[str, Any], x: Any, given: dict[str, Any]
-) -> None:
+def _draw_censored(ax: Any, fit: Estimates, curves: Curves, x: Any, given: dict[str, Any]) -> None:
     """Survival curves, since a density beside censored rows would suggest that they are values."""
     rows = read_intervals(fit, x, given)
     if rows is None:
@@ -81,29 +82,29 @@ def _draw_censored(
         ends = np.r_[rows.low, rows.high]
         low, high = (end(ends[np.isfinite(ends)]) for end in (np.min, np.max))
         margin = (high - low or np.ptp(points)) / 4
-        low, high = np.clip([low - margin, high + margin], *fit.ppf([0, 1]))
+        low, high = np.clip([low - margin, high + margin], *score(fit, "estimate", "ppf", [0, 1]))
         points = np.linspace(low, high, POINTS)
     for (label, curve), (dashes, _) in zip(curves.items(), STYLES, strict=False):
-        ax.plot(points, curve.sf(points), dashes, label=label)
+        ax.plot(points, score(*curve, "sf", points), dashes, label=label)
     if rows is not None:
         draw_intervals(ax, rows, True)
     ax.set(ylabel="survival")
     return None
 
 
-def _turns(fit: Fit, angles: Any) -> Any:
+def _turns(fit: Estimates, angles: Any) -> Any:
     """What takes each angle to its like around the estimate's direction."""
     return np.round((angles - fit.params["mu"]) / math.tau) * math.tau
 
 
 def _draw_densities(
-    ax: Any, fit: Fit, curves: dict[str, Any], x: Any, extras: dict[str, Any]
+    ax: Any, fit: Estimates, curves: Curves, x: Any, extras: dict[str, Any]
 ) -> None:
     points, discrete = _points(fit, extras)
     labelled = bool(fit.family._labels().get("p"))
     marked = labelled or (discrete and len(points) <= MARKED_POINTS)
     places = np.arange(len(points)) if labelled else points
-    heights = np.exp([curve.logpdf(points, **extras) for curve in curves.values()])
+    heights = np.exp([score(*curve, "logpdf", points, **extras) for curve in curves.values()])
     for label, own, (dashes, marker) in zip(curves, heights, STYLES, strict=False):
         ax.plot(places, own, marker * marked + dashes * (not labelled), label=label)
     # A pole at an end would flatten all the rest.
@@ -128,15 +129,13 @@ def shorten(label: Any) -> str:
     return text if len(text) <= LONGEST_LABEL else text[: LONGEST_LABEL - 1] + "…"
 
 
-def _points(fit: Fit, extras: dict[str, Any]) -> tuple[Any, bool]:
+def _points(fit: Estimates, extras: dict[str, Any]) -> tuple[Any, bool]:
     """Where to draw the curves, and whether their heights are probabilities."""
-    from mpdfit.families.kinds import is_discrete
-
     if categories := fit.family._labels().get("p", ()):
         return categories[0], True
-    quantiles = fit.ppf(np.linspace(0.002, 0.998, POINTS), **extras)
+    quantiles = score(fit, "estimate", "ppf", np.linspace(0.002, 0.998, POINTS), **extras)
     distinct, whole = np.unique(quantiles), bool((quantiles % 1 == 0).all())
-    discrete = whole if (known := is_discrete(fit.family)) is None else known
+    discrete = whole if (known := fit.family._discrete) is None else known
     if discrete and len(distinct) == 1 and whole:
         return np.unique([distinct[0], abs(distinct[0] - 1)]), True
     if discrete and (len(distinct) <= MARKED_POINTS or not whole):

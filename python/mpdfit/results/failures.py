@@ -2,18 +2,16 @@
 
 import warnings
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from mpdfit import _core
 from mpdfit._errors import EstimateError, FitWarning
-
-if TYPE_CHECKING:
-    from mpdfit._input.keys import Keys
-    from mpdfit.families.base import Family
-    from mpdfit.results.fit import Fit
+from mpdfit._input.keys import Keys
+from mpdfit.results.estimates import Estimates
+from mpdfit.results.spec import Spec
 
 CAUSES = {
     "too_few": "too few data: {family} needs {needs}, and {count}. Use more data, or {prior}",
@@ -50,7 +48,7 @@ CAUSES = {
 }
 
 
-def explain(fit: Fit) -> str:
+def explain(fit: Estimates) -> str:
     """Why the fit of one sample has no estimate."""
     family, origin = fit.family, fit._origin
     _, row, _, value = next(iter(fit._summaries.faults()), (0, 0, 0, 0.0))
@@ -69,7 +67,7 @@ def explain(fit: Fit) -> str:
     )
 
 
-def _count(fit: Fit) -> str:
+def _count(fit: Estimates) -> str:
     origin, note = fit._origin, " (weights are frequencies, so n is their sum)"
     censored = (origin.settings.censored or origin.settings.intervals) and not origin.bare
     counted = fit._summaries.uncensored(origin.build())[0] if censored else fit.n
@@ -77,7 +75,7 @@ def _count(fit: Fit) -> str:
     return words + note * origin.weighted
 
 
-def _way_out(family: Family) -> str:
+def _way_out(family: Spec) -> str:
     if family.prior is not None:
         return "a stronger prior"
     return "a proper prior" + (
@@ -85,7 +83,7 @@ def _way_out(family: Family) -> str:
     )
 
 
-def report_failures(fit: Fit) -> None:
+def report_failures(fit: Estimates) -> None:
     if not fit._batch:
         raise EstimateError(f"no estimate: {explain(fit)}.")
     warn_of_failures(

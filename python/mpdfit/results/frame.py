@@ -1,19 +1,17 @@
 import itertools
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from mpdfit import _core
 from mpdfit._extras import import_extra
+from mpdfit.results.estimates import Estimates
 from mpdfit.results.key_series import key_series
-
-if TYPE_CHECKING:
-    from mpdfit.results.fit import Fit
 
 LIBRARIES = ("pandas", "polars", "pyarrow")
 
 
-def to_frame(fit: Fit, library: Any) -> Any:
+def to_frame(fit: Estimates, library: Any) -> Any:
     import narwhals.stable.v2 as nw
 
     if library not in LIBRARIES:

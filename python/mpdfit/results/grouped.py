@@ -1,7 +1,7 @@
 import copy
 import os
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 from mpdfit import _core
 from mpdfit._input.key_column import KeyColumn
 from mpdfit._input.keys import Keys
+from mpdfit._storage import Arrays
+from mpdfit._storage.migrations import VERSION, migrate
 from mpdfit.results.origin import Origin
 
 
@@ -79,14 +81,29 @@ class Grouped:
         return len(self._summaries)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        from mpdfit.storage.state import reduce
+        # A pickle holds the arrays of a file, and so goes through the same migrations.
+        return self._restore, (self._origin, self._keys, self._arrays(), VERSION)
 
-        return reduce(self)
+    @classmethod
+    def _restore(cls, origin: Origin, keys: Keys | None, arrays: Arrays, version: int) -> Self:
+        raise NotImplementedError
+
+    def _arrays(self, posterior: bool = True) -> Arrays:
+        summaries = self._summaries
+        return {
+            "missing": summaries.missing(),
+            "faults": np.array(summaries.faults(), np.float64).reshape(-1, 4),
+            "fractions": summaries.fractions(),
+        } | ({"summaries": summaries.values()} if posterior else {})
 
     def _save(self, path: str | os.PathLike[str], posterior: bool = True) -> None:
-        from mpdfit.storage.file import save
+        from mpdfit._storage.file import write
+        from mpdfit.results.files import store_keys, store_origin
 
-        save(self, path, posterior)
+        arrays = self._arrays(posterior)
+        manifest = store_origin(self._origin._replace(bare=self._origin.bare or not posterior))
+        manifest["kind"] = "fit" if "estimates" in arrays else "summary"
+        write(path, manifest | {"keys": store_keys(self._keys, arrays)}, arrays)
 
     @property
     def _batch(self) -> bool:
@@ -101,3 +118,24 @@ class Grouped:
     def _shaped(self, per_group: NDArray[Any]) -> Any:
         per_group.flags.writeable = False
         return per_group if self._batch else per_group.tolist()[0]
+
+
+def restore_summaries(
+    origin: Origin, keys: Keys | None, arrays: Arrays, version: int
+) -> tuple[_core.Family, _core.Summaries]:
+    """The core's family and summaries. The arrays are brought to today's format, in place."""
+    if version < VERSION:
+        described = {"kind": "fit", "version": version, "family": {"state": origin.family._state()}}
+        migrate(origin._asdict() | described, arrays)
+    family = origin.build()
+    faults = [
+        (int(group), int(row), int(status), value)
+        for group, row, status, value in arrays["faults"].tolist()
+    ]
+    summaries = _core.Summaries.from_parts(
+        family, arrays["summaries"], arrays["missing"], faults, arrays["fractions"]
+    )
+    count = len(keys) if keys is not None else len(arrays["missing"]) if origin.batch else 1
+    if len(summaries) != count:
+        raise ValueError("there must be one summary for each key")
+    return family, summaries

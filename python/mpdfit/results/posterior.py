@@ -3,8 +3,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-import mpdfit
 from mpdfit._control import draw_seed
+from mpdfit.results.estimates import Estimates
 from mpdfit.results.scoring import Scorer, check_size
 
 
@@ -13,11 +13,11 @@ class Predictive(Scorer):
 
     _target = "predictive"
 
-    def __init__(self, fit: mpdfit.Fit) -> None:
+    def __init__(self, fit: Estimates) -> None:
         self._owner = fit
 
     @property
-    def _fit(self) -> mpdfit.Fit:
+    def _fit(self) -> Estimates:
         return self._owner
 
     def __repr__(self) -> str:
@@ -27,7 +27,7 @@ class Predictive(Scorer):
 class Posterior:
     """The posterior of each group's parameters."""
 
-    def __init__(self, fit: mpdfit.Fit) -> None:
+    def __init__(self, fit: Estimates) -> None:
         self._fit = fit
 
     def __repr__(self) -> str:

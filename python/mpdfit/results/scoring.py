@@ -1,7 +1,7 @@
 """The questions that the estimate and the predictive both answer."""
 
 import operator
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,9 +11,7 @@ from mpdfit._control import draw_seed
 from mpdfit._input.groups import Groups
 from mpdfit._input.rows import broadcast_rows, flat_rows, read_column, read_extras
 from mpdfit._input.source import Source, column_name, column_order, is_frame
-
-if TYPE_CHECKING:
-    from mpdfit.results.fit import Fit
+from mpdfit.results.estimates import Estimates
 
 
 class Scorer:
@@ -33,7 +31,7 @@ class Scorer:
     _target: ClassVar[str]
 
     @property
-    def _fit(self) -> Fit:
+    def _fit(self) -> Estimates:
         raise NotImplementedError
 
     def logpdf(
@@ -48,27 +46,36 @@ class Scorer:
         upper: Any = None,
     ) -> Any:
         """The log density or log probability of `x`; for a censored row, that of its interval."""
-        return self._score(
-            "logpdf", x, by, data, exposure=exposure, trials=trials, censored=censored, upper=upper
+        return score(
+            self._fit,
+            self._target,
+            "logpdf",
+            x,
+            by,
+            data,
+            exposure=exposure,
+            trials=trials,
+            censored=censored,
+            upper=upper,
         )
 
     def cdf(
         self, x: Any, *, by: Any = None, data: Any = None, exposure: Any = None, trials: Any = None
     ) -> Any:
         """P(X ≤ x)."""
-        return self._score("cdf", x, by, data, exposure=exposure, trials=trials)
+        return score(self._fit, self._target, "cdf", x, by, data, exposure=exposure, trials=trials)
 
     def sf(
         self, x: Any, *, by: Any = None, data: Any = None, exposure: Any = None, trials: Any = None
     ) -> Any:
         """P(X > x), precise far into the tail."""
-        return self._score("sf", x, by, data, exposure=exposure, trials=trials)
+        return score(self._fit, self._target, "sf", x, by, data, exposure=exposure, trials=trials)
 
     def ppf(
         self, q: Any, *, by: Any = None, data: Any = None, exposure: Any = None, trials: Any = None
     ) -> Any:
         """The smallest value whose `cdf` reaches `q`."""
-        return self._score("ppf", q, by, data, exposure=exposure, trials=trials)
+        return score(self._fit, self._target, "ppf", q, by, data, exposure=exposure, trials=trials)
 
     def sample(
         self,
@@ -97,66 +104,70 @@ class Scorer:
         components = [len(next(iter(family._labels().values()))[0])] if family._vector else []
         return np.asarray(family._decode(draws.reshape(*fit._shape, count, *components)))
 
-    def _score(self, query: str, x: Any, by: Any, data: Any, **given: Any) -> Any:
-        fit, family, source = self._fit, self._fit._origin.family, Source(data)
-        if family._vector and query != "logpdf":
-            raise TypeError(f"{type(family).__name__} has no {query}, since its values are vectors")
-        given = family._accept(**given)
-        values = read_column(source, x, "q") if query == "ppf" else family._read(source, x)
-        if by is None and data is not None and values.ndim - family._vector <= 1:
-            by = _own_keys(fit, source)
-        if family._columns and (by is not None or data is not None):
-            given |= _own_columns(fit, source, given, column_name(x) if query == "logpdf" else None)
-            _check_sizes(fit, given, observed=query != "ppf" and values.ndim > 0)
-        extras = read_extras(source, given)
-        with fit._origin.work("scoring") as control:
-            if by is None:
-                count = len(fit._core)
-                rows, shape = broadcast_rows(
-                    values, extras, family._vector, count if fit._batch else None
+
+def score(
+    fit: Estimates, target: str, query: str, x: Any, by: Any = None, data: Any = None, **given: Any
+) -> Any:
+    """One of `Scorer`'s methods, of the target "estimate" or "predictive"."""
+    family, source = fit._origin.family, Source(data)
+    if family._vector and query != "logpdf":
+        raise TypeError(f"{type(family).__name__} has no {query}, since its values are vectors")
+    given = family._accept(**given)
+    values = read_column(source, x, "q") if query == "ppf" else family._read(source, x)
+    if by is None and data is not None and values.ndim - family._vector <= 1:
+        by = _own_keys(fit, source)
+    if family._columns and (by is not None or data is not None):
+        given |= _own_columns(fit, source, given, column_name(x) if query == "logpdf" else None)
+        _check_sizes(fit, given, observed=query != "ppf" and values.ndim > 0)
+    extras = read_extras(source, given)
+    with fit._origin.work("scoring") as control:
+        if by is None:
+            count = len(fit._core)
+            rows, shape = broadcast_rows(
+                values, extras, family._vector, count if fit._batch else None
+            )
+            size = int(np.prod(shape)) // max(count, 1)
+            wide = values.ndim == 2 and not family._vector and fit._keys is not None
+            named = _column_owners(fit, source.column(x, "x")) if wide else None
+            scores = fit._core.score(
+                (target, query), rows, _core.Groups(count, size), named, control
+            )
+            scores = scores.reshape(count, size).T.reshape(shape)
+        else:
+            groups = Groups._of(by, source, control)
+            count, axes = groups._core.rows, values.ndim - family._vector
+            if axes > 1 or (axes == 1 and len(values) != count):
+                raise ValueError(
+                    f"by has {count} rows, but the values have the shape {values.shape}"
                 )
-                size = int(np.prod(shape)) // max(count, 1)
-                wide = values.ndim == 2 and not family._vector and fit._keys is not None
-                named = _column_owners(fit, source.column(x, "x")) if wide else None
-                scores = fit._core.score(
-                    (self._target, query), rows, _core.Groups(count, size), named, control
+            rows = flat_rows(
+                values if axes else np.broadcast_to(values, (count, *values.shape)), extras
+            )
+            owners = fit._index.match(groups._keys, control)
+            unknown = np.flatnonzero(owners == _core.UNKNOWN)
+            unseen = fit._unseen if unknown.size else None
+            if unknown.size and unseen is None:
+                others = f", nor were {unknown.size - 1:,} others" if unknown.size > 1 else ""
+                raise KeyError(
+                    f"the key {groups._keys.describe(unknown[0])} was not in the fit{others}"
                 )
-                scores = scores.reshape(count, size).T.reshape(shape)
-            else:
-                groups = Groups._of(by, source, control)
-                count, axes = groups._core.rows, values.ndim - family._vector
-                if axes > 1 or (axes == 1 and len(values) != count):
-                    raise ValueError(
-                        f"by has {count} rows, but the values have the shape {values.shape}"
-                    )
-                rows = flat_rows(
-                    values if axes else np.broadcast_to(values, (count, *values.shape)), extras
-                )
-                owners = fit._index.match(groups._keys, control)
-                unknown = np.flatnonzero(owners == _core.UNKNOWN)
-                unseen = fit._unseen if unknown.size else None
-                if unknown.size and unseen is None:
-                    others = f", nor were {unknown.size - 1:,} others" if unknown.size > 1 else ""
-                    raise KeyError(
-                        f"the key {groups._keys.describe(unknown[0])} was not in the fit{others}"
-                    )
-                scores = fit._core.score(
-                    (self._target, query),
-                    rows,
-                    groups._core,
-                    (owners, None if unseen is None else unseen._core),
-                    control,
-                )
-        return (family._decode(scores) if query == "ppf" else scores)[()]
+            scores = fit._core.score(
+                (target, query),
+                rows,
+                groups._core,
+                (owners, None if unseen is None else unseen._core),
+                control,
+            )
+    return (family._decode(scores) if query == "ppf" else scores)[()]
 
 
-def _own_keys(fit: Fit, source: Source) -> list[str | None] | None:
+def _own_keys(fit: Estimates, source: Source) -> list[str | None] | None:
     """The names of the fit's keys, if the data have them all."""
     names = [] if fit._keys is None else [column.name for column in fit._keys.columns]
     return names if names and all(map(source.has, names)) else None
 
 
-def _column_owners(fit: Fit, x: Any) -> tuple[NDArray[np.uint32], None] | None:
+def _column_owners(fit: Estimates, x: Any) -> tuple[NDArray[np.uint32], None] | None:
     """Of a frame with a column for each group, the group that each column is named after."""
     if not is_frame(x) or len(x.columns) != len(fit):
         return None
@@ -168,7 +179,9 @@ def _column_owners(fit: Fit, x: Any) -> tuple[NDArray[np.uint32], None] | None:
     return None if order is None else (np.argsort(order).astype(np.uint32), None)
 
 
-def _own_columns(fit: Fit, source: Source, given: dict[str, Any], x: str | None) -> dict[str, Any]:
+def _own_columns(
+    fit: Estimates, source: Source, given: dict[str, Any], x: str | None
+) -> dict[str, Any]:
     """What came with each row of the fit, and the caller has left out for the new rows."""
     columns, found = fit._origin.family._columns, {}
     if x is not None and x == columns.get("x") and not given.keys() & {"censored", "upper"}:
@@ -180,7 +193,7 @@ def _own_columns(fit: Fit, source: Source, given: dict[str, Any], x: str | None)
     return found
 
 
-def _check_sizes(fit: Fit, given: dict[str, Any], observed: bool) -> None:
+def _check_sizes(fit: Estimates, given: dict[str, Any], observed: bool) -> None:
     """A question may be about one unit of exposure, but counts that were seen had their own."""
     columns = fit._origin.family._columns
     for argument in columns.keys() & {"exposure", "trials"} - given.keys():
@@ -190,7 +203,7 @@ def _check_sizes(fit: Fit, given: dict[str, Any], observed: bool) -> None:
             raise TypeError(f"the fit had {own}, so give {argument}= for the new rows too{hint}")
 
 
-def _has_one_number_of_trials(fit: Fit) -> bool:
+def _has_one_number_of_trials(fit: Estimates) -> bool:
     trials = fit._core.default_sizes()[np.atleast_1d(fit.n) > 0]
     return bool(np.all(trials == trials[:1]))
 

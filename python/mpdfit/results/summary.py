@@ -2,7 +2,7 @@ import math
 import os
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 from mpdfit import _core
 from mpdfit._input.groups import Groups
 from mpdfit._input.keys import Keys
-from mpdfit.results.grouped import Grouped
+from mpdfit._storage import Arrays
+from mpdfit.results.grouped import Grouped, restore_summaries
 from mpdfit.results.origin import Origin
 
 # Within `Summary`, `_core` is an attribute.
@@ -65,6 +66,10 @@ class Summary(Grouped):
         name = type(self.family).__name__
         groups = f" in {len(self):,} groups" if self._batch else ""
         return f"<{name} summary of {np.sum(self.n):,.15g} rows{groups}>"
+
+    @classmethod
+    def _restore(cls, origin: Origin, keys: Keys | None, arrays: Arrays, version: int) -> Self:
+        return cls(restore_summaries(origin, keys, arrays, version)[1], origin, keys)
 
     def _merged(self) -> _Merged:
         if isinstance(state := self._state, _Pending):

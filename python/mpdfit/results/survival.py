@@ -1,15 +1,14 @@
 """The rows of a censored sample, as a survival plot shows them."""
 
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from mpdfit._input.rows import read_extras
 from mpdfit._input.source import Source
-
-if TYPE_CHECKING:
-    from mpdfit.results.fit import Fit
+from mpdfit.results.estimates import Estimates
+from mpdfit.results.scoring import score
 
 
 class Intervals(NamedTuple):
@@ -20,7 +19,7 @@ class Intervals(NamedTuple):
     high: NDArray[np.float64]
 
 
-def read_intervals(fit: Fit, x: Any, given: dict[str, Any]) -> Intervals | None:
+def read_intervals(fit: Estimates, x: Any, given: dict[str, Any]) -> Intervals | None:
     """The rows that the caller describes, or else the fit's own, if it holds them."""
     if x is not None and given.keys() & {"censored", "upper"}:
         low, extras = fit.family._read(Source(None), x), read_extras(Source(None), given)
@@ -34,7 +33,7 @@ def read_intervals(fit: Fit, x: Any, given: dict[str, Any]) -> Intervals | None:
     else:
         return None
     if "angle" not in fit.family._domains:
-        (bottom, top), (low, _, high) = fit.ppf([0, 1]), table
+        (bottom, top), (low, _, high) = score(fit, "estimate", "ppf", [0, 1]), table
         low[(low <= bottom) & (low < high)], high[high >= top] = -np.inf, np.inf
     return Intervals(*table)
 

@@ -1,1 +1,1 @@
-"""Files and pickles of fits, summaries and priors. `docs/storage.md` gives the format."""
+"""Only a name that the first release's pickles hold."""

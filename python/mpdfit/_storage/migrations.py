@@ -1,11 +1,10 @@
 """From each earlier format to the next."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
-from mpdfit.storage.archive import Arrays
+from mpdfit._storage import Arrays, Manifest
 
 VERSION = 2
 # As format 2 has them.
@@ -13,13 +12,13 @@ MOST_DENSE_CLASSES = 16
 METHODS = ("mpd", "mle", "map")
 
 
-def migrate(manifest: dict[str, Any], arrays: Arrays) -> None:
+def migrate(manifest: Manifest, arrays: Arrays) -> None:
     """Brings both to today's format, in place."""
     for version in range(manifest["version"], VERSION):
         MIGRATIONS[version](manifest, arrays)
 
 
-def _from_one(manifest: dict[str, Any], arrays: Arrays) -> None:
+def _from_one(manifest: Manifest, arrays: Arrays) -> None:
     if manifest["kind"] != "prior":
         arrays.setdefault("fractions", np.empty(0))
         classes = len(manifest["family"]["state"].get("categories", ()))
@@ -28,7 +27,7 @@ def _from_one(manifest: dict[str, Any], arrays: Arrays) -> None:
     manifest["arrays"] = list(arrays)
 
 
-def _list_classes(manifest: dict[str, Any], arrays: Arrays, classes: int) -> None:
+def _list_classes(manifest: Manifest, arrays: Arrays, classes: int) -> None:
     """A Categorical's count for every class becomes a list of the classes that were seen."""
     table = arrays["summaries"].reshape(-1, 2 if manifest["bare"] else 1 + classes)
     counts, method = table[:, 1:], manifest["method"]
@@ -48,4 +47,4 @@ def _list_classes(manifest: dict[str, Any], arrays: Arrays, classes: int) -> Non
 
 
 # By the version that they start from.
-MIGRATIONS: dict[int, Callable[[dict[str, Any], Arrays], None]] = {1: _from_one}
+MIGRATIONS: dict[int, Callable[[Manifest, Arrays], None]] = {1: _from_one}

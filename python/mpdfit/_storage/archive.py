@@ -9,14 +9,14 @@ from typing import Any, BinaryIO
 import numpy as np
 from numpy.typing import NDArray
 
-type Arrays = dict[str, NDArray[Any]]
+from mpdfit._storage import Arrays, Manifest
 
 MANIFEST = "manifest.json"
 # The last 22 bytes of an archive. The two at this place from the end count its members.
 END_RECORD, MEMBER_COUNT = 22, slice(-12, -10)
 
 
-def write(file: BinaryIO, manifest: dict[str, Any], arrays: Arrays) -> None:
+def write(file: BinaryIO, manifest: Manifest, arrays: Arrays) -> None:
     with zipfile.ZipFile(file, "w") as archive:
         # As escapes, two lone surrogates in a row would come back as one character.
         text = json.dumps(manifest, allow_nan=False, ensure_ascii=False)

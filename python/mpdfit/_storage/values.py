@@ -7,15 +7,14 @@ import fractions
 import math
 import sys
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 
-from mpdfit import priors
 from mpdfit._extras import import_extra
 
-# By name: the type, and the ways to JSON and back. A subclass stands before its base.
+# By name: the type, and the ways to a simpler value and back. A subclass stands before its base.
 TYPES: dict[str, tuple[type, Callable[[Any], Any], Callable[[Any], Any]]] = {
     "float": (float, repr, float),
     "bytes": (bytes, bytes.hex, bytes.fromhex),
@@ -37,22 +36,9 @@ TYPES: dict[str, tuple[type, Callable[[Any], Any], Callable[[Any], Any]]] = {
     "fraction": (fractions.Fraction, str, fractions.Fraction),
     "complex": (complex, complex.__repr__, complex),
     "uuid": (uuid.UUID, str, uuid.UUID),
-    "tuple": (tuple, lambda items: encode(list(items)), lambda items: tuple(decode(items))),
-    "frozenset": (
-        frozenset,
-        lambda items: encode(list(items)),
-        lambda items: frozenset(decode(items)),
-    ),
-    "dict": (
-        dict,
-        lambda entries: encode(list(map(list, entries.items()))),
-        lambda pairs: dict(decode(pairs)),
-    ),
-    "prior": (
-        priors.Prior,
-        lambda prior: _encode_prior(prior),
-        lambda entry: _decode_prior(*entry),
-    ),
+    "tuple": (tuple, list, tuple),
+    "frozenset": (frozenset, list, frozenset),
+    "dict": (dict, lambda entries: list(map(list, entries.items())), dict),
 }
 # pandas' own types, by name: the ways to a list of fields, and back with pandas at hand.
 PANDAS_TYPES: dict[str, tuple[Callable[[Any], list[Any]], Callable[..., Any]]] = {
@@ -92,24 +78,32 @@ def encode(value: Any) -> Any:
         for name, (to_fields, _) in PANDAS_TYPES.items():
             if isinstance(value, getattr(pandas, name)):
                 return {name: encode(to_fields(value))}
-    for name, (kind, to_json, _) in TYPES.items():
+    for name, (kind, simplify, _) in TYPES.items():
         if isinstance(value, kind):
-            return {name: to_json(value)}
+            return {name: encode(simplify(value))}
+    if dataclasses.is_dataclass(value) and hasattr(value, "_for_core"):
+        fields = {own.name: encode(getattr(value, own.name)) for own in dataclasses.fields(value)}
+        return {"prior": [type(value).__name__, fields]}
     raise TypeError(
         f"{value!r} cannot be stored: labels must be numbers, text, times, periods, intervals "
         "or UUIDs. Convert them before the fit, for example with .astype(str)"
     )
 
 
-def decode(value: Any) -> Any:
+def decode(value: Any, priors: Mapping[str, Callable[..., Any]] = {}) -> Any:
+    """`priors` has what makes each prior from its fields, by its name."""
     if isinstance(value, list):
-        return value if PLAIN.issuperset(map(type, value)) else list(map(decode, value))
-    if isinstance(value, dict):
-        ((name, content),) = value.items()
-        if name in PANDAS_TYPES:
-            return PANDAS_TYPES[name][1](import_extra("pandas", "pandas"), *decode(content))
-        return TYPES[name][2](content)
-    return value
+        is_plain = PLAIN.issuperset(map(type, value))
+        return value if is_plain else [decode(item, priors) for item in value]
+    if not isinstance(value, dict):
+        return value
+    ((name, content),) = value.items()
+    if name == "prior":
+        kind, fields = content
+        return priors[kind](**{field: decode(own, priors) for field, own in fields.items()})
+    if name in PANDAS_TYPES:
+        return PANDAS_TYPES[name][1](import_extra("pandas", "pandas"), *decode(content))
+    return TYPES[name][2](decode(content, priors))
 
 
 def _zone(zone: dt.tzinfo | None) -> str | dt.timedelta | None:
@@ -117,15 +111,3 @@ def _zone(zone: dt.tzinfo | None) -> str | dt.timedelta | None:
     if zone is None:
         return None
     return getattr(zone, "key", None) or zone.utcoffset(None) or dt.timedelta()
-
-
-def _encode_prior(prior: priors.Prior) -> list[Any]:
-    return [
-        type(prior).__name__,
-        {field.name: encode(getattr(prior, field.name)) for field in dataclasses.fields(prior)},
-    ]
-
-
-def _decode_prior(name: str, fields: dict[str, Any]) -> Any:
-    classes = {own: getattr(priors, own) for own in priors.__all__}
-    return classes[name](**{field: decode(value) for field, value in fields.items()})

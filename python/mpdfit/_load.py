@@ -1,0 +1,63 @@
+"""From a file to the class that wrote it."""
+
+import copy
+import os
+from typing import Any
+
+from mpdfit import priors
+from mpdfit._input.keys import Keys
+from mpdfit._storage import Arrays, Manifest
+from mpdfit._storage.file import Refusal, reading
+from mpdfit._storage.migrations import VERSION
+from mpdfit._storage.values import decode
+from mpdfit.families.base import BUILT_IN, Family
+from mpdfit.families.user import CustomFamily, ExponentialFamily
+from mpdfit.results.files import load_keys, load_origin
+from mpdfit.results.fit import Fit
+from mpdfit.results.origin import Origin
+from mpdfit.results.summary import Summary
+
+PRIORS = {name: getattr(priors, name) for name in priors.__all__}
+
+
+def load(path: str | os.PathLike[str], *, family: Family | None = None) -> Any:
+    """Read a fit, a summary or a prior that its `save` wrote.
+
+    A file holds no code. So for a `CustomFamily` or an `ExponentialFamily`, pass the same
+    `family` again.
+
+    Raises:
+        ValueError: If the file is truncated, damaged or something else.
+    """
+    with reading(path) as (manifest, arrays):
+        if manifest["kind"] == "prior":
+            return decode(manifest["prior"], PRIORS)
+        origin = load_origin(manifest, _revive(manifest["family"], family))
+        keys = manifest["keys"] and load_keys(manifest["keys"], arrays)
+        return restore(origin, keys, arrays, VERSION)
+
+
+def restore(origin: Origin, keys: Keys | None, arrays: Arrays, version: int = 1) -> Fit | Summary:
+    """The first release's pickles call this without a version."""
+    return (Fit if "estimates" in arrays else Summary)._restore(origin, keys, arrays, version)
+
+
+def _revive(entry: Manifest, given: Family | None) -> Family:
+    kind = BUILT_IN[entry["name"]]
+    if kind not in (CustomFamily, ExponentialFamily):
+        family = kind()
+    elif isinstance(given, kind):
+        family = copy.copy(given)
+    else:
+        raise Refusal(f"holds no functions: pass the {kind._name} that it was made with as family=")
+    family._restore({name: decode(value) for name, value in entry["state"].items()})
+    family.prior = decode(entry["prior"], PRIORS)
+    if isinstance(family, CustomFamily):
+        # The estimates stand in the order of the stored prior.
+        if set(family.prior) != set(family._parameters):
+            raise Refusal(
+                f"is of a CustomFamily with the parameters {tuple(family.prior)}, "
+                f"not {family._parameters}"
+            )
+        family._parameters = tuple(family.prior)
+    return family

@@ -1,0 +1,119 @@
+"""The numbers of a fit, on which its scores, tables, plots and messages are built."""
+
+import math
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mpdfit import _core, priors
+from mpdfit._input.keys import Keys
+from mpdfit._input.rows import Rows
+from mpdfit._storage import Arrays
+from mpdfit.results.grouped import Grouped, constant, restore_summaries
+from mpdfit.results.origin import Origin
+
+
+class Estimates(Grouped):
+    """Each group's estimate and status."""
+
+    def __init__(self, core: _core.Fit, origin: Origin, keys: Keys | None) -> None:
+        self._core, self._origin, self._keys = core, origin, keys
+
+    @property
+    def method(self) -> str:
+        """`"mpd"`, `"mle"` or `"map"`."""
+        return self._origin.method
+
+    @property
+    def prior(self) -> Any:
+        """The prior that was used, which a family takes as its `prior`. Draws bring none."""
+        return None if self._origin.draws else self.family.prior or priors.Default()
+
+    @property
+    def params(self) -> dict[str, Any]:
+        """The estimates by name, NaN where there is none. The arrays are read-only."""
+        family, batch = self._origin.family, self._origin.batch
+        if not batch and family._domains:
+            row = dict(zip(family._parameters, self._core.row(), strict=True))
+            return family._with_known(row, self._where_ok)
+        params = family._with_known(self._by_name(self._table()[0]), self._where_ok)
+        return (
+            params
+            if batch
+            else {name: value if value.ndim else float(value) for name, value in params.items()}
+        )
+
+    @constant
+    def ok(self) -> Any:
+        """Whether there is an estimate."""
+        return self._shaped(self._core.statuses() == 0)
+
+    @constant
+    def status(self) -> Any:
+        """`"ok"`, or in a word why there is no estimate. `fit[key].reason` says it in full."""
+        return self._shaped(np.array(_core.STATUSES, dtype=object)[self._core.statuses()])
+
+    @property
+    def _summaries(self) -> _core.Summaries:
+        return self._core.summaries()
+
+    @property
+    def _shape(self) -> tuple[int, ...]:
+        return (len(self),) if self._batch else ()
+
+    @cached_property
+    def _unseen(self) -> Self | None:
+        """Under a learned prior, the fit of a group with no data."""
+        if not isinstance(self.prior, priors.Learned) or self.method == "mle":
+            return None
+        settings = self._origin.settings
+        low, high = settings.horizons
+        settings = settings._replace(horizons=(low, settings.longest if high is None else high))
+        origin = self._origin._replace(batch=False, bare=False, settings=settings)
+        core = _core.Fit(
+            origin.build(), Rows(np.empty(0)), _core.Groups(1, 0), origin.method, (1, None)
+        )
+        return type(self)(core, origin, None)
+
+    def _table(self) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+        """Each group's parameters, and its notes."""
+        size = sum(math.prod(map(len, axes)) for axes in self._origin.family._labels().values())
+        table = self._core.estimates().reshape(len(self), -1 if len(self) else size)
+        return table[:, :size], table[:, size:]
+
+    def _where_ok(self, value: float) -> Any:
+        return self._shaped(np.where(self._core.statuses() == 0, value, np.nan))
+
+    def _take(self, group: int) -> Self:
+        return type(self)(self._core.take(group), self._origin._replace(batch=False), None)
+
+    def _by_name(
+        self, table: NDArray[np.float64], before: tuple[int, ...] = (), after: tuple[int, ...] = ()
+    ) -> dict[str, NDArray[np.float64]]:
+        """Splits a table whose axes are the groups, `before`, the parameters and `after`."""
+        shapes = {
+            name: (*map(len, axes), *after) for name, axes in self._origin.family._labels().items()
+        }
+        leading = self._shape + before
+        table = table.reshape(*leading, sum(map(math.prod, shapes.values())))
+        parts, start = {}, 0
+        for name, shape in shapes.items():
+            parts[name] = table[..., start : (start := start + math.prod(shape))].reshape(
+                leading + shape
+            )
+        return parts
+
+    def _arrays(self, posterior: bool = True) -> Arrays:
+        arrays = super()._arrays(posterior)
+        if not posterior:
+            arrays["summaries"] = self._core.bare_summaries()
+        return arrays | {"estimates": self._core.rows(), "statuses": self._core.statuses()}
+
+    @classmethod
+    def _restore(cls, origin: Origin, keys: Keys | None, arrays: Arrays, version: int) -> Self:
+        parts = restore_summaries(origin, keys, arrays, version)
+        return cls(
+            _core.Fit.from_parts(*parts, arrays["estimates"], arrays["statuses"]), origin, keys
+        )

@@ -1,0 +1,162 @@
+"""What a result knows of its family, and of the settings of its call."""
+
+import copy
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from typing import Any, ClassVar, NamedTuple, Self
+
+from numpy.typing import NDArray
+
+from mpdfit import _core, priors
+from mpdfit._control import draw_seed
+from mpdfit._input.rows import read_column
+from mpdfit._input.source import Source
+
+
+class Settings(NamedTuple):
+    """What a call's arguments decide about the family in the core."""
+
+    censored: bool = False
+    intervals: bool = False
+    horizons: tuple[float | None, float | None] = (None, None)
+    tol: float = 1e-4
+    seed: int = 0
+    # Under a learned prior, the horizon of a key that was not fitted, unless one was given.
+    longest: float | None = None
+
+    @classmethod
+    def of(cls, censored: bool, intervals: bool, horizon: Any, tol: float, rng: Any) -> Settings:
+        if not (censored or intervals) and horizon is None and rng is None and tol == PLAIN.tol:
+            return PLAIN
+        if not tol > 0:
+            raise ValueError(f"tol must be positive, not {tol}")
+        if horizon is not None and not (censored or intervals):
+            raise ValueError("a horizon only applies to censored data: give censored= or upper=")
+        mirrored = -math.inf if horizon == math.inf else None
+        low, high = (
+            None if end is None else float(end)
+            for end in (horizon if isinstance(horizon, tuple) else (mirrored, horizon))
+        )
+        if not (-math.inf if low is None else low) < (math.inf if high is None else high):
+            raise ValueError(f"the horizon must be a number, or a rising pair, not {horizon}")
+        return cls(
+            censored, intervals, (low, high), float(tol), 0 if rng is None else draw_seed(rng)
+        )
+
+
+PLAIN = Settings()
+
+
+class Spec(ABC):
+    """A family with its prior, as results need it. `Family` adds the ways to fit."""
+
+    prior: Any
+    # As the core and files know it. A user's subclass keeps that of its base.
+    _name: ClassVar[str]
+    _parameters: tuple[str, ...]
+    # For each parameter "real", "angle", "positive" or "unit"; empty if some is not a number.
+    _domains: tuple[str, ...] = ()
+    _support: str
+    # What an MPD estimate needs under the default prior.
+    _needs: str = "at least one value"
+    # The arguments that may come with each row, besides weights.
+    _extras: ClassVar[tuple[str, ...]] = ()
+    # Whether the last axis of x is the component.
+    _vector: ClassVar[bool] = False
+    # Whether it has probabilities and no density. None where the family does not say.
+    _discrete: bool | None = False
+    _trimmed: bool = False
+    _can_learn: ClassVar[bool] = True
+    # In a fit's family, the one number of trials that was given for all rows.
+    _trials: float | None = None
+    # In a fit's family, the arguments that scoring must not forget, each with its column's name.
+    _columns: Mapping[str, str | None] = {}
+
+    def __copy__(self) -> Self:
+        """Nothing that a user can do to the copy changes the original."""
+        family = object.__new__(type(self))
+        family.__dict__ = self.__dict__.copy()
+        if type(self.prior) in (dict, list):
+            family.prior = copy_prior(self.prior)
+        return family
+
+    def _accept(self, **extras: Any) -> dict[str, Any]:
+        given = {} if self._trials is None else {"trials": self._trials}
+        for name, value in extras.items():
+            if value is not None:
+                if name != "weights" and name not in self._extras:
+                    raise TypeError(f"{type(self).__name__} takes no {name}=")
+                given[name] = value
+        return given
+
+    def _state(self) -> dict[str, Any]:
+        """What a file must hold of the family, besides its name and its prior."""
+        state = {"trials": self._trials, "columns": dict(self._columns) or None}
+        return {name: value for name, value in state.items() if value is not None}
+
+    def _restore(self, state: dict[str, Any]) -> None:
+        self._trials, self._columns = state.get("trials"), dict(state.get("columns", {}))
+
+    def _adopt(self, other: Spec) -> Self:
+        """This family, with what the family of a summary took from its data."""
+        if type(other) is not type(self):
+            raise TypeError(
+                f"this is a summary for {type(other).__name__}, not for {type(self).__name__}"
+            )
+        family = copy.copy(self)
+        family._restore(other._state())
+        return family
+
+    def _joined(self, other: Spec) -> Self:
+        """The family of the sum of two summaries."""
+        family = self._adopt(other)
+        family._trials = self._trials if self._trials == other._trials else None
+        family._columns = {**other._columns, **self._columns}
+        return family
+
+    def _recast(self, other: Spec, summaries: _core.Summaries) -> _core.Summaries:
+        """The summaries of `other`, as this family lays them out."""
+        return summaries
+
+    def _with_known(self, params: dict[str, Any], shaped: Callable[[float], Any]) -> dict[str, Any]:
+        """The estimates, and in their places the parameters that were given as known."""
+        return params
+
+    def _bind(
+        self, source: Source, x: Any, extras: dict[str, NDArray[Any]]
+    ) -> tuple[Self, NDArray[Any]]:
+        """The family with whatever it takes from the data filled in, and the data as numbers."""
+        return self, self._read(source, x)
+
+    def _read(self, source: Source, x: Any) -> NDArray[Any]:
+        return read_column(source, x, "x")
+
+    def _decode(self, values: NDArray[Any]) -> NDArray[Any]:
+        """Turns draws and quantiles back into what `_read` was given."""
+        return values
+
+    def _describe(self, value: float) -> str:
+        return f"{value:.17g}" if value.is_integer() else repr(value)
+
+    def _labels(self) -> dict[str, tuple[list[Any], ...]]:
+        """For each parameter, the labels along each of its axes."""
+        return dict.fromkeys(self._parameters, ())
+
+    @abstractmethod
+    def _learned(self, numbers: list[list[float]]) -> priors.Prior:
+        """The prior from the core's numbers."""
+
+    @abstractmethod
+    def _build(self, settings: Settings | None = None) -> _core.Family: ...
+
+    @abstractmethod
+    def _freeze(self, stats: Any, fit: Any) -> Any:
+        """The estimate as a distribution of `stats`, which is `scipy.stats`."""
+
+
+def copy_prior(prior: Any) -> Any:
+    """Priors are frozen, but the dicts and lists that hold them are not."""
+    if isinstance(prior, Mapping):
+        return {name: copy_prior(own) for name, own in prior.items()}
+    return list(prior) if isinstance(prior, list) else prior
