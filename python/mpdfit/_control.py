@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from mpdfit._types import Seed
+
 type Control = tuple[int, Callable[[float], None] | None]
 
 MAX_THREADS = 1024
@@ -23,7 +25,7 @@ def thread_count(threads: int | None) -> int:
     return threads
 
 
-def draw_seed(rng: Any) -> int:
+def draw_seed(rng: Seed) -> int:
     return int(np.random.default_rng(rng).integers(2**64, dtype=np.uint64))
 
 

@@ -1,8 +1,7 @@
 """From a file to the class that wrote it."""
 
 import copy
-import os
-from typing import Any
+from typing import cast
 
 from mpdfit import priors
 from mpdfit._input.keys import Keys
@@ -10,6 +9,7 @@ from mpdfit._storage import Arrays, Manifest
 from mpdfit._storage.file import Refusal, reading
 from mpdfit._storage.migrations import VERSION
 from mpdfit._storage.values import decode
+from mpdfit._types import FilePath
 from mpdfit.families.base import BUILT_IN, Family
 from mpdfit.families.user import CustomFamily, ExponentialFamily
 from mpdfit.results.files import load_keys, load_origin
@@ -20,7 +20,7 @@ from mpdfit.results.summary import Summary
 PRIORS = {name: getattr(priors, name) for name in priors.__all__}
 
 
-def load(path: str | os.PathLike[str], *, family: Family | None = None) -> Any:
+def load(path: FilePath, *, family: Family | None = None) -> Fit | Summary | priors.Prior:
     """Read a fit, a summary or a prior that its `save` wrote.
 
     A file holds no code. So for a `CustomFamily` or an `ExponentialFamily`, pass the same
@@ -31,7 +31,7 @@ def load(path: str | os.PathLike[str], *, family: Family | None = None) -> Any:
     """
     with reading(path) as (manifest, arrays):
         if manifest["kind"] == "prior":
-            return decode(manifest["prior"], PRIORS)
+            return cast(priors.Prior, decode(manifest["prior"], PRIORS))
         origin = load_origin(manifest, _revive(manifest["family"], family))
         keys = manifest["keys"] and load_keys(manifest["keys"], arrays)
         return restore(origin, keys, arrays, VERSION)

@@ -7,10 +7,12 @@ from typing import Any, cast
 import numpy as np
 from numpy.typing import NDArray
 
+from mpdfit._types import Seed
+
 try:
     import dask.dataframe as dd
     import pandas as pd
-    from dask.delayed import delayed
+    from dask.delayed import Delayed, delayed
 except ImportError as error:
     raise ImportError('mpdfit.dask needs Dask: pip install "mpdfit[dask]"') from error
 
@@ -31,16 +33,18 @@ __all__ = ["fit", "learn"]
 # So many partitions' candidates for teaching the prior are put together in one task.
 FAN_IN = 8
 
+type Option = str | float | tuple[float | None, float | None] | Seed
+
 
 def fit(
     family: Family,
-    frame: Any,
+    frame: dd.DataFrame,
     x: str | Sequence[str],
     *,
     by: str | Sequence[str],
     npartitions: int | None = None,
-    **options: Any,
-) -> Any:
+    **options: Option,
+) -> dd.DataFrame:
     """A lazy Dask frame with one row for each group, and the columns of `Fit.to_frame`.
 
     Groups may span partitions. Where the family has summaries, only those are shuffled, and
@@ -62,15 +66,20 @@ def fit(
     meta = plan.fit(plan.summarize(frame._meta), None if own == LEARN else own)
     prior = plan.learned(shares) if own == LEARN else delayed(own, traverse=False)
     tables = [delayed(plan.fit)(share, prior) for share in shares]
-    return dd.from_delayed(tables, meta=meta, verify_meta=False)
+    return cast(dd.DataFrame, dd.from_delayed(tables, meta=meta, verify_meta=False))
 
 
 def learn(
-    family: Family, frame: Any, x: str | Sequence[str], *, by: str | Sequence[str], **options: Any
-) -> Any:
+    family: Family,
+    frame: dd.DataFrame,
+    x: str | Sequence[str],
+    *,
+    by: str | Sequence[str],
+    **options: Option,
+) -> Delayed:
     """The prior that `fit` learns, as a Dask delayed value. The arguments are the same."""
     plan = _Plan(family, frame, x, by, **options)
-    return plan.learned(plan.shares(frame, None))
+    return cast(Delayed, plan.learned(plan.shares(frame, None)))
 
 
 def _names(columns: Any, argument: str) -> list[str]:
@@ -96,8 +105,8 @@ class _Plan:
         by: Any,
         *,
         horizon: Any = None,
-        method: str = "mpd",
-        tol: float = 1e-4,
+        method: Any = "mpd",
+        tol: Any = 1e-4,
         rng: Any = None,
         **extras: Any,
     ) -> None:

@@ -2,8 +2,9 @@
 
 import math
 import os
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 
@@ -300,3 +301,9 @@ class LearnedDirichlet(Dirichlet, Learned):
 @dataclass(frozen=True)
 class LearnedNormalInverseWishart(NormalInverseWishart, Learned):
     """What `MultivariateNormal` learns."""
+
+
+# What a family takes: a prior, one for each entry of a vector, or those by parameter name.
+type PriorLike = (
+    Prior | Sequence[Prior] | Mapping[str, Prior | Sequence[Prior] | None] | Literal["learn"] | None
+)

@@ -9,6 +9,7 @@ from mpdfit._control import Control, thread_count
 from mpdfit._input.key_column import KeyColumn
 from mpdfit._input.keys import Keys
 from mpdfit._input.source import Source, is_frame, is_series
+from mpdfit._types import Column, Data, Labels
 
 
 class Groups:
@@ -18,7 +19,9 @@ class Groups:
     names of columns in `data`. Groups stand in order of first appearance.
     """
 
-    def __init__(self, keys: Any, *, data: Any = None, threads: int | None = None) -> None:
+    def __init__(
+        self, keys: Column, *, data: Data | None = None, threads: int | None = None
+    ) -> None:
         source = Source(data)
         columns = read_key_columns(keys, source)
         self._index(columns, source.library, (thread_count(threads), None))
@@ -47,7 +50,7 @@ class Groups:
             self._keys = Keys(columns).take(self._core.first_rows())
 
     @property
-    def keys(self) -> NDArray[Any]:
+    def keys(self) -> Labels:
         """Each group's key."""
         return self._keys.values
 

@@ -6,12 +6,13 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from scipy import optimize
 
 from mpdfit._control import Progress
 from mpdfit._errors import EstimateError
-from mpdfit.distillation.teachers import as_oracle
+from mpdfit._types import Seed
+from mpdfit.distillation.teachers import AnyTeacher, as_oracle
 from mpdfit.gibbs.inputs import Floats, fixed_rng, read_floats
 from mpdfit.regression.frozen import read_only
 from mpdfit.results.table import Table, Tabular
@@ -29,7 +30,7 @@ RUNAWAY = 1e100
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Decision(Tabular):
+class Decision[P](Tabular):
     """The best rule that was found.
 
     Attributes:
@@ -37,12 +38,12 @@ class Decision(Tabular):
         error: The standard error of `utility`.
     """
 
-    _params: Any
+    _params: P
     utility: float
     error: float
 
     @property
-    def params(self) -> Any:
+    def params(self) -> P:
         """The rule's parameters, in the form of `start`."""
         return copy.deepcopy(self._params)
 
@@ -74,16 +75,16 @@ class _Objective:
         return bool(gains.mean() > errors * gains.std() / math.sqrt(len(gains)))
 
 
-def decide(
-    teacher: Any,
-    action: Callable[..., Any],
-    utility: Callable[..., Any],
-    start: Any,
+def decide[P: ArrayLike | Mapping[str, ArrayLike]](
+    teacher: AnyTeacher,
+    action: Callable[[Any, P], object],
+    utility: Callable[[Any, NDArray[Any], Any], ArrayLike],
+    start: P,
     *,
     draws: int = 100_000,
-    rng: Any = None,
+    rng: Seed = None,
     progress: bool | None = None,
-) -> Decision:
+) -> Decision[P]:
     """Maximises the expected utility of a family of rules, on draws from the predictive.
 
     The search needs no derivatives, and strides at all scales over kinks, steps and plateaus. It

@@ -1,7 +1,7 @@
 import copy
 import operator
 from dataclasses import dataclass
-from typing import Any
+from typing import cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +11,7 @@ from mpdfit import _core
 from mpdfit._control import draw_seed
 from mpdfit._errors import EstimateError
 from mpdfit._extras import import_extra
+from mpdfit._types import Figure, Seed
 from mpdfit.distillation.teachers import as_oracle, describe
 from mpdfit.gibbs.inputs import Floats, fixed_rng, name_coefficients
 from mpdfit.regression.base import Regression
@@ -20,7 +21,7 @@ from mpdfit.results.table import Table, Tabular
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Selection(Frozen, Tabular):
+class Selection[R: Regression](Frozen, Tabular):
     """A forward search. Entry k of each array belongs to the first k predictors of `order`.
 
     Attributes:
@@ -39,7 +40,7 @@ class Selection(Frozen, Tabular):
     score: Floats
     error: Floats
     # What all students share, which is all but their coefficients.
-    _blank: Regression
+    _blank: R
     _students: list[tuple[Floats, float]]
 
     @property
@@ -57,7 +58,7 @@ class Selection(Frozen, Tabular):
         heads = ["added", "size", "discrepancy", "held-out score", "error"]
         return Table(title, heads, rows, len(self.score), limit=max(20, self.suggested + 5))
 
-    def student(self, size: int | None = None) -> Any:
+    def student(self, size: int | None = None) -> R:
         """The projection onto so many predictors, by default the suggested number.
 
         It takes all of the teacher's columns, and has a coefficient of 0 for those left out.
@@ -67,7 +68,7 @@ class Selection(Frozen, Tabular):
             raise ValueError(f"size must be from 0 to {len(self.order)}, not {size}")
         return copy.deepcopy(self._blank)._adopt(self._students[size])
 
-    def plot(self) -> Any:
+    def plot(self) -> Figure:
         """Plots the discrepancy and the held-out score along the path, and returns the figure."""
         pyplot, sizes = import_extra("matplotlib.pyplot", "plot"), np.arange(len(self.score))
         width = min(max(6, 0.35 * len(sizes)), 20)
@@ -91,10 +92,12 @@ class Selection(Frozen, Tabular):
             panel.axhline(0, color="0.6", linewidth=0.8)
             panel.axvline(self.suggested, color="C1", linestyle="--", label="suggested")
         top.legend(frameon=False)
-        return figure
+        return cast(Figure, figure)
 
 
-def select(teacher: Any, *, max_size: int = 50, folds: int = 10, rng: Any = None) -> Selection:
+def select[R: Regression](
+    teacher: R, *, max_size: int = 50, folds: int = 10, rng: Seed = None
+) -> Selection[R]:
     """Searches forward for the fewest predictors that keep the teacher's predictions.
 
     The teacher's fit and the whole search are repeated in each fold, so that the held-out scores

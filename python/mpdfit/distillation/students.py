@@ -2,16 +2,19 @@ import copy
 import math
 import operator
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
+from sklearn.base import BaseEstimator
 
 from mpdfit._control import Progress
 from mpdfit._errors import EstimateError
+from mpdfit._types import Seed
 from mpdfit.distillation.learners import Lesson, as_learner
-from mpdfit.distillation.teachers import as_oracle
+from mpdfit.distillation.teachers import AnyTeacher, as_oracle
+from mpdfit.families.base import Family
 from mpdfit.gibbs.inputs import check_positive, fixed_rng
 from mpdfit.regression.base import Regression
+from mpdfit.results.fit import Fit
 from mpdfit.results.table import Table, Tabular
 
 PILOTS, PILOT_ROWS, TEST_ROWS = 4, 2000, 20_000
@@ -37,7 +40,7 @@ class Distillation(Tabular):
         soft: Whether it learned predictive means or probabilities, rather than draws.
     """
 
-    student: Any
+    student: Fit | BaseEstimator
     discrepancy: float
     error: float
     metric: str
@@ -54,12 +57,12 @@ class Distillation(Tabular):
 
 
 def distill(
-    teacher: Any,
-    student: Any,
+    teacher: AnyTeacher,
+    student: Family | BaseEstimator,
     *,
     tol: float = 1e-3,
     max_rows: int = 200_000,
-    rng: Any = None,
+    rng: Seed = None,
     progress: bool | None = None,
 ) -> Distillation:
     """Fits a cheap student to the joint predictive of the teacher's predictors and response.

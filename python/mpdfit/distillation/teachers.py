@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from scipy import special
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
@@ -16,6 +16,7 @@ from mpdfit._control import draw_seed
 from mpdfit._errors import EstimateError
 from mpdfit._input.draws import pool_draws
 from mpdfit._input.source import Source, column_order, is_frame
+from mpdfit._types import Column, Draws
 from mpdfit.gibbs.inputs import Floats, check_range, read_floats, read_predictors, refuse_rows
 from mpdfit.regression.base import Regression
 from mpdfit.regression.estimators import LinearRegression
@@ -72,7 +73,12 @@ class Teacher(Oracle):
         ValueError: If a parameter is labelled by the predictors' names, but in another order.
     """
 
-    def __init__(self, draws: Any, simulate: Callable[..., Any], predictors: Any = None) -> None:
+    def __init__(
+        self,
+        draws: Draws,
+        simulate: Callable[[dict[str, NDArray[Any]], Any, np.random.Generator], ArrayLike],
+        predictors: Column | Callable[[int, np.random.Generator], Column] | None = None,
+    ) -> None:
         labelled = isinstance(draws, Mapping) or any(hasattr(draws, it) for it in XARRAY_MARKS)
         framed = not isinstance(draws, str) and is_frame(Source(None).column(draws, "draws"))
         pooled = pool_draws(draws) if labelled or framed else {}
@@ -88,7 +94,8 @@ class Teacher(Oracle):
         lengths = {name: values.shape[:1] for name, values in self.draws.items()}
         if len(set(lengths.values())) != 1 or min(lengths.values()) < (1,):
             raise ValueError(f"all parameters need the same number of draws, not {lengths}")
-        self.simulate, self.predictors, self._count = simulate, predictors, min(lengths.values())[0]
+        self.simulate, self._count = simulate, min(lengths.values())[0]
+        self.predictors: Any = predictors
         if predictors is not None and not callable(predictors):
             rows, self._columns = read_predictors(predictors, "predictors")
             check_range(rows, "predictors")
@@ -136,6 +143,9 @@ class Teacher(Oracle):
         if x.dtype.kind == "f":
             refuse_rows(~np.isfinite(x), read_floats(x, "x"), "simulate must return finite values")
         return x[:, 0] if x.shape == (count, 1) else x
+
+
+type AnyTeacher = Fit | Regression | gibbs.Posterior | Teacher
 
 
 class FamilyOracle(Oracle):

@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 from mpdfit import _core, priors
 from mpdfit._control import Progress, thread_count
 from mpdfit._input.draws import read_draws, summarize_draws
+from mpdfit._input.groups import Groups
+from mpdfit._types import Column, Data, Draws, Seed
 from mpdfit.families.call import read_call
 from mpdfit.families.learning import LEARN, fit_summary, with_prior
 from mpdfit.results.failures import report_failures
@@ -36,7 +38,7 @@ class Family(Spec):
         if cls.__module__.startswith("mpdfit."):
             cls._name, BUILT_IN[cls.__name__] = cls.__name__, cls
 
-    def __init__(self, prior: Any = None) -> None:
+    def __init__(self, prior: priors.PriorLike = None) -> None:
         self.prior = None
         if isinstance(prior, str):
             if prior != LEARN or not self._can_learn:
@@ -53,23 +55,23 @@ class Family(Spec):
 
     def fit(
         self,
-        x: Any,
+        x: Column | Summary,
         *,
-        by: Any = None,
-        data: Any = None,
+        by: Column | Groups | None = None,
+        data: Data | None = None,
         axis: int | None = None,
-        weights: Any = None,
-        censored: Any = None,
-        upper: Any = None,
+        weights: Column | None = None,
+        censored: Column | None = None,
+        upper: Column | None = None,
         horizon: float | tuple[float | None, float | None] | None = None,
-        exposure: Any = None,
-        trials: Any = None,
+        exposure: Column | None = None,
+        trials: Column | None = None,
         method: Literal["mpd", "mle", "map"] = "mpd",
         tol: float = 1e-4,
-        rng: Any = None,
+        rng: Seed = None,
         threads: int | None = None,
         progress: bool | None = None,
-    ) -> Fit:
+    ) -> Fit[Self]:
         """Estimate the parameters of one sample, or of each group.
 
         Values that come with each row may be lists, NumPy arrays, pandas, polars or pyarrow
@@ -136,17 +138,17 @@ class Family(Spec):
 
     def summarize(
         self,
-        x: Any,
+        x: Column,
         *,
-        by: Any = None,
-        data: Any = None,
+        by: Column | Groups | None = None,
+        data: Data | None = None,
         axis: int | None = None,
-        weights: Any = None,
-        censored: Any = None,
-        exposure: Any = None,
-        trials: Any = None,
+        weights: Column | None = None,
+        censored: Column | None = None,
+        exposure: Column | None = None,
+        trials: Column | None = None,
         threads: int | None = None,
-    ) -> Summary:
+    ) -> Summary[Self]:
         """Each group's sufficient statistics, for data that come in parts.
 
         The arguments are those of `fit`. The summaries of the parts add up with `+`, and `fit`
@@ -183,12 +185,12 @@ class Family(Spec):
 
     def project(
         self,
-        draws: Any,
+        draws: Draws,
         *,
         axis: int | tuple[int, ...] | None = None,
-        rng: Any = None,
+        rng: Seed = None,
         threads: int | None = None,
-    ) -> Fit:
+    ) -> Fit[Self]:
         """The member that is closest to the predictive of somebody else's posterior.
 
         Args:

@@ -13,6 +13,7 @@ from mpdfit._input.key_column import KeyColumn
 from mpdfit._input.keys import Keys
 from mpdfit._input.numbers import is_missing
 from mpdfit._input.source import Source, is_frame, is_series
+from mpdfit._types import Column, Labels
 from mpdfit.families.natural import NaturalFamily
 from mpdfit.results.fit import Fit
 from mpdfit.results.spec import Settings, Spec
@@ -30,7 +31,7 @@ class Categorical(NaturalFamily):
     _discrete = True
     _support = "its categories"
 
-    def __init__(self, categories: Any = None, prior: Any = None) -> None:
+    def __init__(self, categories: Column | None = None, prior: priors.PriorLike = None) -> None:
         super().__init__(prior)
         self._known: Keys | None = None
         # Labels in the data that are no category. The core sees the i-th of them as -1 - i.
@@ -62,7 +63,7 @@ class Categorical(NaturalFamily):
         return self
 
     @property
-    def categories(self) -> NDArray[Any] | None:
+    def categories(self) -> Labels | None:
         """The labels. A fit's `family` has those that were found in the data."""
         return None if self._known is None else self._known.values
 

@@ -1,10 +1,9 @@
-from typing import Any
-
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from mpdfit import _core
 from mpdfit._errors import EstimateError
+from mpdfit._types import Floats, Scores
 from mpdfit.families.base import Family
 
 
@@ -14,21 +13,21 @@ class NaturalFamily(Family):
     The last axis of `theta` and of `moments` runs over the statistics.
     """
 
-    def log_partition(self, theta: ArrayLike) -> Any:
+    def log_partition(self, theta: ArrayLike) -> Scores:
         """log Z(θ)."""
         return self._cumulants(theta)[0][..., 0][()]
 
-    def moments(self, theta: ArrayLike) -> NDArray[np.float64]:
+    def moments(self, theta: ArrayLike) -> Floats:
         """S(θ), the mean of the statistics, which is minus the gradient of log Z."""
         table, size = self._cumulants(theta)
         return table[..., 1 : 1 + size]
 
-    def covariance(self, theta: ArrayLike) -> NDArray[np.float64]:
+    def covariance(self, theta: ArrayLike) -> Floats:
         """The covariance of the statistics, which is the Hessian of log Z."""
         table, size = self._cumulants(theta)
         return table[..., 1 + size :].reshape(*table.shape[:-1], size, size)
 
-    def solve(self, moments: ArrayLike) -> NDArray[np.float64]:
+    def solve(self, moments: ArrayLike) -> Floats:
         """The θ with these moments, by damped Newton steps.
 
         Raises:
@@ -43,7 +42,7 @@ class NaturalFamily(Family):
             )
         return theta.reshape(points.shape)
 
-    def _cumulants(self, theta: ArrayLike) -> tuple[NDArray[np.float64], int]:
+    def _cumulants(self, theta: ArrayLike) -> tuple[Floats, int]:
         points, table = _as_points(theta)
         size = points.shape[-1]
         values = (
@@ -58,7 +57,7 @@ class NaturalFamily(Family):
         return self._build()
 
 
-def _as_points(values: ArrayLike) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+def _as_points(values: ArrayLike) -> tuple[Floats, Floats]:
     points = np.array(values, dtype=np.float64, ndmin=1)
     if not points.shape[-1]:
         raise ValueError("there must be at least one statistic")

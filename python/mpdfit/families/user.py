@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from mpdfit import _core, priors
+from mpdfit._types import Floats
 from mpdfit.families.base import Family
 from mpdfit.families.natural import NaturalFamily
 from mpdfit.families.scalar import each_entry
@@ -35,10 +36,10 @@ class ExponentialFamily(NaturalFamily):
 
     def __init__(
         self,
-        statistics: Callable[[NDArray[np.float64]], ArrayLike],
+        statistics: Callable[[Floats], ArrayLike],
         support: tuple[float, float] | ArrayLike,
-        base_measure: Callable[[NDArray[np.float64]], ArrayLike] | None = None,
-        prior: Any = None,
+        base_measure: Callable[[Floats], ArrayLike] | None = None,
+        prior: priors.PriorLike = None,
     ) -> None:
         self.statistics, self.support, self.base_measure = statistics, support, base_measure
         self._is_interval, values = isinstance(support, tuple), np.asarray(support, dtype=float)
@@ -65,7 +66,7 @@ class ExponentialFamily(NaturalFamily):
     def __repr__(self) -> str:
         return f"ExponentialFamily({self._size} statistics)"
 
-    def _statistics_at(self, x: NDArray[np.float64]) -> NDArray[np.float64]:
+    def _statistics_at(self, x: Floats) -> Floats:
         with np.errstate(all="ignore"):
             table = np.asarray(self.statistics(x), dtype=float)
         if table.shape[:1] != x.shape or table.ndim > 2:
@@ -75,7 +76,7 @@ class ExponentialFamily(NaturalFamily):
             )
         return table.reshape(len(x), -1)
 
-    def _tabulate(self, x: NDArray[np.float64]) -> NDArray[np.float64]:
+    def _tabulate(self, x: Floats) -> Floats:
         table = np.zeros((len(x), 1 + self._size))
         table[:, 1:] = self._statistics_at(x.copy())
         if self.base_measure is not None:
@@ -177,15 +178,13 @@ class CustomFamily(Family):
             "CustomFamily has no sufficient statistics, so it needs the rows: fit them in one call"
         )
 
-    def _log_densities(
-        self, params: NDArray[np.float64], x: NDArray[np.float64]
-    ) -> NDArray[np.float64]:
+    def _log_densities(self, params: Floats, x: Floats) -> Floats:
         columns = params.reshape(-1, len(self._parameters)).T[:, :, None]
         with np.errstate(all="ignore"):
             logs = self.logpdf(x[None, :], **dict(zip(self._parameters, columns, strict=True)))
         return _flat(logs, (columns.shape[1], len(x)), "logpdf")
 
-    def _draw(self, params: NDArray[np.float64], seed: int) -> NDArray[np.float64]:
+    def _draw(self, params: Floats, seed: int) -> Floats:
         columns = params.reshape(-1, len(self._parameters)).T.copy()
         with np.errstate(all="ignore"):
             draws = self.sample(
@@ -213,7 +212,7 @@ def check_proper(prior: Any, subject: str) -> None:
         )
 
 
-def _flat(result: ArrayLike, shape: tuple[int, ...], function: str) -> NDArray[np.float64]:
+def _flat(result: ArrayLike, shape: tuple[int, ...], function: str) -> Floats:
     values = np.asarray(result, dtype=np.float64)
     if values.shape != shape:
         raise ValueError(

@@ -83,7 +83,7 @@ class LogLoss(BaseLoss):
             for name, axes in labels.items()
             for place in itertools.product(*axes)
         ]
-        return core, Layout(names, usual.n, missing, shapes, family)
+        return core, Layout(names, float(usual.n), missing, shapes, family)
 
 
 @dataclass(frozen=True)

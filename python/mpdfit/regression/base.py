@@ -1,7 +1,7 @@
 import contextlib
 import copy
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +12,7 @@ from mpdfit import _core, priors
 from mpdfit._control import Progress, draw_seed, thread_count
 from mpdfit._errors import EstimateError
 from mpdfit._input.source import Source, column_order, is_frame, is_series
+from mpdfit._types import Column, Seed
 from mpdfit.gibbs.inputs import (
     LARGEST,
     SMALLEST,
@@ -86,12 +87,12 @@ class Regression(BaseEstimator):  # type: ignore[misc]
 
     def __init__(
         self,
-        prior: Any = None,
-        predictors: Any = "auto",
+        prior: priors.Normal | priors.Default | Literal["flat", "learn"] | None = None,
+        predictors: Column = "auto",
         *,
         fit_intercept: bool = True,
         tol: float = 1e-4,
-        random_state: Any = None,
+        random_state: Seed = None,
         threads: int | None = None,
         progress: bool | None = None,
     ) -> None:
@@ -102,7 +103,7 @@ class Regression(BaseEstimator):  # type: ignore[misc]
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "coef_")
 
-    def predictive(self, X: Any, exposure: Any = None) -> Predictive:
+    def predictive(self, X: Column, exposure: Column | None = None) -> Predictive:
         """The full posterior predictive at each row, which the coefficients are closest to."""
         x = self._new_rows(X)
         if not hasattr(self, "posterior_"):
@@ -254,7 +255,8 @@ class Regression(BaseEstimator):  # type: ignore[misc]
     def _read_options(self, columns: int, names: list[Any] | None, link: int) -> _Options:
         if not isinstance(self.fit_intercept, bool | np.bool_):
             raise TypeError(f"fit_intercept must be True or False, not {self.fit_intercept!r}")
-        intercept, prior, predictors = bool(self.fit_intercept), self.prior, self.predictors
+        intercept, predictors = bool(self.fit_intercept), self.predictors
+        prior: Any = self.prior
         if isinstance(prior, priors.Normal):
             prior = read_normal_prior(prior, columns + intercept)
         elif prior is None or isinstance(prior, priors.Default):

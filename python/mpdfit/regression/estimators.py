@@ -1,12 +1,12 @@
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import special
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.metrics import r2_score
 from sklearn.utils.multiclass import check_classification_targets
 
+from mpdfit._types import Column, Labels
 from mpdfit.gibbs.inputs import Floats, check_range, read_labels, read_vector, refuse_rows
 from mpdfit.regression.base import Regression
 
@@ -32,11 +32,11 @@ class LinearRegression(RegressorMixin, Regression):  # type: ignore[misc]
         posterior_: Intervals and draws of the coefficients, and what was run to get them.
     """
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Column, y: Column, sample_weight: Column | None = None) -> Self:
         """Weights are frequencies: a weight of 3 equals three copies of the row."""
         return self._fit(X, y, sample_weight)
 
-    def predict(self, X: Any) -> Floats:
+    def predict(self, X: Column) -> Floats:
         """The mean response."""
         return self._predictor(X)
 
@@ -50,17 +50,29 @@ class PoissonRegression(RegressorMixin, Regression):  # type: ignore[misc]
     The arguments and attributes are those of `LinearRegression`, but for `sd_`.
     """
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, exposure: Any = None) -> Self:
+    def fit(
+        self,
+        X: Column,
+        y: Column,
+        sample_weight: Column | None = None,
+        exposure: Column | None = None,
+    ) -> Self:
         """`exposure` is how long or how much each row was watched. Weights are frequencies."""
         return self._fit(X, y, sample_weight, exposure)
 
-    def predict(self, X: Any, exposure: Any = None) -> Floats:
+    def predict(self, X: Column, exposure: Column | None = None) -> Floats:
         """The mean count, by default at an exposure of 1."""
         rates = np.exp(self._predictor(X))
         sizes = self._known_exposure(exposure, len(rates))
         return rates if sizes is None else rates * sizes
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None, exposure: Any = None) -> float:
+    def score(
+        self,
+        X: Column,
+        y: Column,
+        sample_weight: Column | None = None,
+        exposure: Column | None = None,
+    ) -> float:
         """The R² of the mean counts. If the fit had an exposure, so must these rows."""
         if self._exposed and exposure is None:
             raise TypeError("the fit had exposure, so give exposure= for the new rows too")
@@ -91,27 +103,27 @@ class LogisticRegression(ClassifierMixin, Regression):  # type: ignore[misc]
     class; those rows sum to 0.
     """
 
-    classes_: NDArray[Any]
+    classes_: Labels
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Column, y: Column, sample_weight: Column | None = None) -> Self:
         """Weights are frequencies: a weight of 3 equals three copies of the row."""
         return self._fit(X, y, sample_weight)
 
-    def decision_function(self, X: Any) -> Floats:
+    def decision_function(self, X: Column) -> Floats:
         """The log odds of the second class, or with more classes one score for each."""
         scores = self._predictor(X)
         return scores[:, 0] if len(self.classes_) == 2 else scores
 
-    def predict(self, X: Any) -> NDArray[Any]:
+    def predict(self, X: Column) -> Labels:
         """The most probable class."""
         best = self._scores(X).argmax(axis=1)
         return np.asarray(self.classes_[best])
 
-    def predict_log_proba(self, X: Any) -> Floats:
+    def predict_log_proba(self, X: Column) -> Floats:
         """The log probabilities, in the order of `classes_`."""
         return np.asarray(special.log_softmax(self._scores(X), axis=1))
 
-    def predict_proba(self, X: Any) -> Floats:
+    def predict_proba(self, X: Column) -> Floats:
         """The probabilities, in the order of `classes_`."""
         return np.asarray(special.softmax(self._scores(X), axis=1))
 

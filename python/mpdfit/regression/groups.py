@@ -13,6 +13,7 @@ from mpdfit._control import Progress, thread_count
 from mpdfit._input.groups import Groups
 from mpdfit._input.keys import Keys
 from mpdfit._input.source import Source
+from mpdfit._types import Column, Labels
 from mpdfit.gibbs.inputs import (
     LARGEST,
     SMALLEST,
@@ -57,7 +58,7 @@ class GroupedFit(Frozen, Tabular):
     sd: Floats | None
     n: Floats
     n_missing: NDArray[np.int64]
-    classes: NDArray[Any] | None
+    classes: Labels | None
     _codes: NDArray[np.intp]
     _keys: Keys
     _columns: list[Any] | None
@@ -84,7 +85,7 @@ class GroupedFit(Frozen, Tabular):
         return Table(title, heads, zip(*cells, strict=True), len(self), SHOWN_GROUPS)
 
     @property
-    def keys(self) -> NDArray[Any]:
+    def keys(self) -> Labels:
         """Each group's key."""
         return self._keys.values
 
@@ -94,11 +95,11 @@ class GroupedFit(Frozen, Tabular):
         return np.asarray(self._codes == 0)
 
     @property
-    def status(self) -> NDArray[Any]:
+    def status(self) -> NDArray[np.object_]:
         """`"ok"`, or in a word why there is no estimate."""
         return np.array(STATUSES, object)[self._codes]
 
-    def predict(self, X: Any, *, by: Any, exposure: Any = None) -> Floats:
+    def predict(self, X: Column, *, by: Column | Groups, exposure: Column | None = None) -> Floats:
         """Each row's mean response under its own group: for classes, the second's probability.
 
         Named columns are matched by name. `exposure` is 1 by default.
@@ -121,12 +122,12 @@ class GroupedFit(Frozen, Tabular):
 
 def fit_groups(
     estimator: Regression,
-    X: Any,
-    y: Any,
+    X: Column,
+    y: Column,
     *,
-    by: Any,
-    sample_weight: Any = None,
-    exposure: Any = None,
+    by: Column | Groups,
+    sample_weight: Column | None = None,
+    exposure: Column | None = None,
     progress: bool | None = None,
 ) -> GroupedFit:
     """Fits the estimator's model to each group on its own, in parallel.

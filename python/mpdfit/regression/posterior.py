@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from mpdfit import _core
 from mpdfit._control import Progress, draw_seed
 from mpdfit._input.source import Source
+from mpdfit._types import Column, Labels, Seed
 from mpdfit.families.categorical import Categorical
 from mpdfit.gibbs.inputs import Floats, read_vector, refuse_rows
 from mpdfit.gibbs.posterior import Diagnostics
@@ -55,7 +56,7 @@ class Posterior(Tabular):
         parts = self._by_name(self._core.intervals(level).T)
         return {name: np.moveaxis(ends, 0, -1) for name, ends in parts.items()}
 
-    def sample(self, size: int, rng: Any = None) -> dict[str, Floats]:
+    def sample(self, size: int, rng: Seed = None) -> dict[str, Floats]:
         """Draws of `intercept`, `coef` and in a linear model `sd`, along the first axis."""
         draws = self._core.sample(check_size(size), draw_seed(rng))
         if self._link == 0:
@@ -96,7 +97,7 @@ class Predictive:
             return np.c_[1 - means, means] if link == 2 else means.reshape(link, -1).T
         return means if self._exposure is None else means * self._exposure
 
-    def logpdf(self, y: Any) -> Floats:
+    def logpdf(self, y: Column) -> Floats:
         """The log density or log probability of each row's `y`."""
         if (classes := self._posterior._classes) is None:
             return self._score("logpdf", y)
@@ -105,15 +106,15 @@ class Predictive:
         with np.errstate(divide="ignore"):
             return np.where(np.isnan(places), np.nan, np.log(chances))
 
-    def cdf(self, y: Any) -> Floats:
+    def cdf(self, y: Column) -> Floats:
         """P(Y ≤ y)."""
         return self._score("cdf", y)
 
-    def sf(self, y: Any) -> Floats:
+    def sf(self, y: Column) -> Floats:
         """P(Y > y)."""
         return self._score("sf", y)
 
-    def ppf(self, q: Any) -> Floats:
+    def ppf(self, q: Column) -> Floats:
         """The smallest value whose `cdf` reaches `q`."""
         return self._score("ppf", q)
 
@@ -123,7 +124,7 @@ class Predictive:
             raise ValueError(f"level must lie between 0 and 1, not {level}")
         return np.stack([self.ppf((1 - level) / 2), self.ppf((1 + level) / 2)], axis=1)
 
-    def sample(self, size: int, rng: Any = None) -> NDArray[Any]:
+    def sample(self, size: int, rng: Seed = None) -> Floats | Labels:
         """Draws of the shape (rows, size). Each column shares one draw of the coefficients."""
         if check_size(size) * len(self._x) > MAX_VALUES:
             raise ValueError(f"the limit is {MAX_VALUES:,} values: split the call")

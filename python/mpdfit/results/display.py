@@ -1,13 +1,14 @@
 """A fit as a notebook's table, and as a plot."""
 
 import math
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from mpdfit import _core
 from mpdfit._extras import import_extra
 from mpdfit._input.source import Source
+from mpdfit._types import Figure
 from mpdfit.results.estimates import Estimates
 from mpdfit.results.failures import explain
 from mpdfit.results.scoring import score
@@ -34,7 +35,7 @@ def to_html(fit: Estimates) -> str:
     return Table(repr(fit)[1:-1], heads, rows, len(fit), SHOWN_GROUPS).html()
 
 
-def plot(fit: Estimates, x: Any, ax: Any, extras: dict[str, Any]) -> Any:
+def plot(fit: Estimates, x: Any, ax: Any, extras: dict[str, Any]) -> Figure:
     if fit._batch:
         raise ValueError("a plot shows one group: use fit[key].plot()")
     if fit.family._vector:
@@ -58,7 +59,7 @@ def plot(fit: Estimates, x: Any, ax: Any, extras: dict[str, Any]) -> Any:
         _draw_densities(ax, fit, curves, x, extras)
     ax.set(title=type(fit.family).__name__)
     ax.legend()
-    return ax.figure
+    return cast(Figure, ax.figure)
 
 
 def _draw_censored(ax: Any, fit: Estimates, curves: Curves, x: Any, given: dict[str, Any]) -> None:

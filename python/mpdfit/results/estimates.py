@@ -11,11 +11,13 @@ from mpdfit import _core, priors
 from mpdfit._input.keys import Keys
 from mpdfit._input.rows import Rows
 from mpdfit._storage import Arrays
+from mpdfit._types import PerGroup
 from mpdfit.results.grouped import Grouped, constant, restore_summaries
 from mpdfit.results.origin import Origin
+from mpdfit.results.spec import Spec
 
 
-class Estimates(Grouped):
+class Estimates[F: Spec = Any](Grouped[F]):
     """Each group's estimate and status."""
 
     def __init__(self, core: _core.Fit, origin: Origin, keys: Keys | None) -> None:
@@ -27,12 +29,12 @@ class Estimates(Grouped):
         return self._origin.method
 
     @property
-    def prior(self) -> Any:
+    def prior(self) -> priors.PriorLike:
         """The prior that was used, which a family takes as its `prior`. Draws bring none."""
         return None if self._origin.draws else self.family.prior or priors.Default()
 
     @property
-    def params(self) -> dict[str, Any]:
+    def params(self) -> dict[str, PerGroup[np.float64]]:
         """The estimates by name, NaN where there is none. The arrays are read-only."""
         family, batch = self._origin.family, self._origin.batch
         if not batch and family._domains:
@@ -46,12 +48,12 @@ class Estimates(Grouped):
         )
 
     @constant
-    def ok(self) -> Any:
+    def ok(self) -> PerGroup[np.bool]:
         """Whether there is an estimate."""
         return self._shaped(self._core.statuses() == 0)
 
     @constant
-    def status(self) -> Any:
+    def status(self) -> PerGroup[np.object_]:
         """`"ok"`, or in a word why there is no estimate. `fit[key].reason` says it in full."""
         return self._shaped(np.array(_core.STATUSES, dtype=object)[self._core.statuses()])
 

@@ -53,7 +53,7 @@ def explain(fit: Estimates) -> str:
     family, origin = fit.family, fit._origin
     _, row, _, value = next(iter(fit._summaries.faults()), (0, 0, 0, 0.0))
     default = family.prior is None and origin.method == "mpd"
-    return CAUSES[fit.status].format(
+    return CAUSES[str(fit.status)].format(
         family=type(family).__name__,
         needs=family._needs
         if default

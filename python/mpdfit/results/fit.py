@@ -1,10 +1,19 @@
-import os
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Hashable, Iterator
+from typing import Any, Self
 
 import numpy as np
 
 from mpdfit import _core
+from mpdfit._types import (
+    Axes,
+    Column,
+    Distribution,
+    Figure,
+    FilePath,
+    Library,
+    NativeFrame,
+    PerGroup,
+)
 from mpdfit.results import display
 from mpdfit.results.estimates import Estimates
 from mpdfit.results.failures import explain
@@ -12,9 +21,10 @@ from mpdfit.results.frame import LIBRARIES, to_frame
 from mpdfit.results.grouped import constant
 from mpdfit.results.posterior import Posterior, Predictive
 from mpdfit.results.scoring import Scorer
+from mpdfit.results.spec import Spec
 
 
-class Fit(Estimates, Scorer):
+class Fit[F: Spec = Any](Estimates[F], Scorer):
     """The estimate for one sample, or one for each group of a batch.
 
     Members are single values for one sample, and arrays with one entry for each group for a
@@ -24,13 +34,13 @@ class Fit(Estimates, Scorer):
     _target = "estimate"
 
     @property
-    def trimmed(self) -> Any:
+    def trimmed(self) -> bool | np.bool:
         """Whether the posterior was trimmed to make the estimate exist. All groups are alike."""
         trimmed = self._origin.family._trimmed and self.method == "mpd" and not self._origin.draws
         return np.bool(trimmed) if self._batch else trimmed
 
     @property
-    def diagnostics(self) -> dict[str, Any]:
+    def diagnostics(self) -> dict[str, PerGroup[np.float64]]:
         """For an estimate that was found by sampling, how that went. Otherwise it is empty.
 
         `draws` is the number of posterior draws. `error` is what the estimate loses against the
@@ -50,13 +60,13 @@ class Fit(Estimates, Scorer):
         return None if self.ok else explain(self)
 
     @constant
-    def discrepancy(self) -> Any:
+    def discrepancy(self) -> PerGroup[np.float64]:
         """The KL divergence from the predictive to the estimate, in nats: what it costs."""
         with self._origin.work("discrepancy") as control:
             return self._shaped(self._core.discrepancies(control))
 
     @constant
-    def dist(self) -> Any:
+    def dist(self) -> Distribution:
         """The estimate as one frozen `scipy.stats` distribution."""
         from scipy import stats
 
@@ -72,7 +82,7 @@ class Fit(Estimates, Scorer):
         """The posterior of the parameters."""
         return Posterior(self)
 
-    def to_frame(self, library: str | None = None) -> Any:
+    def to_frame(self, library: Library | None = None) -> NativeFrame:
         """One row for each group: its keys, the parameters, `n`, `n_missing` and `status`.
 
         `library` is `"pandas"`, `"polars"` or `"pyarrow"`. By default it is the one that the
@@ -81,7 +91,7 @@ class Fit(Estimates, Scorer):
         own = self._origin.library
         return to_frame(self, library or (own if own in LIBRARIES else "pandas"))
 
-    def plot(self, x: Any = None, *, ax: Any = None, **extras: Any) -> Any:
+    def plot(self, x: Column | None = None, *, ax: Axes | None = None, **extras: Column) -> Figure:
         """Draws one group's estimate, its MLE and its predictive, and returns the figure.
 
         A fit need not hold its rows, so give them as `x` to see them too. `ax` is the Matplotlib
@@ -89,14 +99,14 @@ class Fit(Estimates, Scorer):
         """
         return display.plot(self, x, ax, extras)
 
-    def save(self, path: str | os.PathLike[str], posterior: bool = True) -> None:
+    def save(self, path: FilePath, posterior: bool = True) -> None:
         """Write the fit to a file that `mpdfit.load` reads.
 
         Without the `posterior`, the file holds the estimates alone, and nothing of the rows.
         """
         self._save(path, posterior)
 
-    def __getitem__(self, key: Any) -> Fit:
+    def __getitem__(self, key: Hashable) -> Self:
         """One group's result. With several columns of keys, the key is a tuple.
 
         Under a learned prior, a key that was not fitted gets that of a group with no data.
@@ -108,16 +118,16 @@ class Fit(Estimates, Scorer):
             raise KeyError(f"the key {key!r} was not in the fit")
         return self._unseen
 
-    def __contains__(self, key: Any) -> bool:
+    def __contains__(self, key: Hashable) -> bool:
         try:
             return self._index.find_one(key) is not None
         except KeyError:
             return False
 
-    def __iter__(self) -> Iterator[Any]:
+    def __iter__(self) -> Iterator[Hashable]:
         return iter(self._index.values)
 
-    def __reversed__(self) -> Iterator[Any]:
+    def __reversed__(self) -> Iterator[Hashable]:
         return iter(self._index.values[::-1])
 
     def __repr__(self) -> str:

@@ -1,7 +1,6 @@
 import copy
-import os
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,7 +10,9 @@ from mpdfit._input.key_column import KeyColumn
 from mpdfit._input.keys import Keys
 from mpdfit._storage import Arrays
 from mpdfit._storage.migrations import VERSION, migrate
+from mpdfit._types import FilePath, PerGroup
 from mpdfit.results.origin import Origin
+from mpdfit.results.spec import Spec
 
 
 class constant[T](cached_property[T]):
@@ -40,7 +41,7 @@ class KeyArray(np.ndarray):
         return repr(np.asarray(self))
 
 
-class Grouped:
+class Grouped[F: Spec = Any]:
     """What fits and summaries have in common. Members have one entry for each group of a batch."""
 
     _origin: Origin
@@ -51,15 +52,15 @@ class Grouped:
         raise NotImplementedError
 
     @property
-    def family(self) -> Any:
+    def family(self) -> F:
         """The family, with what it took from the data, such as categories or a learned prior.
 
         It is a copy, so changing it does not change the result.
         """
-        return copy.copy(self._origin.family)
+        return cast(F, copy.copy(self._origin.family))
 
     @property
-    def keys(self) -> Any:
+    def keys(self) -> PerGroup[Any]:
         """Each group's key, in order of first appearance. A matrix has line numbers.
 
         A frame that was fitted with `axis=0` has its columns' names.
@@ -67,13 +68,13 @@ class Grouped:
         return self._index.values.view(KeyArray) if self._batch else None
 
     @constant
-    def n(self) -> Any:
+    def n(self) -> PerGroup[np.float64 | np.int64]:
         """The number of rows that were used, or with weights their total weight."""
         counts = self._summaries.counts()
         return self._shaped(counts if self._origin.weighted else counts.astype(np.int64))
 
     @constant
-    def n_missing(self) -> Any:
+    def n_missing(self) -> PerGroup[np.int64]:
         """The number of rows that were skipped for a missing value."""
         return self._shaped(self._summaries.missing())
 
@@ -96,7 +97,7 @@ class Grouped:
             "fractions": summaries.fractions(),
         } | ({"summaries": summaries.values()} if posterior else {})
 
-    def _save(self, path: str | os.PathLike[str], posterior: bool = True) -> None:
+    def _save(self, path: FilePath, posterior: bool = True) -> None:
         from mpdfit._storage.file import write
         from mpdfit.results.files import store_keys, store_origin
 
@@ -115,7 +116,7 @@ class Grouped:
             raise ValueError("this is the result for one sample, which has no keys")
         return Keys([KeyColumn(np.arange(len(self)))]) if self._keys is None else self._keys
 
-    def _shaped(self, per_group: NDArray[Any]) -> Any:
+    def _shaped(self, per_group: NDArray[Any]) -> PerGroup[Any]:
         per_group.flags.writeable = False
         return per_group if self._batch else per_group.tolist()[0]
 

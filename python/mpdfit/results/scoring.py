@@ -11,6 +11,7 @@ from mpdfit._control import draw_seed
 from mpdfit._input.groups import Groups
 from mpdfit._input.rows import broadcast_rows, flat_rows, read_column, read_extras
 from mpdfit._input.source import Source, column_name, column_order, is_frame
+from mpdfit._types import Column, Data, Floats, Labels, Scores, Seed
 from mpdfit.results.estimates import Estimates
 
 
@@ -36,15 +37,15 @@ class Scorer:
 
     def logpdf(
         self,
-        x: Any,
+        x: Column,
         *,
-        by: Any = None,
-        data: Any = None,
-        exposure: Any = None,
-        trials: Any = None,
-        censored: Any = None,
-        upper: Any = None,
-    ) -> Any:
+        by: Column | Groups | None = None,
+        data: Data | None = None,
+        exposure: Column | None = None,
+        trials: Column | None = None,
+        censored: Column | None = None,
+        upper: Column | None = None,
+    ) -> Scores:
         """The log density or log probability of `x`; for a censored row, that of its interval."""
         return score(
             self._fit,
@@ -60,32 +61,50 @@ class Scorer:
         )
 
     def cdf(
-        self, x: Any, *, by: Any = None, data: Any = None, exposure: Any = None, trials: Any = None
-    ) -> Any:
+        self,
+        x: Column,
+        *,
+        by: Column | Groups | None = None,
+        data: Data | None = None,
+        exposure: Column | None = None,
+        trials: Column | None = None,
+    ) -> Scores:
         """P(X ≤ x)."""
         return score(self._fit, self._target, "cdf", x, by, data, exposure=exposure, trials=trials)
 
     def sf(
-        self, x: Any, *, by: Any = None, data: Any = None, exposure: Any = None, trials: Any = None
-    ) -> Any:
+        self,
+        x: Column,
+        *,
+        by: Column | Groups | None = None,
+        data: Data | None = None,
+        exposure: Column | None = None,
+        trials: Column | None = None,
+    ) -> Scores:
         """P(X > x), precise far into the tail."""
         return score(self._fit, self._target, "sf", x, by, data, exposure=exposure, trials=trials)
 
     def ppf(
-        self, q: Any, *, by: Any = None, data: Any = None, exposure: Any = None, trials: Any = None
-    ) -> Any:
+        self,
+        q: Column,
+        *,
+        by: Column | Groups | None = None,
+        data: Data | None = None,
+        exposure: Column | None = None,
+        trials: Column | None = None,
+    ) -> Scores:
         """The smallest value whose `cdf` reaches `q`."""
         return score(self._fit, self._target, "ppf", q, by, data, exposure=exposure, trials=trials)
 
     def sample(
         self,
         size: int,
-        rng: Any = None,
+        rng: Seed = None,
         *,
-        exposure: Any = None,
-        trials: Any = None,
+        exposure: Column | None = None,
+        trials: Column | None = None,
         threads: int | None = None,
-    ) -> NDArray[Any]:
+    ) -> Floats | Labels:
         """Independent draws, of the shape (groups, size) for a batch. Counts come as floats.
 
         `exposure` and `trials` are one number, or one for each group. One seed gives the same
@@ -107,7 +126,7 @@ class Scorer:
 
 def score(
     fit: Estimates, target: str, query: str, x: Any, by: Any = None, data: Any = None, **given: Any
-) -> Any:
+) -> Scores:
     """One of `Scorer`'s methods, of the target "estimate" or "predictive"."""
     family, source = fit._origin.family, Source(data)
     if family._vector and query != "logpdf":

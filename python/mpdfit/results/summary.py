@@ -1,8 +1,7 @@
 import math
-import os
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any, NamedTuple, Self
+from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,8 +10,10 @@ from mpdfit import _core
 from mpdfit._input.groups import Groups
 from mpdfit._input.keys import Keys
 from mpdfit._storage import Arrays
+from mpdfit._types import FilePath
 from mpdfit.results.grouped import Grouped, restore_summaries
 from mpdfit.results.origin import Origin
+from mpdfit.results.spec import Spec
 
 # Within `Summary`, `_core` is an attribute.
 type _Summaries = _core.Summaries
@@ -36,7 +37,7 @@ class _Pending(NamedTuple):
     least: _Merged
 
 
-class Summary(Grouped):
+class Summary[F: Spec = Any](Grouped[F]):
     """Each group's sufficient statistics. Summaries add up with `+` or `sum`, in any order, and a
     family's `fit` takes one in place of the rows.
     """
@@ -44,11 +45,11 @@ class Summary(Grouped):
     def __init__(self, core: _Summaries, origin: Origin, keys: Keys | None) -> None:
         self._state: _Merged | _Pending = _Merged(core, origin, keys)
 
-    def save(self, path: str | os.PathLike[str]) -> None:
+    def save(self, path: FilePath) -> None:
         """Write the summary to a file that `mpdfit.load` reads."""
         self._save(path)
 
-    def __add__(self, other: Summary) -> Summary:
+    def __add__(self, other: Summary[F]) -> Summary[F]:
         if not isinstance(other, Summary):
             return NotImplemented
         total = Summary.__new__(Summary)
@@ -58,7 +59,7 @@ class Summary(Grouped):
             total._merged()
         return total
 
-    def __radd__(self, other: Any) -> Summary:
+    def __radd__(self, other: Literal[0]) -> Self:
         # `sum` starts at 0.
         return self if isinstance(other, int) and other == 0 else NotImplemented
 
