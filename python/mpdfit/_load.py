@@ -1,7 +1,7 @@
 """From a file to the class that wrote it."""
 
 import copy
-from typing import cast
+from typing import TYPE_CHECKING, cast
 
 from mpdfit import priors
 from mpdfit._input.keys import Keys
@@ -17,11 +17,16 @@ from mpdfit.results.fit import Fit
 from mpdfit.results.origin import Origin
 from mpdfit.results.summary import Summary
 
+if TYPE_CHECKING:
+    from mpdfit import regression
+
+type Stored = Fit | Summary | priors.Prior | regression.GroupedFit
+
 PRIORS = {name: getattr(priors, name) for name in priors.__all__}
 
 
-def load(path: FilePath, *, family: Family | None = None) -> Fit | Summary | priors.Prior:
-    """Read a fit, a summary or a prior that its `save` wrote.
+def load(path: FilePath, *, family: Family | None = None) -> Stored:
+    """Read a fit, a summary, a prior or a `GroupedFit` that its `save` wrote.
 
     A file holds no code. So for a `CustomFamily` or an `ExponentialFamily`, pass the same
     `family` again.
@@ -32,8 +37,12 @@ def load(path: FilePath, *, family: Family | None = None) -> Fit | Summary | pri
     with reading(path) as (manifest, arrays):
         if manifest["kind"] == "prior":
             return cast(priors.Prior, decode(manifest["prior"], PRIORS))
-        origin = load_origin(manifest, _revive(manifest["family"], family))
         keys = manifest["keys"] and load_keys(manifest["keys"], arrays)
+        if manifest["kind"] == "regressions":
+            from mpdfit.regression import GroupedFit
+
+            return GroupedFit._restore(manifest, keys, arrays)
+        origin = load_origin(manifest, _revive(manifest["family"], family))
         return restore(origin, keys, arrays, VERSION)
 
 

@@ -65,13 +65,24 @@ def results(version):
     yield "summary-classes", many.summarize(labels, axis=1), True
     yield "summary-weighted", mpd.Normal().summarize(x, axis=1, weights=weights), True
     yield "summary-censored", mpd.Exponential().summarize(x, axis=1, censored=x > 5), True
+    if version > 1:
+        rows, by = pd.DataFrame({"size": x.ravel()}), ["a"] * 12 + ["b"] * 11 + ["few"]
+        for name, model, y in [
+            ("linear", mpd.regression.LinearRegression(), weights.ravel()),
+            ("logistic", mpd.regression.LogisticRegression(), ["no", "yes"] * 12),
+        ]:
+            yield f"regressions-{name}", mpd.regression.fit_groups(model, rows, y, by=by), True
 
 
 def answers(result):
     """What must not change: labels as text, and numbers in flat lists."""
-    fit = result if isinstance(result, mpd.Fit) else result.family.fit(result)
-    point = [0.5, 0.5] if isinstance(fit.family, mpd.MultivariateNormal) else 2
-    numbers = {**fit.params, "n": fit.n, "missing": fit.n_missing, "logpdf": fit.logpdf(point)}
+    fit = result.family.fit(result) if isinstance(result, mpd.Summary) else result
+    numbers = {"n": fit.n, "missing": fit.n_missing}
+    if isinstance(fit, mpd.Fit):
+        point = [0.5, 0.5] if isinstance(fit.family, mpd.MultivariateNormal) else 2
+        numbers |= {**fit.params, "logpdf": fit.logpdf(point)}
+    else:
+        numbers |= {"coef": fit.coef, "mean": fit.predict([2] * len(fit), by=fit.keys)}
     return {
         "keys": None if fit.keys is None else ascii(list(fit.keys)),
         "status": np.ravel(fit.status).tolist(),
@@ -88,10 +99,11 @@ if __name__ == "__main__":
     for name, result, posterior in results(VERSION):
         result.save(folder / f"{name}.mpd", *([] if posterior else [False]))
         found[name] = answers(result)
-    # Keys of other libraries would tie the pickle to their versions.
+    # Keys and estimators of other libraries would tie the pickle to their versions.
     plain = {f"keys-{name}" for name in ("floats", "objects", "times")}
     whole = {name: result for name, result, posterior in results(VERSION) if posterior}
-    kept = {name: whole[name] for name in whole if name in plain or not name.startswith("keys")}
+    others = ("keys", "regressions")
+    kept = {name: whole[name] for name in whole if name in plain or not name.startswith(others)}
     (folder / "results.pickle").write_bytes(pickle.dumps(kept))
     lines = (f"{json.dumps(name)}: {json.dumps(own)}" for name, own in found.items())
     (folder / "answers.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")

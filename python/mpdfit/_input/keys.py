@@ -69,6 +69,11 @@ class Keys:
         key = self.take(np.array([group])).values[0]
         return str(key) if isinstance(key, np.generic) else repr(key)
 
+    def not_found(self, unknown: NDArray[np.intp]) -> KeyError:
+        """The error for these new keys, which a fit lacks."""
+        others = f", nor were {unknown.size - 1:,} others" if unknown.size > 1 else ""
+        return KeyError(f"the key {self.describe(unknown[0])} was not in the fit{others}")
+
     def match(self, new: Keys, control: Control) -> NDArray[np.uint32]:
         """`find` for a user's keys, where one that is not found must really be a new one."""
         if (columns := in_order(self.columns, new.columns)) is not new.columns:

@@ -133,6 +133,13 @@ class Source:
         return value
 
 
+def library_of(value: Any) -> str | None:
+    """The frame library that a column or a matrix came from."""
+    source = Source(None)
+    source.column(value, "X")
+    return source.library
+
+
 def _is_from(value: object, library: str, *classes: str) -> bool:
     """`isinstance`, without importing a library that the caller has not."""
     module = sys.modules.get(library)

@@ -14,7 +14,7 @@ from mpdfit._errors import EstimateError
 from mpdfit._types import Seed
 from mpdfit.distillation.teachers import AnyTeacher, as_oracle
 from mpdfit.gibbs.inputs import Floats, fixed_rng, read_floats
-from mpdfit.regression.frozen import read_only
+from mpdfit.results.frozen import read_only
 from mpdfit.results.table import Table, Tabular
 
 MAX_DRAWS, MAX_PARAMETERS = 10**7, 30

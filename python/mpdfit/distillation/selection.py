@@ -15,8 +15,8 @@ from mpdfit._types import Figure, Seed
 from mpdfit.distillation.teachers import as_oracle, describe
 from mpdfit.gibbs.inputs import Floats, fixed_rng, name_coefficients
 from mpdfit.regression.base import Regression
-from mpdfit.regression.frozen import Frozen
 from mpdfit.results.display import shorten
+from mpdfit.results.frozen import Frozen
 from mpdfit.results.table import Table, Tabular
 
 

@@ -1,7 +1,7 @@
 """A separate regression for each of many groups."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,7 +12,10 @@ from mpdfit import _core
 from mpdfit._control import Progress, thread_count
 from mpdfit._input.groups import Groups
 from mpdfit._input.keys import Keys
-from mpdfit._input.source import Source
+from mpdfit._input.labels import objects
+from mpdfit._input.source import Source, library_of
+from mpdfit._storage import Arrays, Manifest
+from mpdfit._storage.values import decode, encode
 from mpdfit._types import Column, Labels
 from mpdfit.gibbs.inputs import (
     LARGEST,
@@ -26,10 +29,9 @@ from mpdfit.gibbs.inputs import (
     read_weights,
 )
 from mpdfit.regression.base import Regression, Sample, impossible_exposures
-from mpdfit.regression.estimators import LogisticRegression
-from mpdfit.regression.frozen import Frozen
+from mpdfit.regression.estimators import LinearRegression, LogisticRegression, PoissonRegression
 from mpdfit.results.failures import warn_of_failures
-from mpdfit.results.table import Table, Tabular
+from mpdfit.results.grouped import Columns, Grouped
 
 STATUSES = [*_core.REGRESSION_STATUSES, "outside_support"]
 OUTSIDE = (
@@ -37,11 +39,12 @@ OUTSIDE = (
     "a negative count or an impossible exposure"
 )
 MAX_COEFFICIENTS = 2000
-SHOWN_GROUPS, SHOWN_COEFFICIENTS = 10, 8
+SHOWN_COEFFICIENTS = 8
+MODELS = {kind.__name__: kind for kind in (LinearRegression, LogisticRegression, PoissonRegression)}
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class GroupedFit(Frozen, Tabular):
+class GroupedFit(Grouped):
     """One regression for each group, in order of first appearance. NaN marks those without one.
 
     Attributes:
@@ -63,41 +66,13 @@ class GroupedFit(Frozen, Tabular):
     _keys: Keys
     _columns: list[Any] | None
     _estimator: Regression
+    _library: str | None = None
+
+    _batch = True
+    _statuses = STATUSES
 
     def __len__(self) -> int:
         return len(self.coef)
-
-    def _table(self) -> Table:
-        groups = np.arange(min(len(self), SHOWN_GROUPS))
-        names = name_coefficients(self._columns, self.coef.shape[1], True)
-        values = np.c_[self.intercept[groups], self.coef[groups]].T
-        columns = [("", list(map(str, self._keys.take(groups).values)))]
-        columns += list(zip(names, values, strict=True))[:SHOWN_COEFFICIENTS]
-        if len(names) > SHOWN_COEFFICIENTS:
-            columns.append(("…", ["…"] * len(groups)))
-        if self.sd is not None:
-            columns.append(("sd", self.sd[groups].tolist()))
-        columns.append(("n", [f"{n:.10g}" for n in self.n[groups]]))
-        columns.append(("status", [STATUSES[code] for code in self._codes[groups]]))
-        heads, cells = zip(*columns, strict=True)
-        name = type(self._estimator).__name__
-        title = f"{name} of {len(self):,} groups, {self.ok.sum():,} with an estimate"
-        return Table(title, heads, zip(*cells, strict=True), len(self), SHOWN_GROUPS)
-
-    @property
-    def keys(self) -> Labels:
-        """Each group's key."""
-        return self._keys.values
-
-    @property
-    def ok(self) -> NDArray[np.bool_]:
-        """Whether there is an estimate."""
-        return np.asarray(self._codes == 0)
-
-    @property
-    def status(self) -> NDArray[np.object_]:
-        """`"ok"`, or in a word why there is no estimate."""
-        return np.array(STATUSES, object)[self._codes]
 
     def predict(self, X: Column, *, by: Column | Groups, exposure: Column | None = None) -> Floats:
         """Each row's mean response under its own group: for classes, the second's probability.
@@ -109,7 +84,7 @@ class GroupedFit(Frozen, Tabular):
         groups = _read_groups(by, len(x), control)
         owners = self._keys.match(groups._keys, control)
         if (unknown := np.flatnonzero(owners == _core.UNKNOWN)).size:
-            raise KeyError(f"the key {groups._keys.describe(unknown[0])} was not in the fit")
+            raise groups._keys.not_found(unknown)
         owners = owners[groups._core.codes(control)]
         sizes = self._estimator._exposure(exposure, len(x))
         f = np.einsum("ij,ij->i", x, self.coef[owners]) + self.intercept[owners]
@@ -118,6 +93,63 @@ class GroupedFit(Frozen, Tabular):
         if self.classes is not None:
             return np.asarray(special.expit(f))
         return np.asarray(np.exp(f) * (1 if sizes is None else np.where(sizes < 0, np.nan, sizes)))
+
+    def _title(self) -> str:
+        name = type(self._estimator).__name__
+        return f"{name} of {len(self):,} groups, {self.ok.sum():,} with an estimate"
+
+    def _estimates(self) -> Columns:
+        yield "intercept", self.intercept
+        names = name_coefficients(self._columns, self.coef.shape[1], False)
+        yield from zip((f"coef[{name}]" for name in names), self.coef.T, strict=True)
+        if self.sd is not None:
+            yield "sd", self.sd
+
+    def _shown(self, count: int) -> Columns:
+        names = name_coefficients(self._columns, self.coef.shape[1], True)
+        values = np.c_[self.intercept[:count], self.coef[:count]].T
+        yield from list(zip(names, values, strict=True))[:SHOWN_COEFFICIENTS]
+        if len(names) > SHOWN_COEFFICIENTS:
+            yield "…", ["…"] * count
+        if self.sd is not None:
+            yield "sd", self.sd[:count]
+
+    def _contents(self) -> tuple[Manifest, Arrays]:
+        manifest = {
+            "kind": "regressions",
+            "model": next(name for name in MODELS if isinstance(self._estimator, MODELS[name])),
+            "columns": encode(self._columns),
+            "statuses": STATUSES,
+            "library": self._library,
+        }
+        arrays = {"coef": self.coef, "intercept": self.intercept, "sd": self.sd, "n": self.n}
+        arrays |= {"missing": self.n_missing, "statuses": self._codes.astype(np.uint8)}
+        if self.classes is not None and self.classes.dtype == object:
+            manifest["classes"] = encode(self.classes.tolist())
+        else:
+            arrays["classes"] = self.classes
+        return manifest, {name: array for name, array in arrays.items() if array is not None}
+
+    @classmethod
+    def _restore(cls, manifest: Manifest, keys: Keys, arrays: Arrays) -> Self:
+        codes = np.array([STATUSES.index(word) for word in manifest["statuses"]])
+        listed = "classes" in manifest
+        fit = cls(
+            arrays["coef"],
+            arrays["intercept"],
+            arrays.get("sd"),
+            arrays["n"],
+            arrays["missing"],
+            objects(decode(manifest["classes"])) if listed else arrays.get("classes"),
+            codes[arrays["statuses"]],
+            keys,
+            decode(manifest["columns"]),
+            MODELS[manifest["model"]](),
+            manifest["library"],
+        )
+        if any(len(own) != len(keys) for own in (fit._codes, *dict(fit._estimates()).values())):
+            raise ValueError("there must be one estimate for each key")
+        return fit
 
 
 def fit_groups(
@@ -193,6 +225,7 @@ def fit_groups(
         groups._keys,
         columns,
         clone(estimator),
+        library_of(X) or groups._library,
     )
     if not fit.ok.all():
         _warn(fit)
@@ -247,4 +280,4 @@ def _warn(fit: GroupedFit) -> None:
             return OUTSIDE
         return fit._estimator._explain(status, fit.n[group], "a column")
 
-    warn_of_failures(fit._codes, STATUSES, fit._keys, cause)
+    warn_of_failures(fit, cause)

@@ -13,13 +13,14 @@ from mpdfit._types import Column, Labels, Seed
 from mpdfit.families.categorical import Categorical
 from mpdfit.gibbs.inputs import Floats, read_vector, refuse_rows
 from mpdfit.gibbs.posterior import Diagnostics
+from mpdfit.results.frozen import Frozen
 from mpdfit.results.scoring import check_size
 from mpdfit.results.table import Table, Tabular
 
 MAX_VALUES = 2**28
 
 
-class Posterior(Tabular):
+class Posterior(Frozen, Tabular):
     """The posterior of a regression's coefficients. Results are dicts by attribute name.
 
     Attributes:

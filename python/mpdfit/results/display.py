@@ -1,4 +1,4 @@
-"""A fit as a notebook's table, and as a plot."""
+"""A fit as a plot."""
 
 import math
 from typing import Any, cast
@@ -13,9 +13,7 @@ from mpdfit.results.estimates import Estimates
 from mpdfit.results.failures import explain
 from mpdfit.results.scoring import score
 from mpdfit.results.survival import draw_intervals, read_intervals
-from mpdfit.results.table import Table
 
-SHOWN_GROUPS = 10
 POINTS, MARKED_POINTS = 300, 40
 LONGEST_LABEL = 28
 # The dashes and the marker of each curve.
@@ -23,16 +21,6 @@ STYLES = [("-", "o"), ("--", "x"), (":", "+")]
 
 # By label, a fit and which of its distributions is drawn.
 type Curves = dict[str, tuple[Estimates, str]]
-
-
-def to_html(fit: Estimates) -> str:
-    groups = [("", fit)]
-    if fit._batch:
-        keys = fit._index.take(np.arange(min(len(fit), SHOWN_GROUPS))).values
-        groups = [(str(key), fit._take(group)) for group, key in enumerate(keys)]
-    rows = ([key, *one.params.values(), f"{one.n:.10g}", one.status] for key, one in groups)
-    heads = ["", *fit.params, "n", "status"]
-    return Table(repr(fit)[1:-1], heads, rows, len(fit), SHOWN_GROUPS).html()
 
 
 def plot(fit: Estimates, x: Any, ax: Any, extras: dict[str, Any]) -> Figure:

@@ -12,16 +12,23 @@ from mpdfit._input.keys import Keys
 from mpdfit._input.rows import Rows
 from mpdfit._storage import Arrays
 from mpdfit._types import PerGroup
-from mpdfit.results.grouped import Grouped, constant, restore_summaries
+from mpdfit.results.grouped import Columns
 from mpdfit.results.origin import Origin
-from mpdfit.results.spec import Spec
+from mpdfit.results.spec import Spec, name_entries
+from mpdfit.results.summarized import Summarized, restore_summaries
+
+# Within the class, `_core` is an attribute.
+type _Fit = _core.Fit
+type _Summaries = _core.Summaries
 
 
-class Estimates[F: Spec = Any](Grouped[F]):
+class Estimates[F: Spec = Any](Summarized[F]):
     """Each group's estimate and status."""
 
-    def __init__(self, core: _core.Fit, origin: Origin, keys: Keys | None) -> None:
-        self._core, self._origin, self._keys = core, origin, keys
+    _core: _Fit
+
+    def __init__(self, core: _Fit, origin: Origin, keys: Keys | None) -> None:
+        vars(self).update(_core=core, _origin=origin, _keys=keys)
 
     @property
     def method(self) -> str:
@@ -40,25 +47,19 @@ class Estimates[F: Spec = Any](Grouped[F]):
         if not batch and family._domains:
             row = dict(zip(family._parameters, self._core.row(), strict=True))
             return family._with_known(row, self._where_ok)
-        params = family._with_known(self._by_name(self._table()[0]), self._where_ok)
+        params = family._with_known(self._by_name(self._numbers()[0]), self._where_ok)
         return (
             params
             if batch
             else {name: value if value.ndim else float(value) for name, value in params.items()}
         )
 
-    @constant
-    def ok(self) -> PerGroup[np.bool]:
-        """Whether there is an estimate."""
-        return self._shaped(self._core.statuses() == 0)
-
-    @constant
-    def status(self) -> PerGroup[np.object_]:
-        """`"ok"`, or in a word why there is no estimate. `fit[key].reason` says it in full."""
-        return self._shaped(np.array(_core.STATUSES, dtype=object)[self._core.statuses()])
+    @cached_property
+    def _codes(self) -> NDArray[np.uint8]:  # type: ignore[override]
+        return self._core.statuses()
 
     @property
-    def _summaries(self) -> _core.Summaries:
+    def _summaries(self) -> _Summaries:
         return self._core.summaries()
 
     @property
@@ -79,14 +80,14 @@ class Estimates[F: Spec = Any](Grouped[F]):
         )
         return type(self)(core, origin, None)
 
-    def _table(self) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    def _numbers(self) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
         """Each group's parameters, and its notes."""
         size = sum(math.prod(map(len, axes)) for axes in self._origin.family._labels().values())
         table = self._core.estimates().reshape(len(self), -1 if len(self) else size)
         return table[:, :size], table[:, size:]
 
     def _where_ok(self, value: float) -> Any:
-        return self._shaped(np.where(self._core.statuses() == 0, value, np.nan))
+        return self._shaped(np.where(self._codes == 0, value, np.nan))
 
     def _take(self, group: int) -> Self:
         return type(self)(self._core.take(group), self._origin._replace(batch=False), None)
@@ -106,6 +107,30 @@ class Estimates[F: Spec = Any](Grouped[F]):
                 leading + shape
             )
         return parts
+
+    def _title(self) -> str:
+        title = f"{type(self._origin.family).__name__} {self.method.upper()}"
+        if self._batch:
+            failed = np.count_nonzero(self._codes)
+            note = f", {failed:,} without an estimate" if failed else ""
+            return f"{title} of {len(self):,} groups{note}"
+        with np.printoptions(precision=6, threshold=12):
+            values = ", ".join(
+                f"{name}={value:.6g}" if np.ndim(value) == 0 else f"{name}={value}"
+                for name, value in self.params.items()
+            )
+        return f"{title}: {values if self.ok else self.status}, n={self.n:g}".replace("\n", "")
+
+    def _estimates(self) -> Columns:
+        labels = self._origin.family._labels()
+        for name, values in self.params.items():
+            names = name_entries(name, labels.get(name, ()))
+            yield from zip(names, np.reshape(values, (len(self), len(names))).T, strict=True)
+
+    def _shown(self, count: int) -> Columns:
+        each = [self._take(group).params for group in range(count)]
+        names = each[0] if each else self.params
+        return [(name, [params[name] for params in each]) for name in names]
 
     def _arrays(self, posterior: bool = True) -> Arrays:
         arrays = super()._arrays(posterior)

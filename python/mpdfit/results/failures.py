@@ -1,16 +1,13 @@
 """Words for the groups that have no estimate."""
 
 import warnings
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable
 
 import numpy as np
-from numpy.typing import NDArray
 
-from mpdfit import _core
 from mpdfit._errors import EstimateError, FitWarning
-from mpdfit._input.keys import Keys
 from mpdfit.results.estimates import Estimates
+from mpdfit.results.grouped import Grouped
 from mpdfit.results.spec import Spec
 
 CAUSES = {
@@ -86,15 +83,12 @@ def _way_out(family: Spec) -> str:
 def report_failures(fit: Estimates) -> None:
     if not fit._batch:
         raise EstimateError(f"no estimate: {explain(fit)}.")
-    warn_of_failures(
-        fit._core.statuses(), _core.STATUSES, fit._index, lambda group: explain(fit._take(group))
-    )
+    warn_of_failures(fit, lambda group: explain(fit._take(group)))
 
 
-def warn_of_failures(
-    codes: NDArray[Any], words: Sequence[str], keys: Keys, cause: Callable[[int], str]
-) -> None:
-    """One warning for a batch. Each group's code is a place in `words`, and 0 stands for ok."""
+def warn_of_failures(result: Grouped, cause: Callable[[int], str]) -> None:
+    """One warning for a batch."""
+    codes, words, keys = result._codes, result._statuses, result._index
     counts, first = np.bincount(codes)[1:], int(np.argmax(codes != 0))
     causes = ", ".join(
         f"{count:,} {word}" for word, count in zip(words[1:], counts, strict=False) if count

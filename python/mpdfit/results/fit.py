@@ -1,4 +1,5 @@
 from collections.abc import Hashable, Iterator
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -10,15 +11,11 @@ from mpdfit._types import (
     Distribution,
     Figure,
     FilePath,
-    Library,
-    NativeFrame,
     PerGroup,
 )
 from mpdfit.results import display
 from mpdfit.results.estimates import Estimates
 from mpdfit.results.failures import explain
-from mpdfit.results.frame import LIBRARIES, to_frame
-from mpdfit.results.grouped import constant
 from mpdfit.results.posterior import Posterior, Predictive
 from mpdfit.results.scoring import Scorer
 from mpdfit.results.spec import Spec
@@ -49,7 +46,7 @@ class Fit[F: Spec = Any](Estimates[F], Scorer):
         """
         return {
             name: self._shaped(notes)
-            for name, notes in zip(_core.NOTES, self._table()[1].T, strict=False)
+            for name, notes in zip(_core.NOTES, self._numbers()[1].T, strict=False)
         }
 
     @property
@@ -59,13 +56,13 @@ class Fit[F: Spec = Any](Estimates[F], Scorer):
             raise ValueError("each group has its own reason: use fit[key].reason")
         return None if self.ok else explain(self)
 
-    @constant
+    @cached_property
     def discrepancy(self) -> PerGroup[np.float64]:
         """The KL divergence from the predictive to the estimate, in nats: what it costs."""
         with self._origin.work("discrepancy") as control:
             return self._shaped(self._core.discrepancies(control))
 
-    @constant
+    @cached_property
     def dist(self) -> Distribution:
         """The estimate as one frozen `scipy.stats` distribution."""
         from scipy import stats
@@ -82,15 +79,6 @@ class Fit[F: Spec = Any](Estimates[F], Scorer):
         """The posterior of the parameters."""
         return Posterior(self)
 
-    def to_frame(self, library: Library | None = None) -> NativeFrame:
-        """One row for each group: its keys, the parameters, `n`, `n_missing` and `status`.
-
-        `library` is `"pandas"`, `"polars"` or `"pyarrow"`. By default it is the one that the
-        input came from, and pandas for NumPy arrays and lists.
-        """
-        own = self._origin.library
-        return to_frame(self, library or (own if own in LIBRARIES else "pandas"))
-
     def plot(self, x: Column | None = None, *, ax: Axes | None = None, **extras: Column) -> Figure:
         """Draws one group's estimate, its MLE and its predictive, and returns the figure.
 
@@ -104,7 +92,7 @@ class Fit[F: Spec = Any](Estimates[F], Scorer):
 
         Without the `posterior`, the file holds the estimates alone, and nothing of the rows.
         """
-        self._save(path, posterior)
+        self._write(path, *self._contents(posterior))
 
     def __getitem__(self, key: Hashable) -> Self:
         """One group's result. With several columns of keys, the key is a tuple.
@@ -129,26 +117,6 @@ class Fit[F: Spec = Any](Estimates[F], Scorer):
 
     def __reversed__(self) -> Iterator[Hashable]:
         return iter(self._index.values[::-1])
-
-    def __repr__(self) -> str:
-        title = f"{type(self._origin.family).__name__} {self.method.upper()}"
-        if self._batch:
-            failed = len(self) - int(self.ok.sum())
-            note = f", {failed:,} without an estimate" if failed else ""
-            return f"<{title} of {len(self):,} groups{note}>"
-        with np.printoptions(precision=6, threshold=12):
-            values = (
-                f"{name}={value:.6g}" if np.ndim(value) == 0 else f"{name}={value}"
-                for name, value in self.params.items()
-            )
-            return (
-                f"<{title}: {', '.join(values) if self.ok else self.status}, n={self.n:g}>".replace(
-                    "\n", ""
-                )
-            )
-
-    def _repr_html_(self) -> str:
-        return display.to_html(self)
 
     @property
     def _fit(self) -> Fit:

@@ -1,6 +1,9 @@
-import copy
+"""What all results with groups have in common."""
+
+from abc import abstractmethod
+from collections.abc import Iterable, Sequence
 from functools import cached_property
-from typing import Any, Self, cast
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,18 +11,15 @@ from numpy.typing import NDArray
 from mpdfit import _core
 from mpdfit._input.key_column import KeyColumn
 from mpdfit._input.keys import Keys
-from mpdfit._storage import Arrays
-from mpdfit._storage.migrations import VERSION, migrate
-from mpdfit._types import FilePath, PerGroup
-from mpdfit.results.origin import Origin
-from mpdfit.results.spec import Spec
+from mpdfit._storage import Arrays, Manifest
+from mpdfit._types import FilePath, Library, NativeFrame, PerGroup
+from mpdfit.results.frozen import Frozen
+from mpdfit.results.table import Table, Tabular
 
+SHOWN_GROUPS = 10
 
-class constant[T](cached_property[T]):
-    """A cached property that cannot be set, since other members would go on to use the value."""
-
-    def __set__(self, instance: object, value: T) -> None:
-        raise AttributeError(f"{self.attrname} cannot be set: a result never changes")
+# Each with its heading.
+type Columns = Iterable[tuple[str, Any]]
 
 
 class KeyArray(np.ndarray):
@@ -41,23 +41,18 @@ class KeyArray(np.ndarray):
         return repr(np.asarray(self))
 
 
-class Grouped[F: Spec = Any]:
-    """What fits and summaries have in common. Members have one entry for each group of a batch."""
+class Grouped(Frozen, Tabular):
+    """Members have one entry for each group of a batch, and are single values for one sample."""
 
-    _origin: Origin
+    n: PerGroup[Any]
+    n_missing: PerGroup[Any]
     _keys: Keys | None
-
-    @property
-    def _summaries(self) -> _core.Summaries:
-        raise NotImplementedError
-
-    @property
-    def family(self) -> F:
-        """The family, with what it took from the data, such as categories or a learned prior.
-
-        It is a copy, so changing it does not change the result.
-        """
-        return cast(F, copy.copy(self._origin.family))
+    _batch: bool
+    # The frame library that the input came from.
+    _library: str | None
+    # Each group's place in `_statuses`, where 0 stands for ok.
+    _codes: NDArray[Any]
+    _statuses: ClassVar[Sequence[str]] = _core.STATUSES
 
     @property
     def keys(self) -> PerGroup[Any]:
@@ -67,48 +62,71 @@ class Grouped[F: Spec = Any]:
         """
         return self._index.values.view(KeyArray) if self._batch else None
 
-    @constant
-    def n(self) -> PerGroup[np.float64 | np.int64]:
-        """The number of rows that were used, or with weights their total weight."""
-        counts = self._summaries.counts()
-        return self._shaped(counts if self._origin.weighted else counts.astype(np.int64))
+    @cached_property
+    def ok(self) -> PerGroup[np.bool]:
+        """Whether there is an estimate; in a summary, whether all rows were valid."""
+        return self._shaped(self._codes == 0)
 
-    @constant
-    def n_missing(self) -> PerGroup[np.int64]:
-        """The number of rows that were skipped for a missing value."""
-        return self._shaped(self._summaries.missing())
+    @cached_property
+    def status(self) -> PerGroup[np.object_]:
+        """`"ok"`, or in a word what is wrong. In a `Fit`, `fit[key].reason` says it in full."""
+        return self._shaped(np.array(self._statuses, dtype=object)[self._codes])
 
-    def __len__(self) -> int:
-        return len(self._summaries)
+    def to_frame(self, library: Library | None = None) -> NativeFrame:
+        """One row for each group: its keys, any estimates, `n`, `n_missing` and `status`.
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        # A pickle holds the arrays of a file, and so goes through the same migrations.
-        return self._restore, (self._origin, self._keys, self._arrays(), VERSION)
+        `library` is `"pandas"`, `"polars"` or `"pyarrow"`. By default it is the one that the
+        input came from, and pandas for NumPy arrays and lists.
+        """
+        from mpdfit.results.frame import LIBRARIES, to_frame
 
-    @classmethod
-    def _restore(cls, origin: Origin, keys: Keys | None, arrays: Arrays, version: int) -> Self:
-        raise NotImplementedError
+        return to_frame(
+            library or (self._library if self._library in LIBRARIES else "pandas"),
+            self._index.columns if self._batch else [],
+            self._estimates(),
+            {"n": self.n, "n_missing": self.n_missing},
+            (self._statuses, self._codes),
+        )
 
-    def _arrays(self, posterior: bool = True) -> Arrays:
-        summaries = self._summaries
-        return {
-            "missing": summaries.missing(),
-            "faults": np.array(summaries.faults(), np.float64).reshape(-1, 4),
-            "fractions": summaries.fractions(),
-        } | ({"summaries": summaries.values()} if posterior else {})
+    def save(self, path: FilePath) -> None:
+        """Write the result to a file that `mpdfit.load` reads."""
+        self._write(path, *self._contents())
 
-    def _save(self, path: FilePath, posterior: bool = True) -> None:
+    @abstractmethod
+    def __len__(self) -> int: ...
+
+    @abstractmethod
+    def _title(self) -> str: ...
+
+    @abstractmethod
+    def _contents(self) -> tuple[Manifest, Arrays]:
+        """What a file holds besides the keys."""
+
+    @abstractmethod
+    def _estimates(self) -> Columns:
+        """For a frame, columns with one number for each group."""
+
+    @abstractmethod
+    def _shown(self, count: int) -> Columns:
+        """For a table, the estimates of the first groups."""
+
+    def _table(self) -> Table:
+        count = min(len(self), SHOWN_GROUPS)
+        keys = self._index.take(np.arange(count)).values if self._batch else [""]
+        heads, cells = zip(
+            ("", list(map(str, keys))),
+            *self._shown(count),
+            ("n", [f"{n:.10g}" for n in np.atleast_1d(self.n)[:count]]),
+            ("status", [self._statuses[code] for code in self._codes[:count]]),
+            strict=True,
+        )
+        return Table(self._title(), heads, zip(*cells, strict=True), len(self), SHOWN_GROUPS)
+
+    def _write(self, path: FilePath, manifest: Manifest, arrays: Arrays) -> None:
         from mpdfit._storage.file import write
-        from mpdfit.results.files import store_keys, store_origin
+        from mpdfit.results.files import store_keys
 
-        arrays = self._arrays(posterior)
-        manifest = store_origin(self._origin._replace(bare=self._origin.bare or not posterior))
-        manifest["kind"] = "fit" if "estimates" in arrays else "summary"
         write(path, manifest | {"keys": store_keys(self._keys, arrays)}, arrays)
-
-    @property
-    def _batch(self) -> bool:
-        return self._origin.batch
 
     @cached_property
     def _index(self) -> Keys:
@@ -119,24 +137,3 @@ class Grouped[F: Spec = Any]:
     def _shaped(self, per_group: NDArray[Any]) -> PerGroup[Any]:
         per_group.flags.writeable = False
         return per_group if self._batch else per_group.tolist()[0]
-
-
-def restore_summaries(
-    origin: Origin, keys: Keys | None, arrays: Arrays, version: int
-) -> tuple[_core.Family, _core.Summaries]:
-    """The core's family and summaries. The arrays are brought to today's format, in place."""
-    if version < VERSION:
-        described = {"kind": "fit", "version": version, "family": {"state": origin.family._state()}}
-        migrate(origin._asdict() | described, arrays)
-    family = origin.build()
-    faults = [
-        (int(group), int(row), int(status), value)
-        for group, row, status, value in arrays["faults"].tolist()
-    ]
-    summaries = _core.Summaries.from_parts(
-        family, arrays["summaries"], arrays["missing"], faults, arrays["fractions"]
-    )
-    count = len(keys) if keys is not None else len(arrays["missing"]) if origin.batch else 1
-    if len(summaries) != count:
-        raise ValueError("there must be one summary for each key")
-    return family, summaries

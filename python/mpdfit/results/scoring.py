@@ -166,10 +166,7 @@ def score(
             unknown = np.flatnonzero(owners == _core.UNKNOWN)
             unseen = fit._unseen if unknown.size else None
             if unknown.size and unseen is None:
-                others = f", nor were {unknown.size - 1:,} others" if unknown.size > 1 else ""
-                raise KeyError(
-                    f"the key {groups._keys.describe(unknown[0])} was not in the fit{others}"
-                )
+                raise groups._keys.not_found(unknown)
             scores = fit._core.score(
                 (target, query),
                 rows,

@@ -1,6 +1,7 @@
 """What a result knows of its family, and of the settings of its call."""
 
 import copy
+import itertools
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
@@ -160,3 +161,9 @@ def copy_prior(prior: Any) -> Any:
     if isinstance(prior, Mapping):
         return {name: copy_prior(own) for name, own in prior.items()}
     return list(prior) if isinstance(prior, list) else prior
+
+
+def name_entries(name: str, axes: tuple[list[Any], ...]) -> list[str]:
+    """A name for each number in a parameter, such as `cov[a, b]`."""
+    places = itertools.product(*axes)
+    return [f"{name}[{', '.join(map(str, place))}]" for place in places] if axes else [name]

@@ -10,10 +10,10 @@ from mpdfit import _core
 from mpdfit._input.groups import Groups
 from mpdfit._input.keys import Keys
 from mpdfit._storage import Arrays
-from mpdfit._types import FilePath
-from mpdfit.results.grouped import Grouped, restore_summaries
+from mpdfit.results.grouped import Columns
 from mpdfit.results.origin import Origin
 from mpdfit.results.spec import Spec
+from mpdfit.results.summarized import Summarized, restore_summaries
 
 # Within `Summary`, `_core` is an attribute.
 type _Summaries = _core.Summaries
@@ -37,17 +37,13 @@ class _Pending(NamedTuple):
     least: _Merged
 
 
-class Summary[F: Spec = Any](Grouped[F]):
+class Summary[F: Spec = Any](Summarized[F]):
     """Each group's sufficient statistics. Summaries add up with `+` or `sum`, in any order, and a
     family's `fit` takes one in place of the rows.
     """
 
     def __init__(self, core: _Summaries, origin: Origin, keys: Keys | None) -> None:
         self._state: _Merged | _Pending = _Merged(core, origin, keys)
-
-    def save(self, path: FilePath) -> None:
-        """Write the summary to a file that `mpdfit.load` reads."""
-        self._save(path)
 
     def __add__(self, other: Summary[F]) -> Summary[F]:
         if not isinstance(other, Summary):
@@ -63,10 +59,23 @@ class Summary[F: Spec = Any](Grouped[F]):
         # `sum` starts at 0.
         return self if isinstance(other, int) and other == 0 else NotImplemented
 
-    def __repr__(self) -> str:
+    def _title(self) -> str:
         name = type(self.family).__name__
         groups = f" in {len(self):,} groups" if self._batch else ""
-        return f"<{name} summary of {np.sum(self.n):,.15g} rows{groups}>"
+        return f"{name} summary of {np.sum(self.n):,.15g} rows{groups}"
+
+    def _estimates(self) -> Columns:
+        return ()
+
+    def _shown(self, count: int) -> Columns:
+        return ()
+
+    @cached_property
+    def _codes(self) -> NDArray[np.uint8]:  # type: ignore[override]
+        codes = np.zeros(len(self), np.uint8)
+        for group, _, status, _ in self._core.faults():
+            codes[group] = status
+        return codes
 
     @classmethod
     def _restore(cls, origin: Origin, keys: Keys | None, arrays: Arrays, version: int) -> Self:

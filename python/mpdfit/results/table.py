@@ -2,7 +2,7 @@
 
 import html
 import itertools
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -41,7 +41,7 @@ class Table:
         return f'<table class="tex2jax_ignore mathjax_ignore">{body}</table>'
 
 
-class Tabular(ABC):
+class Tabular:
     """A result that prints as its table."""
 
     @abstractmethod

@@ -13,7 +13,15 @@ def read_only(values: NDArray[Any]) -> NDArray[Any]:
 
 
 class Frozen:
-    """A frozen dataclass whose arrays cannot be written either, even in a copy or a pickle."""
+    """Public members cannot be set again, nor arrays written, even in a copy or a pickle."""
+
+    def __setattr__(self, name: str, value: object) -> None:
+        if not name.startswith("_") and (name in vars(self) or hasattr(type(self), name)):
+            self.__delattr__(name)
+        super().__setattr__(name, value)
+
+    def __delattr__(self, name: str) -> None:
+        raise AttributeError(f"{name} cannot be set or deleted: a result never changes")
 
     def __post_init__(self) -> None:
         self.__setstate__(vars(self))

@@ -1,0 +1,104 @@
+"""What fits and summaries have in common: a family, and a summary of each group's rows."""
+
+import copy
+from abc import abstractmethod
+from functools import cached_property
+from typing import Any, Self, cast
+
+import numpy as np
+
+from mpdfit import _core
+from mpdfit._input.keys import Keys
+from mpdfit._storage import Arrays, Manifest
+from mpdfit._storage.migrations import VERSION, migrate
+from mpdfit._types import PerGroup
+from mpdfit.results.grouped import Grouped
+from mpdfit.results.origin import Origin
+from mpdfit.results.spec import Spec
+
+
+class Summarized[F: Spec = Any](Grouped):
+    """The base of `Fit` and `Summary`."""
+
+    _origin: Origin
+
+    @property
+    @abstractmethod
+    def _summaries(self) -> _core.Summaries: ...
+
+    @property
+    def family(self) -> F:
+        """The family, with what it took from the data, such as categories or a learned prior.
+
+        It is a copy, so changing it does not change the result.
+        """
+        return cast(F, copy.copy(self._origin.family))
+
+    @cached_property
+    def n(self) -> PerGroup[np.float64 | np.int64]:  # type: ignore[override]
+        """The number of rows that were used, or with weights their total weight."""
+        counts = self._summaries.counts()
+        return self._shaped(counts if self._origin.weighted else counts.astype(np.int64))
+
+    @cached_property
+    def n_missing(self) -> PerGroup[np.int64]:  # type: ignore[override]
+        """The number of rows that were skipped for a missing value."""
+        return self._shaped(self._summaries.missing())
+
+    def __len__(self) -> int:
+        return len(self._summaries)
+
+    def __repr__(self) -> str:
+        return f"<{self._title()}>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # A pickle holds the arrays of a file, and so goes through the same migrations.
+        return self._restore, (self._origin, self._keys, self._arrays(), VERSION)
+
+    @classmethod
+    @abstractmethod
+    def _restore(cls, origin: Origin, keys: Keys | None, arrays: Arrays, version: int) -> Self: ...
+
+    def _arrays(self, posterior: bool = True) -> Arrays:
+        summaries = self._summaries
+        return {
+            "missing": summaries.missing(),
+            "faults": np.array(summaries.faults(), np.float64).reshape(-1, 4),
+            "fractions": summaries.fractions(),
+        } | ({"summaries": summaries.values()} if posterior else {})
+
+    def _contents(self, posterior: bool = True) -> tuple[Manifest, Arrays]:
+        from mpdfit.results.files import store_origin
+
+        arrays = self._arrays(posterior)
+        manifest = store_origin(self._origin._replace(bare=self._origin.bare or not posterior))
+        return {"kind": "fit" if "estimates" in arrays else "summary"} | manifest, arrays
+
+    @property
+    def _library(self) -> str | None:  # type: ignore[override]
+        return self._origin.library
+
+    @property
+    def _batch(self) -> bool:  # type: ignore[override]
+        return self._origin.batch
+
+
+def restore_summaries(
+    origin: Origin, keys: Keys | None, arrays: Arrays, version: int
+) -> tuple[_core.Family, _core.Summaries]:
+    """The core's family and summaries. The arrays are brought to today's format, in place."""
+    if version < VERSION:
+        described = {"kind": "fit", "version": version, "family": {"state": origin.family._state()}}
+        migrate(origin._asdict() | described, arrays)
+    family = origin.build()
+    faults = [
+        (int(group), int(row), int(status), value)
+        for group, row, status, value in arrays["faults"].tolist()
+    ]
+    summaries = _core.Summaries.from_parts(
+        family, arrays["summaries"], arrays["missing"], faults, arrays["fractions"]
+    )
+    count = len(keys) if keys is not None else len(arrays["missing"]) if origin.batch else 1
+    if len(summaries) != count:
+        raise ValueError("there must be one summary for each key")
+    return family, summaries
