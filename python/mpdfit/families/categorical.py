@@ -13,10 +13,10 @@ from mpdfit._input.key_column import KeyColumn
 from mpdfit._input.keys import Keys
 from mpdfit._input.numbers import is_missing
 from mpdfit._input.source import Source, is_frame, is_series
-from mpdfit.families.base import Family
+from mpdfit._types import Column, Labels
 from mpdfit.families.natural import NaturalFamily
 from mpdfit.results.fit import Fit
-from mpdfit.results.origin import Settings
+from mpdfit.results.spec import Settings, Spec
 
 
 class Categorical(NaturalFamily):
@@ -28,9 +28,10 @@ class Categorical(NaturalFamily):
     """
 
     _parameters = ("p",)
+    _discrete = True
     _support = "its categories"
 
-    def __init__(self, categories: Any = None, prior: Any = None) -> None:
+    def __init__(self, categories: Column | None = None, prior: priors.PriorLike = None) -> None:
         super().__init__(prior)
         self._known: Keys | None = None
         # Labels in the data that are no category. The core sees the i-th of them as -1 - i.
@@ -62,7 +63,7 @@ class Categorical(NaturalFamily):
         return self
 
     @property
-    def categories(self) -> NDArray[Any] | None:
+    def categories(self) -> Labels | None:
         """The labels. A fit's `family` has those that were found in the data."""
         return None if self._known is None else self._known.values
 
@@ -88,7 +89,7 @@ class Categorical(NaturalFamily):
             self._with_categories(state["categories"])
         self._strays = np.fromiter(state["strays"], object)
 
-    def _joined(self, other: Family) -> Self:
+    def _joined(self, other: Spec) -> Self:
         family, own, theirs = self._adopt(other), self._state(), other._state()
         if own["categories"] != theirs["categories"]:
             labels = list(dict.fromkeys(own["categories"] + theirs["categories"]))
@@ -99,7 +100,7 @@ class Categorical(NaturalFamily):
         family._strays = np.empty(0)
         return family
 
-    def _recast(self, other: Family, summaries: _core.Summaries) -> _core.Summaries:
+    def _recast(self, other: Spec, summaries: _core.Summaries) -> _core.Summaries:
         assert isinstance(other, Categorical)
         assert self._known is not None
         assert other._known is not None

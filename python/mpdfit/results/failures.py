@@ -1,19 +1,14 @@
 """Words for the groups that have no estimate."""
 
 import warnings
-from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable
 
 import numpy as np
-from numpy.typing import NDArray
 
-from mpdfit import _core
 from mpdfit._errors import EstimateError, FitWarning
-
-if TYPE_CHECKING:
-    from mpdfit._input.keys import Keys
-    from mpdfit.families.base import Family
-    from mpdfit.results.fit import Fit
+from mpdfit.results.estimates import Estimates
+from mpdfit.results.grouped import Grouped
+from mpdfit.results.spec import Spec
 
 CAUSES = {
     "too_few": "too few data: {family} needs {needs}, and {count}. Use more data, or {prior}",
@@ -50,12 +45,12 @@ CAUSES = {
 }
 
 
-def explain(fit: Fit) -> str:
+def explain(fit: Estimates) -> str:
     """Why the fit of one sample has no estimate."""
     family, origin = fit.family, fit._origin
     _, row, _, value = next(iter(fit._summaries.faults()), (0, 0, 0, 0.0))
     default = family.prior is None and origin.method == "mpd"
-    return CAUSES[fit.status].format(
+    return CAUSES[str(fit.status)].format(
         family=type(family).__name__,
         needs=family._needs
         if default
@@ -69,7 +64,7 @@ def explain(fit: Fit) -> str:
     )
 
 
-def _count(fit: Fit) -> str:
+def _count(fit: Estimates) -> str:
     origin, note = fit._origin, " (weights are frequencies, so n is their sum)"
     censored = (origin.settings.censored or origin.settings.intervals) and not origin.bare
     counted = fit._summaries.uncensored(origin.build())[0] if censored else fit.n
@@ -77,7 +72,7 @@ def _count(fit: Fit) -> str:
     return words + note * origin.weighted
 
 
-def _way_out(family: Family) -> str:
+def _way_out(family: Spec) -> str:
     if family.prior is not None:
         return "a stronger prior"
     return "a proper prior" + (
@@ -85,18 +80,15 @@ def _way_out(family: Family) -> str:
     )
 
 
-def report_failures(fit: Fit) -> None:
+def report_failures(fit: Estimates) -> None:
     if not fit._batch:
         raise EstimateError(f"no estimate: {explain(fit)}.")
-    warn_of_failures(
-        fit._core.statuses(), _core.STATUSES, fit._index, lambda group: explain(fit._take(group))
-    )
+    warn_of_failures(fit, lambda group: explain(fit._take(group)))
 
 
-def warn_of_failures(
-    codes: NDArray[Any], words: Sequence[str], keys: Keys, cause: Callable[[int], str]
-) -> None:
-    """One warning for a batch. Each group's code is a place in `words`, and 0 stands for ok."""
+def warn_of_failures(result: Grouped, cause: Callable[[int], str]) -> None:
+    """One warning for a batch."""
+    codes, words, keys = result._codes, result._statuses, result._index
     counts, first = np.bincount(codes)[1:], int(np.argmax(codes != 0))
     causes = ", ".join(
         f"{count:,} {word}" for word, count in zip(words[1:], counts, strict=False) if count

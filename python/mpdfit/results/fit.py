@@ -1,25 +1,27 @@
-import math
-import os
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
-from mpdfit import _core, priors
-from mpdfit._input.keys import Keys
-from mpdfit._input.rows import Rows
+from mpdfit import _core
+from mpdfit._types import (
+    Axes,
+    Column,
+    Distribution,
+    Figure,
+    FilePath,
+    PerGroup,
+)
 from mpdfit.results import display
+from mpdfit.results.estimates import Estimates
 from mpdfit.results.failures import explain
-from mpdfit.results.frame import LIBRARIES, to_frame
-from mpdfit.results.grouped import Grouped, constant
-from mpdfit.results.origin import Origin
 from mpdfit.results.posterior import Posterior, Predictive
 from mpdfit.results.scoring import Scorer
+from mpdfit.results.spec import Spec
 
 
-class Fit(Grouped, Scorer):
+class Fit[F: Spec = Any](Estimates[F], Scorer):
     """The estimate for one sample, or one for each group of a batch.
 
     Members are single values for one sample, and arrays with one entry for each group for a
@@ -28,41 +30,14 @@ class Fit(Grouped, Scorer):
 
     _target = "estimate"
 
-    def __init__(self, core: _core.Fit, origin: Origin, keys: Keys | None) -> None:
-        self._core, self._origin, self._keys = core, origin, keys
-
     @property
-    def method(self) -> str:
-        """`"mpd"`, `"mle"` or `"map"`."""
-        return self._origin.method
-
-    @property
-    def prior(self) -> Any:
-        """The prior that was used, which a family takes as its `prior`. Draws bring none."""
-        return None if self._origin.draws else self.family.prior or priors.Default()
-
-    @property
-    def trimmed(self) -> Any:
+    def trimmed(self) -> bool | np.bool:
         """Whether the posterior was trimmed to make the estimate exist. All groups are alike."""
         trimmed = self._origin.family._trimmed and self.method == "mpd" and not self._origin.draws
         return np.bool(trimmed) if self._batch else trimmed
 
     @property
-    def params(self) -> dict[str, Any]:
-        """The estimates by name, NaN where there is none. The arrays are read-only."""
-        family, batch = self._origin.family, self._origin.batch
-        if not batch and family._domains:
-            row = dict(zip(family._parameters, self._core.row(), strict=True))
-            return family._with_known(row, self._where_ok)
-        params = family._with_known(self._by_name(self._table()[0]), self._where_ok)
-        return (
-            params
-            if batch
-            else {name: value if value.ndim else float(value) for name, value in params.items()}
-        )
-
-    @property
-    def diagnostics(self) -> dict[str, Any]:
+    def diagnostics(self) -> dict[str, PerGroup[np.float64]]:
         """For an estimate that was found by sampling, how that went. Otherwise it is empty.
 
         `draws` is the number of posterior draws. `error` is what the estimate loses against the
@@ -71,18 +46,8 @@ class Fit(Grouped, Scorer):
         """
         return {
             name: self._shaped(notes)
-            for name, notes in zip(_core.NOTES, self._table()[1].T, strict=False)
+            for name, notes in zip(_core.NOTES, self._numbers()[1].T, strict=False)
         }
-
-    @constant
-    def ok(self) -> Any:
-        """Whether there is an estimate."""
-        return self._shaped(self._core.statuses() == 0)
-
-    @constant
-    def status(self) -> Any:
-        """`"ok"`, or in a word why there is no estimate. `fit[key].reason` says it in full."""
-        return self._shaped(np.array(_core.STATUSES, dtype=object)[self._core.statuses()])
 
     @property
     def reason(self) -> str | None:
@@ -91,14 +56,14 @@ class Fit(Grouped, Scorer):
             raise ValueError("each group has its own reason: use fit[key].reason")
         return None if self.ok else explain(self)
 
-    @constant
-    def discrepancy(self) -> Any:
+    @cached_property
+    def discrepancy(self) -> PerGroup[np.float64]:
         """The KL divergence from the predictive to the estimate, in nats: what it costs."""
         with self._origin.work("discrepancy") as control:
             return self._shaped(self._core.discrepancies(control))
 
-    @constant
-    def dist(self) -> Any:
+    @cached_property
+    def dist(self) -> Distribution:
         """The estimate as one frozen `scipy.stats` distribution."""
         from scipy import stats
 
@@ -114,16 +79,7 @@ class Fit(Grouped, Scorer):
         """The posterior of the parameters."""
         return Posterior(self)
 
-    def to_frame(self, library: str | None = None) -> Any:
-        """One row for each group: its keys, the parameters, `n`, `n_missing` and `status`.
-
-        `library` is `"pandas"`, `"polars"` or `"pyarrow"`. By default it is the one that the
-        input came from, and pandas for NumPy arrays and lists.
-        """
-        own = self._origin.library
-        return to_frame(self, library or (own if own in LIBRARIES else "pandas"))
-
-    def plot(self, x: Any = None, *, ax: Any = None, **extras: Any) -> Any:
+    def plot(self, x: Column | None = None, *, ax: Axes | None = None, **extras: Column) -> Figure:
         """Draws one group's estimate, its MLE and its predictive, and returns the figure.
 
         A fit need not hold its rows, so give them as `x` to see them too. `ax` is the Matplotlib
@@ -131,14 +87,14 @@ class Fit(Grouped, Scorer):
         """
         return display.plot(self, x, ax, extras)
 
-    def save(self, path: str | os.PathLike[str], posterior: bool = True) -> None:
+    def save(self, path: FilePath, posterior: bool = True) -> None:
         """Write the fit to a file that `mpdfit.load` reads.
 
         Without the `posterior`, the file holds the estimates alone, and nothing of the rows.
         """
-        self._save(path, posterior)
+        self._write(path, *self._contents(posterior))
 
-    def __getitem__(self, key: Any) -> Fit:
+    def __getitem__(self, key: Hashable) -> Self:
         """One group's result. With several columns of keys, the key is a tuple.
 
         Under a learned prior, a key that was not fitted gets that of a group with no data.
@@ -150,88 +106,18 @@ class Fit(Grouped, Scorer):
             raise KeyError(f"the key {key!r} was not in the fit")
         return self._unseen
 
-    def __contains__(self, key: Any) -> bool:
+    def __contains__(self, key: Hashable) -> bool:
         try:
             return self._index.find_one(key) is not None
         except KeyError:
             return False
 
-    def __iter__(self) -> Iterator[Any]:
+    def __iter__(self) -> Iterator[Hashable]:
         return iter(self._index.values)
 
-    def __reversed__(self) -> Iterator[Any]:
+    def __reversed__(self) -> Iterator[Hashable]:
         return iter(self._index.values[::-1])
-
-    def __repr__(self) -> str:
-        title = f"{type(self._origin.family).__name__} {self.method.upper()}"
-        if self._batch:
-            failed = len(self) - int(self.ok.sum())
-            note = f", {failed:,} without an estimate" if failed else ""
-            return f"<{title} of {len(self):,} groups{note}>"
-        with np.printoptions(precision=6, threshold=12):
-            values = (
-                f"{name}={value:.6g}" if np.ndim(value) == 0 else f"{name}={value}"
-                for name, value in self.params.items()
-            )
-            return (
-                f"<{title}: {', '.join(values) if self.ok else self.status}, n={self.n:g}>".replace(
-                    "\n", ""
-                )
-            )
-
-    def _repr_html_(self) -> str:
-        return display.to_html(self)
 
     @property
     def _fit(self) -> Fit:
         return self
-
-    @property
-    def _summaries(self) -> _core.Summaries:
-        return self._core.summaries()
-
-    @property
-    def _shape(self) -> tuple[int, ...]:
-        return (len(self),) if self._batch else ()
-
-    @cached_property
-    def _unseen(self) -> Fit | None:
-        """Under a learned prior, the fit of a group with no data."""
-        if not isinstance(self.prior, priors.Learned) or self.method == "mle":
-            return None
-        settings = self._origin.settings
-        low, high = settings.horizons
-        settings = settings._replace(horizons=(low, settings.longest if high is None else high))
-        origin = self._origin._replace(batch=False, bare=False, settings=settings)
-        core = _core.Fit(
-            origin.build(), Rows(np.empty(0)), _core.Groups(1, 0), origin.method, (1, None)
-        )
-        return Fit(core, origin, None)
-
-    def _where_ok(self, value: float) -> Any:
-        return self._shaped(np.where(self._core.statuses() == 0, value, np.nan))
-
-    def _table(self) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-        """Each group's parameters, and its notes."""
-        size = sum(math.prod(map(len, axes)) for axes in self._origin.family._labels().values())
-        table = self._core.estimates().reshape(len(self), -1 if len(self) else size)
-        return table[:, :size], table[:, size:]
-
-    def _take(self, group: int) -> Fit:
-        return Fit(self._core.take(group), self._origin._replace(batch=False), None)
-
-    def _by_name(
-        self, table: NDArray[np.float64], before: tuple[int, ...] = (), after: tuple[int, ...] = ()
-    ) -> dict[str, NDArray[np.float64]]:
-        """Splits a table whose axes are the groups, `before`, the parameters and `after`."""
-        shapes = {
-            name: (*map(len, axes), *after) for name, axes in self._origin.family._labels().items()
-        }
-        leading = self._shape + before
-        table = table.reshape(*leading, sum(map(math.prod, shapes.values())))
-        parts, start = {}, 0
-        for name, shape in shapes.items():
-            parts[name] = table[..., start : (start := start + math.prod(shape))].reshape(
-                leading + shape
-            )
-        return parts

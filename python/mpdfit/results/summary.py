@@ -1,8 +1,7 @@
 import math
-import os
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,8 +9,11 @@ from numpy.typing import NDArray
 from mpdfit import _core
 from mpdfit._input.groups import Groups
 from mpdfit._input.keys import Keys
-from mpdfit.results.grouped import Grouped
+from mpdfit._storage import Arrays
+from mpdfit.results.grouped import Columns
 from mpdfit.results.origin import Origin
+from mpdfit.results.spec import Spec
+from mpdfit.results.summarized import Summarized, restore_summaries
 
 # Within `Summary`, `_core` is an attribute.
 type _Summaries = _core.Summaries
@@ -35,7 +37,7 @@ class _Pending(NamedTuple):
     least: _Merged
 
 
-class Summary(Grouped):
+class Summary[F: Spec = Any](Summarized[F]):
     """Each group's sufficient statistics. Summaries add up with `+` or `sum`, in any order, and a
     family's `fit` takes one in place of the rows.
     """
@@ -43,11 +45,7 @@ class Summary(Grouped):
     def __init__(self, core: _Summaries, origin: Origin, keys: Keys | None) -> None:
         self._state: _Merged | _Pending = _Merged(core, origin, keys)
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the summary to a file that `mpdfit.load` reads."""
-        self._save(path)
-
-    def __add__(self, other: Summary) -> Summary:
+    def __add__(self, other: Summary[F]) -> Summary[F]:
         if not isinstance(other, Summary):
             return NotImplemented
         total = Summary.__new__(Summary)
@@ -57,14 +55,31 @@ class Summary(Grouped):
             total._merged()
         return total
 
-    def __radd__(self, other: Any) -> Summary:
+    def __radd__(self, other: Literal[0]) -> Self:
         # `sum` starts at 0.
         return self if isinstance(other, int) and other == 0 else NotImplemented
 
-    def __repr__(self) -> str:
+    def _title(self) -> str:
         name = type(self.family).__name__
         groups = f" in {len(self):,} groups" if self._batch else ""
-        return f"<{name} summary of {np.sum(self.n):,.15g} rows{groups}>"
+        return f"{name} summary of {np.sum(self.n):,.15g} rows{groups}"
+
+    def _estimates(self) -> Columns:
+        return ()
+
+    def _shown(self, count: int) -> Columns:
+        return ()
+
+    @cached_property
+    def _codes(self) -> NDArray[np.uint8]:  # type: ignore[override]
+        codes = np.zeros(len(self), np.uint8)
+        for group, _, status, _ in self._core.faults():
+            codes[group] = status
+        return codes
+
+    @classmethod
+    def _restore(cls, origin: Origin, keys: Keys | None, arrays: Arrays, version: int) -> Self:
+        return cls(restore_summaries(origin, keys, arrays, version)[1], origin, keys)
 
     def _merged(self) -> _Merged:
         if isinstance(state := self._state, _Pending):
