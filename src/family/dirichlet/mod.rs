@@ -1,12 +1,14 @@
-use faer::linalg::solvers::{DenseSolveCore, Solve};
-use faer::{Col, Mat, MatRef, Side};
+mod learned;
+
+use faer::Side;
+use faer::linalg::solvers::DenseSolveCore;
 
 use super::gamma::{self, SUMMARY};
-use super::sampled::{Outcome, Sampler, Source, find_guide, settle};
+use super::sampled::{Outcome, Sampler, Source, find_guide};
 use super::shares::{ShareForm, Shares, match_shares, share_covariance};
-use super::{Block, Layout, Learner, Learning, Method, Status, Summarizer};
+use super::{Block, Layout, Learning, Method, Status, Summarizer};
 use crate::distribution::{self, Distribution, Range};
-use crate::numeric::elementary::{exp, exp_gap, ln, ln_ratio, log_sum_exp};
+use crate::numeric::elementary::{exp, exp_gap, ln, ln_ratio};
 use crate::numeric::matrix::view;
 use crate::numeric::special::{digamma_gap, ln_gamma_peak};
 use crate::posterior::sampling::Density;
@@ -15,8 +17,6 @@ use crate::project::{NaturalForm, Trust};
 use crate::runtime::{Error, Job, Result};
 
 const MAX_COMPONENTS: usize = 500;
-/// A group whose mode lies so many of a learned prior's sds away does not teach it.
-const CONTRADICTION: f64 = 6.0;
 
 /// A prior on the logarithms of the shapes.
 pub enum ShapePrior {
@@ -56,6 +56,23 @@ struct Belief<'a> {
 }
 
 impl Belief<'_> {
+    /// Writes the gradient too, unless that is empty.
+    fn log_likelihood(&self, point: &[f64], gradient: &mut [f64]) -> f64 {
+        let total: f64 = point.iter().map(|&free| exp(free)).sum();
+        let (log_total, whole) =
+            (ln(total), if gradient.is_empty() { 0.0 } else { digamma_gap(total) });
+        let mut value = -ln_gamma_peak(total) - total * self.shares.gap;
+        for (i, (&free, log_share)) in point.iter().zip(&self.shares.logs).enumerate() {
+            let (shape, shortfall) = (exp(free), log_share - (free - log_total));
+            value += ln_gamma_peak(shape) - shape * exp_gap(shortfall);
+            if let Some(slope) = gradient.get_mut(i) {
+                *slope =
+                    self.n * shape * (shortfall - self.shares.gap + digamma_gap(shape) - whole);
+            }
+        }
+        self.n * value
+    }
+
     /// Adds the prior's gradient and curvature where they are asked for, and returns its value.
     fn prior_terms(&self, point: &[f64], gradient: &mut [f64], curvature: &mut [f64]) -> f64 {
         let (size, jacobian) = (point.len(), f64::from(self.method == Method::Map));
@@ -126,19 +143,7 @@ impl Density for Belief<'_> {
     }
 
     fn log_density(&self, point: &[f64], gradient: &mut [f64]) -> Result<f64> {
-        let total: f64 = point.iter().map(|&free| exp(free)).sum();
-        let (log_total, whole) =
-            (ln(total), if gradient.is_empty() { 0.0 } else { digamma_gap(total) });
-        let mut value = -ln_gamma_peak(total) - total * self.shares.gap;
-        for (i, (&free, log_share)) in point.iter().zip(&self.shares.logs).enumerate() {
-            let (shape, shortfall) = (exp(free), log_share - (free - log_total));
-            value += ln_gamma_peak(shape) - shape * exp_gap(shortfall);
-            if let Some(slope) = gradient.get_mut(i) {
-                *slope =
-                    self.n * shape * (shortfall - self.shares.gap + digamma_gap(shape) - whole);
-            }
-        }
-        Ok(self.n * value + self.prior_terms(point, gradient, &mut []))
+        Ok(self.log_likelihood(point, gradient) + self.prior_terms(point, gradient, &mut []))
     }
 }
 
@@ -278,87 +283,4 @@ impl Sampler for Dirichlet {
     fn learning(&self) -> Option<Learning<'_>> {
         Some(Learning::Joint(self))
     }
-}
-
-impl Learner for Dirichlet {
-    fn domains(&self) -> Vec<Domain> {
-        vec![Domain::Positive; self.form.0]
-    }
-
-    fn guess(&self, summary: &[f64]) -> Option<Vec<f64>> {
-        let shares = Shares::from_summary(summary);
-        match shares.gap > 0.0 {
-            true => Some(match_shares(&shares)?.iter().map(|shape| shape.ln()).collect()),
-            false => (summary[0] <= 1.0).then(|| vec![f64::NAN; self.form.0]),
-        }
-    }
-
-    fn standard_moments(
-        &self,
-        job: &Job,
-        summary: &[f64],
-        prior: &JointNormal,
-    ) -> Result<Option<Vec<f64>>> {
-        let Some(joint) = ShapePrior::joint(prior) else { return Ok(None) };
-        let (size, belief) = (
-            self.form.0,
-            Belief {
-                n: summary[0],
-                shares: Shares::from_summary(summary),
-                prior: &joint,
-                method: Method::Mpd,
-            },
-        );
-        let Ok(guide) = settle(belief.guide(1e-3))? else { return Ok(None) };
-        let scores = |point: &[f64]| -> Vec<f64> {
-            (0..size).map(|i| (point[i] - prior.mean[i]) / prior.sd[i]).collect()
-        };
-        if !scores(&guide.mean).iter().all(|z| z.abs() < CONTRADICTION) {
-            return Ok(None);
-        }
-        // A seed of the group's own makes the groups' errors cancel.
-        let seed = (belief.shares.logs[0] as f32).to_bits().into();
-        let length = size.max(8).next_multiple_of(2);
-        let (draws, _) = Explorer::new(job, &belief, guide, seed)?.draw(job, length)?;
-        let (mean, covariance) = controlled_moments(&belief, &draws)?;
-        let entry = |(i, j): (usize, usize)| covariance[(i, j)] / (prior.sd[i] * prior.sd[j]);
-        let entries = (0..size * size).map(|at| entry((at / size, at % size)));
-        Ok(Some(scores(&mean).into_iter().chain(entries).collect()))
-    }
-
-    /// The spread falls as the shapes' sum rises.
-    fn spread_slopes(&self, prior: &JointNormal) -> Vec<f64> {
-        let total = log_sum_exp(prior.mean.iter().copied());
-        prior.mean.iter().zip(&prior.sd).map(|(mean, sd)| -sd * exp(mean - total)).collect()
-    }
-
-    /// Each is sampled in every round.
-    fn most_teachers(&self) -> usize {
-        2000
-    }
-
-    /// Smaller gains are the draws' noise.
-    fn least_gain(&self) -> f64 {
-        0.05 * self.form.0 as f64
-    }
-}
-
-/// A posterior's mean and covariance, with its log density's gradient as a control variate: that has
-/// the mean 0, and the covariance −I with the point. A normal posterior then comes out exactly, so
-/// the draws' noise does not drown a group that says little.
-fn controlled_moments(density: &impl Density, draws: &Draws) -> Result<(Vec<f64>, Mat<f64>)> {
-    let (size, mean, mut gradients) = (draws.size, draws.mean(), vec![0.0; draws.values.len()]);
-    for ((weight, point), gradient) in draws.rows().zip(gradients.chunks_mut(size)) {
-        if weight > 0.0 {
-            density.log_density(point, gradient)?;
-        }
-    }
-    let (count, weights) = (draws.weights.len(), Col::from_iter(draws.weights.iter().copied()));
-    let gradients = MatRef::from_row_major_slice(&gradients, count, size);
-    let offsets = Mat::from_fn(count, size, |row, i| draws.values[row * size + i] - mean[i]);
-    let weighted = offsets.transpose() * weights.as_diagonal();
-    let covariance = (-&weighted * gradients).partial_piv_lu().solve(&weighted * offsets);
-    let covariance = 0.5 * (&covariance + covariance.transpose());
-    let shift = &covariance * (gradients.transpose() * weights);
-    Ok((mean.iter().zip(shift.iter()).map(|(mean, shift)| mean + shift).collect(), covariance))
 }
