@@ -97,11 +97,13 @@ impl Slice {
     fn new(job: &Job, belief: &Belief, near: &[f64], rise: f64) -> Outcome<Self> {
         job.check(0.0)?;
         let section = Section { belief, origin: near.iter().map(|free| free + rise).collect() };
-        let (curvature, last) = (|at: &[f64], out: &mut [f64]| section.curvature(at, out), section.size());
+        let (curvature, last) =
+            (|at: &[f64], out: &mut [f64]| section.curvature(at, out), section.size());
         let Gaussian { mean, factor } = find_guide(&section, curvature, vec![0.0; last], 1e-2)?;
         let mode = section.log_shapes(&mean);
         let log_volume: f64 = (0..last).map(|i| factor[(i, i)].ln()).sum();
-        let entry = |i: usize, j: usize| if i < last { factor[(i, j)] } else { -factor.col(j).sum() };
+        let entry =
+            |i: usize, j: usize| if i < last { factor[(i, j)] } else { -factor.col(j).sum() };
         let log_mass = belief.log_density(&mode, &mut [])? + log_volume;
         Ok(Self { mode, root: Mat::from_fn(last + 1, last, entry), log_mass })
     }
@@ -159,7 +161,9 @@ fn slices(job: &Job, belief: &Belief, start: &[f64], sd: f64) -> Outcome<Vec<Sli
     let (floor, mut slices) = (middle.log_mass - DEPTH, vec![middle]);
     for (mut slice, rise) in [(below, -spacing), (above, spacing)] {
         while slice.log_mass > floor {
-            Status::Ok.unless(slices.len() > 2 * MOST_STEPS, Status::NoConvergence).into_result()?;
+            Status::Ok
+                .unless(slices.len() > 2 * MOST_STEPS, Status::NoConvergence)
+                .into_result()?;
             let next = Slice::new(job, belief, &slice.mode, rise)?;
             slices.push(std::mem::replace(&mut slice, next));
         }
@@ -208,7 +212,8 @@ impl Learner for Dirichlet {
         let Ok(slices) = settle(slices(job, &belief, &point, sd))? else { return Ok(None) };
 
         let log_total = log_sum_exp(slices.iter().map(|slice| slice.log_mass));
-        let weights: Col<f64> = slices.iter().map(|slice| exp(slice.log_mass - log_total)).collect();
+        let weights: Col<f64> =
+            slices.iter().map(|slice| exp(slice.log_mass - log_total)).collect();
         let means: Vec<Col<f64>> = slices.iter().map(|slice| slice.mean(&belief)).collect();
         let means = Mat::from_fn(size, slices.len(), |i, k| means[k][i]);
         let mean = &means * &weights / weights.sum();
