@@ -1,5 +1,6 @@
 """Dask's results against one machine's, on a cluster of worker processes."""
 
+import contextlib
 import os
 import time
 
@@ -22,13 +23,20 @@ pytestmark = [
 ]
 
 
-@pytest.fixture(scope="module")
-def client():
-    options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 50}
+@contextlib.contextmanager
+def two_workers():
+    # Clusters may run side by side, so none takes the usual port.
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": 50}
     with (
         LocalCluster(n_workers=2, threads_per_worker=1, processes=True, **options) as cluster,
         Client(cluster) as client,
     ):
+        yield client
+
+
+@pytest.fixture(scope="module")
+def client():
+    with two_workers() as client:
         yield client
 
 
@@ -114,7 +122,7 @@ def test_the_teachers_are_the_same_however_the_groups_are_divided(client):
 
 
 @pytest.mark.parametrize("family", [mpd.Gamma("learn"), mpd.Weibull()], ids=repr)
-def test_a_worker_that_dies_part_way_changes_nothing(client, family, tmp_path):
+def test_a_worker_that_dies_part_way_changes_nothing(family, tmp_path):
     frame, x = table(CASES[1], 2000)
     marker = tmp_path / "died"
 
@@ -126,9 +134,10 @@ def test_a_worker_that_dies_part_way_changes_nothing(client, family, tmp_path):
         return rows
 
     spread = dd.from_pandas(frame, npartitions=12)
-    result = mpd.dask.fit(
-        family, spread.map_partitions(die_once, meta=spread._meta), x, by=BY
-    ).compute()
+    dying = spread.map_partitions(die_once, meta=spread._meta)
+    # Dask does not always replace a worker, so the other tests must not share this cluster.
+    with two_workers():
+        result = mpd.dask.fit(family, dying, x, by=BY).compute()
     assert marker.exists()
     assert_same_frames(result, family.fit(x, by=BY, data=frame))
 

@@ -165,3 +165,13 @@ def test_the_moments_of_shares_next_to_an_edge_against_a_grid(x):
     logs = a * np.log(x).sum() + b * np.log1p(-x).sum() - len(x) * special.betaln(a, b)
     expected = (special.softmax(logs) * means(a, b)).sum((1, 2))
     assert_allclose(means(*mpd.Beta().fit(x).params.values()), expected, rtol=2e-3)
+
+
+@pytest.mark.parametrize("count", [1e14, 1e22, 1e30])
+def test_the_discrepancy_of_vast_counts_is_that_of_two_normals(count):
+    assert_allclose(mpd.Poisson().fit([count]).discrepancy, (1 - np.log(2)) / 2, atol=0.02)
+
+
+def test_the_discrepancy_of_vast_dispersed_counts_does_not_depend_on_their_unit():
+    fit = mpd.NegativeBinomial().fit(np.outer([1e14, 1e17, 1e40], [5, 5, 8.75, 1.25]), axis=1)
+    assert_allclose(fit.discrepancy, fit.discrepancy[0], rtol=0.01)

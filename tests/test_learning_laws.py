@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose
 from scipy import special, stats
 
 import mpdfit as mpd
+from mpdfit.families.learning import learn_prior
 
 BUILT_IN = [case.name for case in CASES if "," not in case.name and case.engine != "sampling"]
 BUILT_IN.append("Dirichlet")
@@ -335,3 +336,14 @@ def test_one_huge_value_hardly_moves_the_other_groups(name, censors):
 @each([*POSITIVE, "Beta", "Dirichlet"])
 def test_one_tiny_value_hardly_moves_the_other_groups(name, censors):
     assert_contained(name, censors, 1e-300)
+
+
+@pytest.mark.parametrize(("size", "centre", "sd"), [(3, 1, 2), (3, -1.5, 1), (10, 1, 0.5)])
+def test_unlike_groups_of_shares_teach_their_prior(size, centre, sd):
+    rng = np.random.default_rng(0)
+    logs = rng.normal(centre, sd, (100, 1, size))
+    parts = np.maximum(rng.gamma(np.exp(logs), size=(100, 6, size)), 1e-200)
+    summary = mpd.Dirichlet().summarize(parts / parts.sum(-1, keepdims=True), axis=1)
+    prior = learn_prior(summary)
+    # Six rows fix a log shape to about 0.5, so a hundred groups leave an error of 0.05.
+    assert_allclose([prior.mean, prior.sd], [logs.mean(0)[0], logs.std(0)[0]], atol=0.2)

@@ -15,8 +15,13 @@ pub fn integrate(f: impl Fn(f64) -> f64, low: f64, high: f64, centre: f64, sprea
         return 0.0;
     }
     let centre = centre.clamp(low, high);
-    outward(|d| f(centre - d), centre - low, spread)
-        + outward(|d| f(centre + d), high - centre, spread)
+    // Each node is placed from the nearer of the centre and the end, so that neither rounds it away.
+    let side = |sign: f64, end: f64| {
+        let at =
+            |out: f64, rest: f64| if rest < out { end - sign * rest } else { centre + sign * out };
+        outward(|out, rest| f(at(out, rest)), sign * (end - centre), spread)
+    };
+    side(-1.0, low) + side(1.0, high)
 }
 
 /// Σ f(k) over the whole numbers from `low` to `high`, for an `f` that is smooth between them.
@@ -65,8 +70,9 @@ pub fn gauss_legendre(count: usize) -> &'static [(f64, f64)] {
     RULES[count].get_or_init(|| Box::new((0..count).map(node).collect()))
 }
 
-/// ∫ f from 0 to `length`, with nodes that thin out beyond `spread`.
-fn outward(f: impl Fn(f64) -> f64, length: f64, spread: f64) -> f64 {
+/// ∫ f from 0 to `length`, with nodes that thin out beyond `spread`. `f` is given a node's distances
+/// from both ends.
+fn outward(f: impl Fn(f64, f64) -> f64, length: f64, spread: f64) -> f64 {
     if !(length > 0.0) {
         return 0.0;
     }
@@ -74,7 +80,8 @@ fn outward(f: impl Fn(f64) -> f64, length: f64, spread: f64) -> f64 {
         // The distance is the harmonic sum of `length` and `free`, so it never passes the end.
         let free = spread.min(length) * (FRAC_PI_2 * t.sinh()).exp();
         let shrink = 1.0 / (1.0 + free / length);
-        let value = f(free * shrink) * free * shrink * shrink * FRAC_PI_2 * t.cosh();
+        let value =
+            f(free * shrink, length * shrink) * free * shrink * shrink * FRAC_PI_2 * t.cosh();
         // Only the outermost nodes, which round onto an end, are not finite.
         if value.is_finite() || t.abs() < 2.0 { value } else { 0.0 }
     };

@@ -2,6 +2,10 @@ use crate::distribution::Univariate;
 use crate::numeric::elementary::exp_gap;
 use crate::numeric::integral::{integrate, sum};
 
+/// Counts with less relative spread than this are normal to ten digits, and floats lie too far apart
+/// to sum over them.
+const FINEST_SPREAD: f64 = 1e-10;
+
 /// The Kullback–Leibler divergence from `predictive` to `estimate`, in nats, when values below
 /// `low` and above `high` are only seen to be so.
 pub fn divergence(
@@ -22,7 +26,10 @@ pub fn divergence(
     };
     let inside = |x: f64| term(predictive.log_density(x), estimate.log_density(x));
     let (centre, spread) = predictive.bulk();
-    if range.whole {
+    if range.whole && spread < FINEST_SPREAD * (centre - range.low).min(range.high - centre) {
+        let (mean, sd) = estimate.bulk();
+        return 0.5 * (exp_gap(2.0 * (spread / sd).ln()) + ((centre - mean) / sd).powi(2));
+    } else if range.whole {
         return sum(inside, range.low, range.high, centre, spread);
     }
     let beyond =

@@ -108,7 +108,7 @@ class Posterior(Tabular):
     @property
     def sd(self) -> Floats:
         """The posterior sds."""
-        return np.sqrt(self._moments[1].diagonal())
+        return self._belief.sds()
 
     @property
     def names(self) -> list[str]:

@@ -205,7 +205,7 @@ impl Grid {
             let (_, masses) = self.weigh(theta);
             let escapes = |&(low, high): &(f64, f64)| high <= self.inner.0 || low >= self.inner.1;
             let (rough, roughness): (Vec<usize>, Vec<f64>) = self
-                .rough_panels(&masses)
+                .rough_panels(theta, &masses)
                 .into_iter()
                 .filter(|&(panel, _)| !escapes(&self.panels[panel]))
                 .unzip();
@@ -243,13 +243,16 @@ impl Grid {
     }
 
     /// The panels that should be split, each with its error as a share of the whole integral.
-    fn rough_panels(&self, masses: &[f64]) -> Vec<(usize, f64)> {
+    fn rough_panels(&self, theta: &[f64], masses: &[f64]) -> Vec<(usize, f64)> {
         let value = |node: usize, j: usize| {
             masses[node] * if j == self.size { 1.0 } else { self.statistics[node * self.size + j] }
         };
         let sizes: Vec<f64> = (0..=self.size)
             .map(|j| (0..masses.len()).map(|node| value(node, j).abs()).sum())
             .collect();
+        // No splitting smooths the rounding of θ·s, which is vast where a search runs to an edge.
+        let energy: f64 = theta.iter().zip(&sizes).map(|(theta, size)| theta.abs() * size).sum();
+        let tolerance = TOLERANCE.max(f64::EPSILON * energy);
         let roughness = |panel: usize, j: usize| {
             // The two highest Chebyshev coefficients, in units of the panel's integral.
             let (mut highest, mut next) = (0.0, 0.0);
@@ -265,7 +268,7 @@ impl Grid {
         (0..self.panels.len())
             .filter(|&panel| can_split(&self.panels[panel]))
             .map(|panel| (panel, (0..=self.size).map(|j| roughness(panel, j)).fold(0.0, f64::max)))
-            .filter(|&(_, roughness)| roughness > TOLERANCE)
+            .filter(|&(_, roughness)| roughness > tolerance)
             .collect()
     }
 }

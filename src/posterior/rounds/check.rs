@@ -76,7 +76,8 @@ impl Check {
             let [(mean, sd), (own_mean, own_sd)] = self.weights.each_ref().map(|weights| {
                 let terms = values[j..].iter().step_by(size).zip(weights);
                 let mean: f64 = terms.clone().map(|(x, weight)| weight * x).sum();
-                (mean, terms.map(|(x, weight)| weight * (x - mean).powi(2)).sum::<f64>().sqrt())
+                let deviations = terms.map(|(x, weight)| weight.sqrt() * (x - mean));
+                (mean, Col::from_iter(deviations).norm_l2())
             });
             let errors = [own_sd / sd - 1.0, (own_mean - mean) / sd];
             for (worst, error) in [&mut self.sd_error, &mut self.mean_error].into_iter().zip(errors)

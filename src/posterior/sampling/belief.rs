@@ -1,4 +1,4 @@
-use faer::{Mat, MatRef};
+use faer::{Col, Mat, MatRef};
 use rand::seq::SliceRandom;
 
 use super::Gaussian;
@@ -48,6 +48,20 @@ impl Belief {
                     mean: linear(mean),
                     factor: Mat::from_fn(size, size, entry),
                 })
+            }
+        }
+    }
+
+    /// The standard deviations, also where their squares would underflow.
+    pub fn sds(&self) -> Vec<f64> {
+        match self {
+            Self::Gaussian(gaussian) => {
+                gaussian.factor.row_iter().map(|row| row.norm_l2()).collect()
+            }
+            Self::Draws(rows, size) => {
+                let (mean, count) = (self.mean(), rows.len() / size);
+                let centred = |j: usize| Col::from_fn(count, |i| rows[i * size + j] - mean[j]);
+                (0..*size).map(|j| centred(j).norm_l2() / (count as f64).sqrt()).collect()
             }
         }
     }

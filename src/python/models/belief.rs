@@ -42,6 +42,10 @@ impl PyBelief {
         self.0.mean().into_pyarray(py)
     }
 
+    fn sds<'py>(&self, py: Python<'py>) -> Vector<'py> {
+        self.0.sds().into_pyarray(py)
+    }
+
     fn covariance<'py>(&self, py: Python<'py>) -> PyResult<Matrix<'py>> {
         matrix(py, self.0.covariance().as_ref())
     }
