@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
-use numpy::{PyArray1, PyReadonlyArray1};
+use numpy::PyArray1;
 use pyo3::prelude::*;
 use pyo3::{PyTraverseError, PyVisit};
 
+use super::input::Input1;
 use crate::family::user::{CustomFunctions, Describe};
 use crate::runtime::{Error, Result, checkpoint, collect};
 
@@ -41,7 +42,7 @@ fn array<'py>(py: Python<'py>, values: &[f64]) -> PyResult<Bound<'py, PyArray1<f
 }
 
 fn floats(result: Bound<PyAny>) -> PyResult<Vec<f64>> {
-    Ok(collect(result.extract::<PyReadonlyArray1<f64>>()?.as_slice()?.iter().copied())?)
+    Ok(collect(result.extract::<Input1<f64>>()?.as_slice()?.iter().copied())?)
 }
 
 pub fn describe(function: Callback) -> Box<Describe> {

@@ -1,12 +1,13 @@
 use std::sync::Arc;
 
-use numpy::{IntoPyArray, PyArray1, PyReadonlyArray2};
+use numpy::{IntoPyArray, PyArray1};
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::{PyTraverseError, PyVisit};
 
 use super::callbacks::{self, Callback, Functions};
 use super::control::Control;
+use super::input::Input2;
 use crate::family::integrated::{Censoring, Prior};
 use crate::family::sampled::{Foreign, Sampled, Sampler};
 use crate::family::user::{Custom, MaximumEntropy, Support, ThetaPrior};
@@ -38,7 +39,7 @@ impl PyFamily {
     /// Maps each row of `points`, which has one number for each statistic, to `width` numbers.
     fn map_points<'py>(
         &self,
-        points: PyReadonlyArray2<'py, f64>,
+        points: Input2<'py, f64>,
         width: impl Fn(usize) -> usize,
         control: Control,
         write: impl Fn(&dyn NaturalForm, &[f64], &mut [f64]) + Sync,
@@ -191,11 +192,7 @@ impl PyFamily {
         Ok(Self::new(Foreign { family: this.get().0.clone(), count }).holding([this.extract()?]))
     }
 
-    fn cumulants<'py>(
-        &self,
-        thetas: PyReadonlyArray2<'py, f64>,
-        control: Control,
-    ) -> PyResult<Floats<'py>> {
+    fn cumulants<'py>(&self, thetas: Input2<'py, f64>, control: Control) -> PyResult<Floats<'py>> {
         self.map_points(
             thetas,
             |size| 1 + size + size * size,
@@ -207,11 +204,7 @@ impl PyFamily {
         )
     }
 
-    fn solve<'py>(
-        &self,
-        moments: PyReadonlyArray2<'py, f64>,
-        control: Control,
-    ) -> PyResult<Floats<'py>> {
+    fn solve<'py>(&self, moments: Input2<'py, f64>, control: Control) -> PyResult<Floats<'py>> {
         self.map_points(
             moments,
             |size| size,

@@ -1,7 +1,7 @@
 use std::sync::Arc;
 
 use numpy::prelude::*;
-use numpy::{IntoPyArray, PyArray1, PyReadonlyArray1};
+use numpy::{IntoPyArray, PyArray1};
 use once_cell::race::OnceBox;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
@@ -11,6 +11,7 @@ use super::columns::RowArrays;
 use super::control::Control;
 use super::family::PyFamily;
 use super::groups::PyGroups;
+use super::input::Input1;
 use super::summaries::{PySummaries, status};
 use crate::batch::{Fit, Owners, Target};
 use crate::distribution::Query;
@@ -107,8 +108,8 @@ impl PyFit {
     fn from_parts(
         family: Bound<PyFamily>,
         summaries: &PySummaries,
-        rows: PyReadonlyArray1<f64>,
-        statuses: PyReadonlyArray1<u8>,
+        rows: Input1<f64>,
+        statuses: Input1<u8>,
     ) -> PyResult<Self> {
         let statuses =
             statuses.as_array().iter().map(|&code| status(code)).collect::<PyResult<_>>()?;
@@ -183,7 +184,7 @@ impl PyFit {
         question: (Target, Query),
         arrays: RowArrays,
         groups: &PyGroups,
-        owners: Option<(PyReadonlyArray1<u32>, Option<Bound<Self>>)>,
+        owners: Option<(Input1<u32>, Option<Bound<Self>>)>,
         control: Control,
     ) -> PyResult<Array<'py, f64>> {
         let (target, query) = question;
@@ -205,7 +206,7 @@ impl PyFit {
         py: Python<'py>,
         target: Target,
         count: usize,
-        sizes: Option<PyReadonlyArray1<f64>>,
+        sizes: Option<Input1<f64>>,
         seed: u64,
         control: Control,
     ) -> PyResult<Array<'py, f64>> {

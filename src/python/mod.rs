@@ -6,6 +6,7 @@ mod control;
 mod family;
 mod fit;
 mod groups;
+mod input;
 mod models;
 mod priors;
 mod summaries;

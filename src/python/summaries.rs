@@ -1,7 +1,7 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use numpy::{IntoPyArray, PyArray1, PyReadonlyArray1};
+use numpy::{IntoPyArray, PyArray1};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
@@ -9,6 +9,7 @@ use super::columns::RowArrays;
 use super::control::Control;
 use super::family::PyFamily;
 use super::groups::PyGroups;
+use super::input::Input1;
 use crate::batch::learn::{self, Learned};
 use crate::batch::{Fault, Summaries};
 use crate::family::Status;
@@ -52,16 +53,16 @@ impl PySummaries {
     #[pyo3(signature = (family, values, missing, faults, fractions=None))]
     fn from_parts(
         family: &PyFamily,
-        values: PyReadonlyArray1<f64>,
-        missing: PyReadonlyArray1<i64>,
+        values: Input1<f64>,
+        missing: Input1<i64>,
         faults: Vec<FaultRow>,
-        fractions: Option<PyReadonlyArray1<f64>>,
+        fractions: Option<Input1<f64>>,
     ) -> PyResult<Self> {
         let fault = |(group, row, code, value): FaultRow| {
             Ok(Fault { group, row, status: status(code)?, value })
         };
         let faults = faults.into_iter().map(fault).collect::<PyResult<_>>()?;
-        let copy = |array: PyReadonlyArray1<f64>| match array.as_slice() {
+        let copy = |array: Input1<f64>| match array.as_slice() {
             Ok(values) => collect(values.iter().copied()),
             Err(_) => collect(array.as_array().iter().copied()),
         };
@@ -97,7 +98,7 @@ impl PySummaries {
         self.0.size()
     }
 
-    fn take(&self, groups: PyReadonlyArray1<i64>) -> PyResult<Self> {
+    fn take(&self, groups: Input1<i64>) -> PyResult<Self> {
         Ok(self
             .0
             .take(&groups.as_array().iter().map(|&group| group as usize).collect::<Vec<_>>())?
@@ -105,7 +106,7 @@ impl PySummaries {
     }
 
     /// A Categorical's summaries, with class `i` as class `places[i]` of so many `classes`.
-    fn relabel(&self, places: PyReadonlyArray1<u32>, classes: usize) -> PyResult<Self> {
+    fn relabel(&self, places: Input1<u32>, classes: usize) -> PyResult<Self> {
         Ok(self.0.relabel(places.as_slice()?, classes)?.into())
     }
 
@@ -168,7 +169,7 @@ impl PySummaries {
         &self,
         py: Python<'py>,
         family: &PyFamily,
-        hashes: PyReadonlyArray1<u64>,
+        hashes: Input1<u64>,
     ) -> PyResult<Array<'py, i64>> {
         let hashes = hashes.as_slice()?;
         let chosen = Control::default().run(py, |_| {

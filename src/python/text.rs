@@ -1,10 +1,11 @@
 use arrow_array::builder::LargeStringBuilder;
 use arrow_array::ffi_stream::ArrayStreamReader;
-use numpy::{IntoPyArray, PyArray1, PyReadonlyArray1, PyReadonlyArray2};
+use numpy::{IntoPyArray, PyArray1};
 use pyo3::exceptions::{PyIndexError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyCapsule, PyFloat, PyList, PyString};
 
+use super::input::{Input1, Input2};
 use crate::batch::Text;
 
 /// Long loops that hold the GIL look for Ctrl-C once in so many rows.
@@ -48,7 +49,7 @@ impl PyText {
     }
 
     #[staticmethod]
-    fn from_code_points(py: Python, points: PyReadonlyArray2<u32>) -> PyResult<Option<Self>> {
+    fn from_code_points(py: Python, points: Input2<u32>) -> PyResult<Option<Self>> {
         let (mut builder, mut text) = (LargeStringBuilder::new(), String::new());
         let width = points.as_array().ncols().max(1);
         for (row, points) in points.as_slice()?.chunks(width).enumerate() {
@@ -66,7 +67,7 @@ impl PyText {
     }
 
     #[staticmethod]
-    fn from_parts(bytes: PyReadonlyArray1<u8>, lengths: PyReadonlyArray1<i64>) -> PyResult<Self> {
+    fn from_parts(bytes: Input1<u8>, lengths: Input1<i64>) -> PyResult<Self> {
         Ok(Self(Text::from_parts(bytes.as_slice()?, lengths.as_slice()?)?))
     }
 
@@ -82,7 +83,7 @@ impl PyText {
         self.0.rows()
     }
 
-    fn __getitem__(&self, rows: PyReadonlyArray1<i64>) -> PyResult<Self> {
+    fn __getitem__(&self, rows: Input1<i64>) -> PyResult<Self> {
         let mut builder = LargeStringBuilder::new();
         for &row in rows.as_array() {
             builder

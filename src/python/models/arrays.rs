@@ -2,11 +2,12 @@
 
 use faer::MatRef;
 use numpy::prelude::*;
-use numpy::{PyArray1, PyArray2, PyReadonlyArray1, PyReadonlyArray2};
+use numpy::{PyArray1, PyArray2};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
 use crate::linear::Data;
+use crate::python::input::{Input1, Input2};
 
 pub type Vector<'py> = Bound<'py, PyArray1<f64>>;
 pub type Matrix<'py> = Bound<'py, PyArray2<f64>>;
@@ -16,7 +17,7 @@ pub fn require(holds: bool, message: &str) -> PyResult<()> {
 }
 
 /// The values row after row, and the number of columns.
-pub fn rows<'a>(array: &'a PyReadonlyArray2<f64>) -> PyResult<(&'a [f64], usize)> {
+pub fn rows<'a>(array: &'a Input2<f64>) -> PyResult<(&'a [f64], usize)> {
     require(array.is_c_contiguous(), "expected a C-contiguous matrix")?;
     Ok((array.as_slice()?, array.shape()[1]))
 }
@@ -32,11 +33,7 @@ pub fn matrix<'py>(py: Python<'py>, values: MatRef<f64>) -> PyResult<Matrix<'py>
 
 /// `x`, `y` and the weights.
 #[derive(FromPyObject)]
-pub struct DataArrays<'py>(
-    PyReadonlyArray2<'py, f64>,
-    PyReadonlyArray1<'py, f64>,
-    Option<PyReadonlyArray1<'py, f64>>,
-);
+pub struct DataArrays<'py>(Input2<'py, f64>, Input1<'py, f64>, Option<Input1<'py, f64>>);
 
 impl DataArrays<'_> {
     pub fn data(&self) -> PyResult<Data<'_>> {

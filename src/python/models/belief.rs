@@ -1,11 +1,12 @@
 use faer::MatRef;
-use numpy::{IntoPyArray, PyReadonlyArray2};
+use numpy::IntoPyArray;
 use pyo3::prelude::*;
 use pyo3::types::PyType;
 
 use super::arrays::{Matrix, Vector, matrix, require, rows, table};
 use crate::posterior::Posterior;
 use crate::posterior::sampling::{Belief, Gaussian};
+use crate::python::input::Input2;
 use crate::runtime::{Output, stream};
 
 #[pyclass(name = "Belief", module = "mpdfit._core", frozen)]
@@ -15,7 +16,7 @@ pub struct PyBelief(pub Belief);
 impl PyBelief {
     /// Draws, or with a mean, the factor of a Gaussian.
     #[new]
-    fn new(values: PyReadonlyArray2<f64>, mean: Option<Vec<f64>>) -> PyResult<Self> {
+    fn new(values: Input2<f64>, mean: Option<Vec<f64>>) -> PyResult<Self> {
         let (values, size) = rows(&values)?;
         require(!values.is_empty(), "a posterior cannot be empty")?;
         let Some(mean) = mean else { return Ok(Self(Belief::Draws(values.to_vec(), size))) };

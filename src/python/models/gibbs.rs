@@ -1,6 +1,5 @@
 use std::sync::Arc;
 
-use numpy::PyReadonlyArray2;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
@@ -18,6 +17,7 @@ use crate::posterior::{Domain, ScalarPrior};
 use crate::python::callbacks::Callback;
 use crate::python::control::Control;
 use crate::python::family::PyFamily;
+use crate::python::input::Input2;
 use crate::runtime::Job;
 
 /// A loss with its data and prior, and the user's functions that it holds.
@@ -102,7 +102,7 @@ impl PyGibbs {
         family: &PyFamily,
         parts: Vec<(String, usize)>,
         arrays: DataArrays,
-        draws: PyReadonlyArray2<f64>,
+        draws: Input2<f64>,
         priors: Vec<Option<ScalarPrior>>,
     ) -> PyResult<Self> {
         let part = |(kind, size): &(String, usize)| match kind.as_str() {

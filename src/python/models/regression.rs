@@ -1,5 +1,5 @@
 use faer::MatRef;
-use numpy::{IntoPyArray, PyReadonlyArray1, PyReadonlyArray2};
+use numpy::IntoPyArray;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple, PyType};
 
@@ -13,6 +13,7 @@ use crate::linear::regression::{
 use crate::linear::{Data, Design};
 use crate::python::control::Control;
 use crate::python::groups::PyGroups;
+use crate::python::input::{Input1, Input2};
 use crate::runtime::{Job, Result, stream};
 
 pyo3::create_exception!(
@@ -58,7 +59,7 @@ pub struct Options<'py>(
     Link,
     bool,
     Choice<(Vec<f64>, Vec<f64>)>,
-    Choice<PyReadonlyArray2<'py, f64>>,
+    Choice<Input2<'py, f64>>,
     Option<f64>,
     u64,
 );
@@ -97,10 +98,7 @@ impl Options<'_> {
     }
 }
 
-fn frequencies<'a>(
-    counts: &'a Option<PyReadonlyArray1<f64>>,
-    data: Data,
-) -> PyResult<Option<&'a [f64]>> {
+fn frequencies<'a>(counts: &'a Option<Input1<f64>>, data: Data) -> PyResult<Option<&'a [f64]>> {
     let counts = counts.as_ref().map(|counts| counts.as_slice()).transpose()?;
     require(
         counts.is_none_or(|counts| counts.len() == data.y.len()),
@@ -135,7 +133,7 @@ pub struct PyRegression {
 #[derive(FromPyObject)]
 enum State<'py> {
     Belief(Bound<'py, PyBelief>),
-    Blend(Vec<f64>, PyReadonlyArray2<'py, f64>, Vec<f64>, f64),
+    Blend(Vec<f64>, Input2<'py, f64>, Vec<f64>, f64),
 }
 
 impl PyRegression {
@@ -228,7 +226,7 @@ impl PyRegression {
     fn fit_groups<'py>(
         py: Python<'py>,
         arrays: DataArrays,
-        counts: Option<PyReadonlyArray1<f64>>,
+        counts: Option<Input1<f64>>,
         groups: &PyGroups,
         options: Options,
         control: Control,
@@ -249,7 +247,7 @@ impl PyRegression {
     fn project<'py>(
         py: Python<'py>,
         arrays: DataArrays,
-        targets: PyReadonlyArray2<f64>,
+        targets: Input2<f64>,
         variance: f64,
         model: (Link, bool),
         control: Control,
@@ -273,7 +271,7 @@ impl PyRegression {
     fn select<'py>(
         py: Python<'py>,
         arrays: DataArrays,
-        counts: Option<PyReadonlyArray1<f64>>,
+        counts: Option<Input1<f64>>,
         options: Options,
         sizes: (usize, usize),
         control: Control,

@@ -1,11 +1,11 @@
 //! A loss that is written in Python.
 
-use numpy::PyReadonlyArray2;
 use pyo3::prelude::*;
 
 use super::arrays::{require, rows, table};
 use crate::gibbs::{Objective, Part, Prior, Shape};
 use crate::python::callbacks::Callback;
+use crate::python::input::Input2;
 use crate::runtime::{Job, Result};
 
 pub struct UserLoss {
@@ -24,7 +24,7 @@ impl UserLoss {
         function.with(|function| {
             let returned =
                 function.call1((table(function.py(), self.prior.constrain(points), size)?,))?;
-            let returned: PyReadonlyArray2<f64> = returned.extract()?;
+            let returned: Input2<f64> = returned.extract()?;
             let values = rows(&returned)?.0;
             require(values.len() == points.len() / size * width, "the loss has the wrong shape")?;
             Ok(values.to_vec())
