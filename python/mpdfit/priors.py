@@ -1,12 +1,13 @@
 """Prior distributions. Pass one as a family's `prior`, or a dict of them by parameter name."""
 
 import math
-import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from typing import Any, ClassVar, Literal
 
 import numpy as np
+
+from mpdfit._types import FilePath
 
 __all__ = [
     "Beta",
@@ -55,7 +56,7 @@ class Prior:
                 raise ValueError(f"the {field.name} of {type(self).__name__} must be one number")
             object.__setattr__(self, field.name, _frozen(values.tolist()))
 
-    def save(self, path: str | os.PathLike[str]) -> None:
+    def save(self, path: FilePath) -> None:
         """Write the prior to a file that `mpdfit.load` reads."""
         from mpdfit._storage import file, values
 

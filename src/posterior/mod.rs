@@ -20,7 +20,7 @@ pub use draws::Draws;
 pub use importance::{BATCHES, Explorer};
 pub use line::{Line, Precision};
 pub use log_rate::{LogRate, WIDEST};
-pub use mode::{Peak, find_peak, find_peaks, find_rough_peak};
+pub use mode::{Peak, find_mode, find_peak, find_peaks};
 pub use plane::{Nodes, Plane, heights, integrate};
 pub use prior::{JointNormal, ScalarPrior};
 pub use scores::ScoreTable;

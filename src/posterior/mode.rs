@@ -64,6 +64,14 @@ pub fn find_peak(plane: &impl Plane, tolerance: f64) -> Option<Peak> {
     peaks.max_by(|a, b| a.height.total_cmp(&b.height))
 }
 
+/// The highest point, to the precision of an estimate.
+pub fn find_mode(plane: &impl Plane, is_smooth: bool) -> Option<(f64, f64)> {
+    match is_smooth {
+        true => find_peak(plane, 1e-6).map(|peak| (peak.u, peak.v)),
+        false => find_rough_peak(plane),
+    }
+}
+
 /// Newton's method on central differences. One stencil is one vector.
 fn climb(plane: &impl Plane, (u0, v0): (f64, f64), tolerance: f64) -> Option<Peak> {
     let size = 1 + usize::from(plane.has_spread());
@@ -104,7 +112,7 @@ fn climb(plane: &impl Plane, (u0, v0): (f64, f64), tolerance: f64) -> Option<Pea
 }
 
 /// For a density with kinks along `v`: bisection on its slopes. Of a flat top, it takes the middle.
-pub fn find_rough_peak(plane: &impl Plane) -> Option<(f64, f64)> {
+fn find_rough_peak(plane: &impl Plane) -> Option<(f64, f64)> {
     let (u0, v0) = plane.start();
     let slope = |u: f64, v: f64, du: f64, dv: f64| {
         let (sides, mut f) = ([1.0, -1.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0], [0.0; 8]);

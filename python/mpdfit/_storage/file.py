@@ -1,27 +1,27 @@
 """A whole file, of any format so far. Reading one runs no code."""
 
 import contextlib
-import os
 from collections.abc import Iterator
 from pathlib import Path
 
 from mpdfit._storage import Arrays, Manifest, archive
 from mpdfit._storage.migrations import VERSION, migrate
 from mpdfit._storage.replace import replacing
+from mpdfit._types import FilePath
 
 
 class Refusal(Exception):
     """A sound file that cannot be loaded as it was asked for."""
 
 
-def write(path: str | os.PathLike[str], manifest: Manifest, arrays: Arrays) -> None:
+def write(path: FilePath, manifest: Manifest, arrays: Arrays) -> None:
     whole = {"format": "mpdfit", "version": VERSION, **manifest, "arrays": list(arrays)}
     with replacing(path) as file:
         archive.write(file, whole, arrays)
 
 
 @contextlib.contextmanager
-def reading(path: str | os.PathLike[str]) -> Iterator[tuple[Manifest, Arrays]]:
+def reading(path: FilePath) -> Iterator[tuple[Manifest, Arrays]]:
     """The contents in today's format. If the block trips over them, the file counts as damaged."""
     with Path(path).open("rb") as file:
         try:

@@ -10,11 +10,13 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
 
+from mpdfit._types import FilePath
+
 TEMPORARY = ".mpdfit-{}.tmp"
 
 
 @contextlib.contextmanager
-def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
+def replacing(path: FilePath) -> Iterator[BinaryIO]:
     """A new file, which takes the place and the permissions of any old one once it is complete."""
     old = _existing(path)
     target = Path(path).resolve()
@@ -42,7 +44,7 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
             temporary.unlink()
 
 
-def _existing(path: str | os.PathLike[str]) -> os.stat_result | None:
+def _existing(path: FilePath) -> os.stat_result | None:
     try:
         old = Path(path).stat()
     except FileNotFoundError:

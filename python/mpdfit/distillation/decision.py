@@ -11,9 +11,9 @@ from scipy import optimize
 
 from mpdfit._control import Progress
 from mpdfit._errors import EstimateError
-from mpdfit._types import Seed
+from mpdfit._types import Floats, Seed
 from mpdfit.distillation.teachers import AnyTeacher, as_oracle
-from mpdfit.gibbs.inputs import Floats, fixed_rng, read_floats
+from mpdfit.gibbs.inputs import fixed_rng, read_floats
 from mpdfit.results.frozen import read_only
 from mpdfit.results.table import Table, Tabular
 

@@ -16,12 +16,13 @@ from sklearn.utils.validation import has_fit_parameter
 from mpdfit._control import draw_seed
 from mpdfit._errors import EstimateError
 from mpdfit._input.source import Source, is_frame
+from mpdfit._types import Floats
 from mpdfit.distillation.teachers import FamilyOracle, Oracle
 from mpdfit.families.base import Family
 from mpdfit.families.categorical import Categorical
 from mpdfit.families.multivariate import VectorFamily
 from mpdfit.families.user import ExponentialFamily
-from mpdfit.gibbs.inputs import Floats, read_floats
+from mpdfit.gibbs.inputs import read_floats
 from mpdfit.regression.base import Regression
 from mpdfit.regression.estimators import LinearRegression, PoissonRegression
 

@@ -11,9 +11,9 @@ from mpdfit import _core
 from mpdfit._control import draw_seed
 from mpdfit._errors import EstimateError
 from mpdfit._extras import import_extra
-from mpdfit._types import Figure, Seed
+from mpdfit._types import Figure, Floats, Seed
 from mpdfit.distillation.teachers import as_oracle, describe
-from mpdfit.gibbs.inputs import Floats, fixed_rng, name_coefficients
+from mpdfit.gibbs.inputs import fixed_rng, name_coefficients
 from mpdfit.regression.base import Regression
 from mpdfit.results.display import shorten
 from mpdfit.results.frozen import Frozen

@@ -1,7 +1,6 @@
 """Losses that have no linear predictor: a family's log loss, and the user's own."""
 
 import copy
-import itertools
 import math
 import operator
 from collections.abc import Callable
@@ -13,17 +12,13 @@ import numpy as np
 from mpdfit import _core
 from mpdfit._control import Control
 from mpdfit._input.source import Source, is_frame, is_series
+from mpdfit._types import Floats
 from mpdfit.families.base import Family
 from mpdfit.families.scalar import each_entry
 from mpdfit.families.user import CustomFamily, check_proper
-from mpdfit.gibbs.inputs import (
-    Floats,
-    complete_rows,
-    read_floats,
-    read_vector,
-    read_weights,
-)
+from mpdfit.gibbs.inputs import complete_rows, read_floats, read_vector, read_weights
 from mpdfit.gibbs.losses import BaseLoss, Layout
+from mpdfit.results.spec import name_entries
 
 MAX_SIZE = 200
 # The kinds of the parameters that are not single numbers.
@@ -81,11 +76,7 @@ class LogLoss(BaseLoss):
             draws[angle] -= np.round((draws[angle] - usual.params[angle]) / math.tau) * math.tau
         table = np.hstack([part.reshape(len(part), -1) for part in draws.values()])
         core = _core.Gibbs.log_loss(family._build(), parts, rows, table, each)
-        names = [
-            f"{name}[{', '.join(map(str, place))}]" if place else name
-            for name, axes in labels.items()
-            for place in itertools.product(*axes)
-        ]
+        names = [entry for name, axes in labels.items() for entry in name_entries(name, axes)]
         return core, Layout(names, float(usual.n), missing, shapes, family)
 
 

@@ -11,9 +11,8 @@ from mpdfit import priors
 from mpdfit._errors import EstimateError
 from mpdfit._input.numbers import read_numbers
 from mpdfit._input.source import Source, column_order, is_frame, is_series
+from mpdfit._types import Floats
 from mpdfit.families.categorical import Categorical
-
-type Floats = NDArray[np.float64]
 
 # Within these sizes, the variance of a slope and the square of a rate stay in floating point.
 SMALLEST, LARGEST = 1e-50, 1e50

@@ -11,10 +11,10 @@ from numpy.typing import NDArray
 
 from mpdfit import _core, priors
 from mpdfit._control import Control
+from mpdfit._types import Floats
 from mpdfit.families.base import Family
 from mpdfit.gibbs.inputs import (
     LARGEST,
-    Floats,
     check_positive,
     complete_rows,
     name_coefficients,

@@ -9,8 +9,10 @@ from numpy.typing import NDArray
 from mpdfit import _core
 from mpdfit._control import draw_seed
 from mpdfit._extras import import_extra
-from mpdfit.gibbs.inputs import Floats, read_new_predictors
+from mpdfit._types import Floats
+from mpdfit.gibbs.inputs import read_new_predictors
 from mpdfit.gibbs.losses import Layout
+from mpdfit.results.frozen import Frozen
 from mpdfit.results.scoring import check_size
 from mpdfit.results.table import Table, Tabular
 
@@ -55,7 +57,7 @@ class Diagnostics:
         return f"Diagnostics({', '.join(shown)})"
 
 
-class Posterior(Tabular):
+class Posterior(Frozen, Tabular):
     """A Gibbs posterior of θ. It never changes: its arrays and lists are handed out as copies.
 
     Attributes:
@@ -82,14 +84,8 @@ class Posterior(Tabular):
         diagnostics: Diagnostics,
     ) -> None:
         self._title, self._belief, self._layout = title, belief, layout
-        vars(self).update(
-            rate=rate, risk=risk, n=layout.n, n_missing=layout.n_missing, diagnostics=diagnostics
-        )
-
-    def __setattr__(self, name: str, value: Any) -> None:
-        if not name.startswith("_") and hasattr(self, name):
-            raise AttributeError(f"a Posterior never changes, so {name} cannot be set")
-        super().__setattr__(name, value)
+        self.n, self.n_missing = layout.n, layout.n_missing
+        self.rate, self.risk, self.diagnostics = rate, risk, diagnostics
 
     @cached_property
     def _moments(self) -> tuple[Floats, Floats]:

@@ -12,11 +12,10 @@ from mpdfit import _core, priors
 from mpdfit._control import Progress, draw_seed, thread_count
 from mpdfit._errors import EstimateError
 from mpdfit._input.source import Source, column_order, is_frame, is_series
-from mpdfit._types import Column, Seed
+from mpdfit._types import Column, Floats, Seed
 from mpdfit.gibbs.inputs import (
     LARGEST,
     SMALLEST,
-    Floats,
     check_positive,
     check_range,
     check_units,

@@ -16,11 +16,10 @@ from mpdfit._input.labels import objects
 from mpdfit._input.source import Source, library_of
 from mpdfit._storage import Arrays, Manifest
 from mpdfit._storage.values import decode, encode
-from mpdfit._types import Column, Labels
+from mpdfit._types import Column, Floats, Labels
 from mpdfit.gibbs.inputs import (
     LARGEST,
     SMALLEST,
-    Floats,
     name_coefficients,
     read_new_predictors,
     read_predictors,

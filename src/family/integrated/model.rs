@@ -1,7 +1,7 @@
 use super::{Frame, Joint, Sample, Shortcut, Window, pseudo};
 use crate::distribution::{Distribution, Range, Univariate};
 use crate::family::{Family, Method, Size, Status, Summarizer};
-use crate::posterior::{Domain, Nodes, Plane, Precision, find_peak, find_rough_peak};
+use crate::posterior::{Domain, Nodes, Plane, Precision, find_mode};
 use crate::project::NaturalForm;
 use crate::runtime::checked;
 
@@ -185,10 +185,7 @@ pub trait Model: Send + Sync + Sized + 'static {
     }
 
     fn peak(&self, _sample: &Sample, plane: &impl Plane) -> Option<Point> {
-        match Self::SMOOTH {
-            true => find_peak(plane, 1e-6).map(|peak| (peak.u, peak.v)),
-            false => find_rough_peak(plane),
-        }
+        find_mode(plane, Self::SMOOTH)
     }
 
     fn width(&self, _frame: &Frame, u: f64, _v: f64) -> f64 {

@@ -3,7 +3,7 @@
 use crate::distribution::{Distribution, Range};
 use crate::family::integrated::{Belief, Frame, Model, Point, Prior, Sample, Window, pseudo};
 use crate::family::{Method, Size, Summarizer};
-use crate::posterior::{Domain, Nodes, Plane, Precision, find_peak, find_rough_peak, heights};
+use crate::posterior::{Domain, Nodes, Plane, Precision, find_mode, find_peak, heights};
 use crate::project::NaturalForm;
 
 /// A free value so far below the start stands for the edge of its parameter's range.
@@ -214,10 +214,7 @@ impl<M: Model> Model for Fixed<M> {
 
     /// Counts and angles have members at the edge: no events, no dispersion or no concentration.
     fn peak(&self, _: &Sample, plane: &impl Plane) -> Option<Point> {
-        let inside = match M::SMOOTH {
-            true => find_peak(plane, 1e-6).map(|peak| (0.0, peak.v)),
-            false => find_rough_peak(plane),
-        };
+        let inside = find_mode(plane, M::SMOOTH);
         let t = inside.unwrap_or(plane.start()).1;
         let has_edge = (M::SUPPORT.whole || M::SUPPORT.wraps) && self.domains()[0] != Domain::Angle;
         let falls = || heights(plane, 0.0, [t, t - EDGE].into_iter(), false).is_sorted();

@@ -55,9 +55,7 @@ impl Belief {
     /// The standard deviations, also where their squares would underflow.
     pub fn sds(&self) -> Vec<f64> {
         match self {
-            Self::Gaussian(gaussian) => {
-                gaussian.factor.row_iter().map(|row| row.norm_l2()).collect()
-            }
+            Self::Gaussian(gaussian) => gaussian.sd(),
             Self::Draws(rows, size) => {
                 let (mean, count) = (self.mean(), rows.len() / size);
                 let centred = |j: usize| Col::from_fn(count, |i| rows[i * size + j] - mean[j]);
