@@ -9,7 +9,7 @@ pub mod numeric;
 
 pub mod distribution;
 
-pub mod posterior;
+pub mod inference;
 
 pub mod project;
 
@@ -17,7 +17,11 @@ pub mod family;
 
 pub mod batch;
 
+pub mod pooling;
+
 pub mod linear;
+
+pub mod regression;
 
 pub mod gibbs;
 

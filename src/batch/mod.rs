@@ -5,7 +5,6 @@ mod column;
 mod fit;
 mod groups;
 mod keys;
-pub mod learn;
 mod lookup;
 mod partition;
 mod query;

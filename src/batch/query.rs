@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use super::{Fit, Groups, Rows, Selection};
 use crate::distribution::{Distribution, Query};
 use crate::family::{Block, Size, Status};
-use crate::posterior::Posterior;
+use crate::inference::Posterior;
 use crate::runtime::{Error, Job, Output, Result, Stream, chunks, collect, reserve, stream};
 
 const SCORE_ROWS: usize = 1 << 10;

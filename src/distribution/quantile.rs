@@ -1,6 +1,7 @@
 //! Quantiles of distributions that have no formula for them.
 
 use super::Univariate;
+use crate::numeric::root::{Bracket, Probe};
 
 pub fn invert(distribution: &(impl Univariate + ?Sized), p: f64) -> f64 {
     let (centre, spread) = distribution.bulk();
@@ -21,40 +22,24 @@ pub fn search_real(
     spread: f64,
 ) -> f64 {
     let range = distribution.range();
-    let (mut low, mut high) = (range.low, range.high);
-    let mut x = if low < guess && guess < high { guess } else { halfway(low, high) };
-    let target = p.min(1.0 - p).ln();
-    for round in 0..128 {
+    let (ends, target) = (Bracket { low: range.low, high: range.high }, p.min(1.0 - p).ln());
+    let newton = |x: f64| {
         let (below, above) = distribution.log_tails(x);
         let (tail, excess) =
             if p <= 0.5 { (below, below - target) } else { (above, target - above) };
-        if excess.is_nan() {
-            return excess;
-        }
-        *(if excess < 0.0 { &mut low } else { &mut high }) = x;
         let next = x - excess * (tail - distribution.log_density(x)).exp();
-        if excess.abs() < 1e-8 && next.is_finite() {
-            return next.clamp(low, high);
+        if excess.is_nan() || (excess.abs() < 1e-8 && next.is_finite()) {
+            return Probe::Root(next.clamp(range.low, range.high));
         }
         let reach = 4.0 * (x - guess).abs().max(spread);
-        let next = next.clamp(x - reach, x + reach);
-        x = match round < 60 && low < next && next < high {
-            true => next,
-            false if round < 60 && (high - low).is_finite() => 0.5 * (low + high),
-            false => halfway(low, high),
-        };
-        if x <= low || x >= high {
-            break;
-        }
-    }
-    high
-}
-
-/// The float that has as many others below it as above, between the two.
-fn halfway(low: f64, high: f64) -> f64 {
-    let flip = |bits: i64| if bits < 0 { i64::MIN - bits } else { bits };
-    let middle = flip(low.to_bits() as i64).midpoint(flip(high.to_bits() as i64));
-    f64::from_bits(flip(middle) as u64)
+        Probe::Miss { excess, next: next.clamp(x - reach, x + reach) }
+    };
+    let split = |ends: Bracket| match (ends.high - ends.low).is_finite() {
+        true => ends.middle(),
+        false => ends.median(),
+    };
+    let start = if ends.contains(guess) { guess } else { ends.median() };
+    ends.search(start, newton, split).unwrap_or_else(|ends| ends.high)
 }
 
 /// The smallest whole number whose distribution function reaches `p`.
@@ -62,29 +47,13 @@ pub fn search_whole(distribution: &(impl Univariate + ?Sized), p: f64, guess: f6
     let range = distribution.range();
     let reaches = |k: f64| k >= range.high || (k >= range.low && distribution.tails(k).0 >= p);
     let start = guess.round().min(range.high).min(f64::MAX).max(range.low);
-    let (mut low, mut high, mut stride) = (start, start, 1.0);
-    if reaches(start) {
-        loop {
-            low = (high - stride).max(range.low - 1.0);
-            if !reaches(low) {
-                break;
-            }
-            (high, stride) = (low, 2.0 * stride);
-        }
-    } else {
-        loop {
-            high = (low + stride).min(range.high);
-            if reaches(high) {
-                break;
-            }
-            (low, stride) = (high, 2.0 * stride);
-        }
+    // Strides double away from the guess, until the answer is passed.
+    let is_below = !reaches(start);
+    let (mut near, mut far, mut stride) = (start, start, if is_below { 1.0 } else { -1.0 });
+    while far == start || reaches(far) != is_below {
+        (near, far) = (far, (far + stride).clamp(range.low - 1.0, range.high));
+        stride *= 2.0;
     }
-    loop {
-        let middle = (low + 0.5 * (high - low)).floor();
-        if middle <= low || middle >= high {
-            return high;
-        }
-        *(if reaches(middle) { &mut high } else { &mut low }) = middle;
-    }
+    let ends = Bracket { low: near.min(far), high: near.max(far) };
+    ends.bisect(|k| !reaches(k), |ends| Some(ends.middle().floor())).high
 }

@@ -2,7 +2,7 @@ use std::sync::Arc;
 
 use super::{Block, Family, Implicit, Layout, Method, Status, Summarizer};
 use crate::distribution::Distribution;
-use crate::posterior::{Draws, Posterior};
+use crate::inference::{Draws, Posterior};
 use crate::runtime::{Error, Job, Result};
 
 /// A family whose estimates were stored without their posteriors. A summary is `[n, default size]`,

@@ -6,11 +6,11 @@ use super::integrated::{Belief, Frame, Model, Point, Prior, Sample, Window};
 use super::shares::{Shares, match_shares};
 use super::{Block, Layout, Method, Summarizer};
 use crate::distribution::{self, Distribution, Link, LogitBeta, Range};
+use crate::inference::{Domain, Nodes, Precision};
 use crate::numeric::elementary::{exp, exp_gap, ln, ln_1p, logistic, softplus};
 use crate::numeric::special::{digamma_gap, ln_gamma_peak, log_share_ratios};
 use crate::numeric::surface::Surface;
 use crate::numeric::vector::{add_each, widened};
-use crate::posterior::{Domain, Nodes, Precision};
 use crate::project::NaturalForm;
 
 /// The range of the tables. Above it, some shape is far below 1.

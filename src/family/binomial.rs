@@ -5,9 +5,9 @@ use super::fixed;
 use super::integrated::{Frame, Model, Point, Sample};
 use super::{Block, Layout, Method, Size, Status, Summarizer, interleave};
 use crate::distribution::{self, BetaBinomial, Distribution, Range};
+use crate::inference::{Domain, Nodes, Posterior};
 use crate::numeric::elementary::{logistic, softplus};
 use crate::numeric::vector::add_each;
-use crate::posterior::{Domain, Nodes, Posterior};
 use crate::project::NaturalForm;
 
 const JEFFREYS: [f64; 2] = [0.5, 0.5];

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::integrated::{Censoring, Integrated, Model, Prior};
 use super::*;
-use crate::posterior::ScalarPrior;
+use crate::inference::ScalarPrior;
 
 /// All that defines such a family in one call.
 #[derive(Clone, Debug)]

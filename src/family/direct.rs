@@ -2,8 +2,8 @@
 
 use super::{Family, Learning, Method, Status, Summarizer};
 use crate::distribution::Distribution;
+use crate::inference::{Draws, Posterior};
 use crate::numeric::vector::widened;
-use crate::posterior::{Draws, Posterior};
 use crate::project::{NaturalForm, divergence};
 use crate::runtime::{Job, Result};
 

@@ -5,10 +5,10 @@ use super::integrated::{Frame, Joint, Model, Point, Sample, Shortcut};
 use super::{Block, Layout, Method, Status, Summarizer, fixed, interleave};
 use crate::distribution::{self, Distribution, Lomax, Range};
 use crate::distribution::{Gumbel, Located};
+use crate::inference::{Domain, Nodes, Posterior};
 use crate::numeric::elementary::exp;
 use crate::numeric::elementary::{exp_gap, exp_m1, ln_1p};
 use crate::numeric::vector::add_each;
-use crate::posterior::{Domain, Nodes, Posterior};
 use crate::project::NaturalForm;
 
 /// The summary is `[n, failures, total time, longest time]`. The last is only kept if some row

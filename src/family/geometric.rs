@@ -3,9 +3,9 @@ use super::direct::{Direct, beta_mode, count_discrepancy, direct_methods};
 use super::integrated::{Frame, Model, Point, Sample};
 use super::{Block, Layout, Method, Status, Summarizer, interleave};
 use crate::distribution::{self, BetaGeometric, Distribution, Range};
+use crate::inference::{Domain, Nodes, Posterior};
 use crate::numeric::elementary::ln_1m_exp;
 use crate::numeric::elementary::{logistic, softplus};
-use crate::posterior::{Domain, Nodes, Posterior};
 use crate::project::NaturalForm;
 
 const JEFFREYS: [f64; 2] = [0.0, 0.5];

@@ -6,11 +6,11 @@ use std::f64::consts::EULER_GAMMA;
 use super::integrated::{Frame, Model, Point, Sample, Window};
 use super::location_scale::{self, located_methods};
 use crate::distribution::{self, Distribution, Located, Range, Standard};
+use crate::inference::{Domain, Nodes};
 use crate::numeric::fused::{exp, ln, polynomial};
 use crate::numeric::newton::maximize;
 use crate::numeric::special::LN_SQRT_TAU;
 use crate::numeric::vector::{weighted_sums, widened};
-use crate::posterior::{Domain, Nodes};
 
 /// The distribution of a maximum, or if mirrored that of a minimum.
 pub struct Gumbel<const MIRRORED: bool>;

@@ -2,10 +2,10 @@ use super::Method;
 use super::integrated::{Frame, Model, Point, Sample, Window};
 use super::location_scale::{self, located_methods};
 use crate::distribution::{self, Distribution, Located, Range};
+use crate::inference::{Domain, Nodes, Precision};
 use crate::numeric::fused::exp;
 use crate::numeric::newton::maximize;
 use crate::numeric::order::weighted_rank;
-use crate::posterior::{Domain, Nodes, Precision};
 
 pub struct Laplace;
 

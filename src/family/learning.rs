@@ -1,6 +1,6 @@
 //! What a family offers for learning its prior across groups.
 
-use crate::posterior::{Domain, JointNormal};
+use crate::inference::{Domain, JointNormal};
 use crate::runtime::{Job, Result};
 
 /// The form of a family's learned prior.

@@ -2,10 +2,10 @@
 
 use super::integrated::{Censored, Frame, Sample};
 use crate::distribution::{NARROW, Standard, Univariate};
+use crate::inference::Nodes;
 use crate::numeric::elementary::{exp, ln, ln_1m_exp};
 use crate::numeric::fused;
 use crate::numeric::vector::widened;
-use crate::posterior::Nodes;
 use crate::runtime::{checked, checked_slices};
 
 /// The free values (location, log scale).

@@ -1,8 +1,8 @@
 use super::integrated::{Frame, Model, Point, Sample};
 use super::location_scale::{self, located_methods};
 use crate::distribution::{self, Distribution, Located, Range};
+use crate::inference::{Domain, Nodes};
 use crate::numeric::fused::exp;
-use crate::posterior::{Domain, Nodes};
 
 pub struct Logistic;
 

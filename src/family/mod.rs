@@ -23,7 +23,6 @@ mod normal;
 mod poisson;
 pub mod sampled;
 mod shares;
-mod status;
 mod student_t;
 pub mod user;
 mod von_mises;
@@ -48,14 +47,14 @@ pub use multivariate_normal::{FreeMean, MultivariateNormal, NormalInverseWishart
 pub use negative_binomial::NegativeBinomial;
 pub use normal::{Normal, NormalGamma};
 pub use poisson::Poisson;
-pub use status::Status;
 pub use student_t::StudentT;
 pub use von_mises::VonMises;
 pub use wrappers::{Fixed, Known, Log};
 
 use crate::distribution::{Distribution, Range};
-use crate::posterior::{Draws, Posterior};
+use crate::inference::{Draws, Posterior};
 use crate::project::NaturalForm;
+pub use crate::runtime::Status;
 use crate::runtime::{Job, Result};
 
 #[derive(Clone, Copy, Debug, PartialEq)]

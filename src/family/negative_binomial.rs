@@ -4,11 +4,11 @@
 use super::Size;
 use super::integrated::{Exact, Frame, Model, Point, Sample};
 use crate::distribution::{self, Distribution, Range};
+use crate::inference::{Domain, Nodes, Plane, find_peak};
 use crate::numeric::elementary::{exp, exp_m1, ln, ln_1p};
 use crate::numeric::fused;
 use crate::numeric::special::{SHIFT, stirling_rest, stirling_series};
 use crate::numeric::vector::{add_each, weighted_sums, widened};
-use crate::posterior::{Domain, Nodes, Plane, find_peak};
 use crate::runtime::{checked, checked_chunks, sort_by};
 
 /// The default prior on the dispersion is Gamma with this shape and rate.

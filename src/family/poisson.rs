@@ -3,9 +3,9 @@ use super::fixed;
 use super::integrated::{Frame, Joint, Model, Point, Sample, Shortcut};
 use super::{Block, Layout, Method, Size, Status, Summarizer, interleave};
 use crate::distribution::{self, Distribution, NegativeBinomial, Range};
+use crate::inference::{Domain, Nodes, Posterior};
 use crate::numeric::elementary::exp_gap;
 use crate::numeric::vector::add_each;
-use crate::posterior::{Domain, Nodes, Posterior};
 use crate::project::NaturalForm;
 
 const JEFFREYS: ShapeRate = ShapeRate { shape: 0.5, rate: 0.0 };

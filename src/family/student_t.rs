@@ -2,9 +2,9 @@ use super::Status;
 use super::integrated::{Frame, Model, Point, Sample};
 use super::location_scale::{self, located_methods};
 use crate::distribution::{self, Distribution, Range};
+use crate::inference::{Domain, Nodes};
 use crate::numeric::fused::{exp, ln, ln_1p};
 use crate::numeric::special::{LN_SQRT_TAU, ln_rising_rest};
-use crate::posterior::{Domain, Nodes};
 use crate::runtime::{checked, sort_by};
 
 /// A cluster with less than one part in so many of the rows makes no peak that matters.

@@ -6,11 +6,11 @@ use std::f64::consts::{LN_2, PI, TAU};
 use super::integrated::{Belief, Frame, Model, Point, Prior, Sample};
 use super::{Block, Layout, Method, Summarizer, fixed, interleave};
 use crate::distribution::{self, Distribution, Range};
+use crate::inference::{Domain, Nodes, Plane, Precision, find_peak};
 use crate::numeric::elementary::{exp, exp_m1, logistic, sin_acute, softplus};
 use crate::numeric::special::bessel_gaps;
 use crate::numeric::surface::Surface;
 use crate::numeric::vector::{add_each, repeat_over, weighted_sums};
-use crate::posterior::{Domain, Nodes, Plane, Precision, find_peak};
 use crate::project::{NaturalForm, match_moments};
 
 /// Below this, 1 − R is the rounding of angles that differ by whole turns.

@@ -4,10 +4,10 @@
 //! default prior's units nor the first trial rate, unless the fit comes near it.
 
 use super::Prior;
+use crate::inference::rounds::Rounds;
 use crate::linear::loss::Loss;
 use crate::linear::{Design, Problem};
 use crate::numeric::order::weighted_rank;
-use crate::posterior::rounds::Rounds;
 use crate::runtime::{Error, Job, Result};
 
 /// The first fence lies this many median absolute deviations out, where few real data reach.

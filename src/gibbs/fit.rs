@@ -2,8 +2,8 @@
 
 use super::objective::{Objective, Shape, Tempered};
 use super::verify_gradient;
-use crate::posterior::rounds::{Anchor, Check, Rounds, marginals_agree};
-use crate::posterior::sampling::{Belief, Gaussian, Nuts, Report, Smc};
+use crate::inference::rounds::{Anchor, Check, Rounds, marginals_agree};
+use crate::inference::sampling::{Belief, Gaussian, Nuts, Report, Smc};
 use crate::runtime::{Error, Job, Result, stream};
 
 const RESTARTS: usize = 16;

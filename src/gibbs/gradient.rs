@@ -4,7 +4,7 @@
 //! many kinks the step crosses. So does the derivative of a smooth loss, once the step is short.
 
 use super::{Objective, Shape};
-use crate::posterior::sampling::Gaussian;
+use crate::inference::sampling::Gaussian;
 use crate::runtime::{Error, Job, Result, stream};
 
 /// An entry is refused if it is wrong at half of so many points. One could lie beside a jump.

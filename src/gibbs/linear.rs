@@ -6,10 +6,10 @@ use faer::MatRef;
 
 use super::fence::Fence;
 use super::{Objective, Prior, Shape};
+use crate::inference::rounds::Rounds;
+use crate::inference::sampling::Gaussian;
 use crate::linear::loss::Loss;
 use crate::linear::{Design, Problem};
-use crate::posterior::rounds::Rounds;
-use crate::posterior::sampling::Gaussian;
 use crate::runtime::{Job, Result};
 
 /// The gap at which expectation propagation stops.

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use super::{Objective, Prior, Shape, Space};
 use crate::distribution::Query;
 use crate::family::Family;
+use crate::inference::sampling::Belief;
 use crate::linear::Data;
-use crate::posterior::sampling::Belief;
 use crate::runtime::Result;
 
 /// The default prior is this many times as wide as the posterior from one row would be.

@@ -1,8 +1,8 @@
 use faer::{ColRef, MatRef};
 
 use super::{Linear, Prior};
-use crate::posterior::rounds::{Probes, Rounds};
-use crate::posterior::sampling::{Density, Target};
+use crate::inference::rounds::{Probes, Rounds};
+use crate::inference::sampling::{Density, Target};
 use crate::runtime::{Error, Job, Result, Stream, stream};
 
 /// The most losses that are asked for at once.

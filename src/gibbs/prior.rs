@@ -1,10 +1,10 @@
 use std::f64::consts::PI;
 
 use super::{Part, Space};
+use crate::inference::rounds::Anchor;
+use crate::inference::sampling::Gaussian;
+use crate::inference::{Domain, ScalarPrior};
 use crate::linear::Design;
-use crate::posterior::rounds::Anchor;
-use crate::posterior::sampling::Gaussian;
-use crate::posterior::{Domain, ScalarPrior};
 
 /// The default prior's sd of a standardised coefficient, in sds of the response.
 const REGRESSION_WIDTH: f64 = 10.0;

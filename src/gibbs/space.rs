@@ -1,8 +1,8 @@
 //! Free coordinates for a family's parameters.
 
+use crate::inference::Domain;
+use crate::inference::sampling::normalize;
 use crate::numeric::matrix::cholesky;
-use crate::posterior::Domain;
-use crate::posterior::sampling::normalize;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Part {

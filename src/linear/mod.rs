@@ -1,10 +1,9 @@
-//! Losses on a linear predictor, their posteriors, and regression.
+//! Losses on a linear predictor, and their posteriors.
 
-mod design;
-mod kernels;
+pub mod design;
+pub mod kernels;
 pub mod loss;
-mod problem;
-pub mod regression;
+pub mod problem;
 
 pub use design::{Data, Design};
 pub use problem::{Problem, Sites};

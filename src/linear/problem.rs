@@ -7,8 +7,8 @@ use super::design::{BLOCK, Design};
 use super::kernels::{add_products, dot, multiply, row_norms, scale_rows};
 use super::loss::{Loss, Marginals};
 
-use crate::posterior::rounds::{Anchor, Rounds, Slopes};
-use crate::posterior::sampling::{Density, Gaussian};
+use crate::inference::rounds::{Anchor, Rounds, Slopes};
+use crate::inference::sampling::{Density, Gaussian};
 use crate::runtime::{Job, Result, chunks};
 
 /// The gap at which the rounds hand over to expectation propagation.

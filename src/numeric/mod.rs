@@ -7,6 +7,7 @@ pub mod integral;
 pub mod matrix;
 pub mod newton;
 pub mod order;
+pub mod root;
 pub mod special;
 pub mod surface;
 pub mod vector;

@@ -1,8 +1,8 @@
 //! What an estimate from finitely many draws loses, judged from how their batches disagree.
 
+use crate::inference::sampling::pareto_shape;
+use crate::inference::{BATCHES, Draws};
 use crate::numeric::matrix;
-use crate::posterior::sampling::pareto_shape;
-use crate::posterior::{BATCHES, Draws};
 
 /// A mean of terms whose Pareto shape is above this does not settle.
 pub const HEAVY_TAIL: f64 = 0.7;

@@ -5,6 +5,7 @@ use std::sync::OnceLock;
 use pyo3::exceptions::{PyKeyboardInterrupt, PyMemoryError, PyRuntimeError, PyValueError};
 use pyo3::prelude::*;
 
+use super::models::Refusal;
 use crate::runtime::{Error, Job, Result};
 
 pyo3::import_exception!(mpdfit._errors, EstimateError);
@@ -22,6 +23,7 @@ impl From<Error> for PyErr {
         match error {
             Error::Interrupted => PyKeyboardInterrupt::new_err(message),
             Error::Invalid(_) => PyValueError::new_err(message),
+            Error::Refused { status, column } => Refusal::new_err((<&str>::from(status), column)),
             Error::NoEstimate(_) => EstimateError::new_err(message),
             Error::Callback(error) => {
                 error.downcast().map_or_else(|_| PyRuntimeError::new_err(message), |raised| *raised)

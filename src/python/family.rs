@@ -12,7 +12,7 @@ use crate::family::integrated::{Censoring, Prior};
 use crate::family::sampled::{Foreign, Sampled, Sampler};
 use crate::family::user::{Custom, MaximumEntropy, Support, ThetaPrior};
 use crate::family::*;
-use crate::posterior::{JointNormal, ScalarPrior};
+use crate::inference::{JointNormal, ScalarPrior};
 use crate::project::{NaturalForm, match_moments};
 use crate::runtime::{Output, collect};
 

@@ -20,7 +20,7 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 #[pymodule]
 fn _core(module: &Bound<PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
-    module.add("STATUSES", crate::family::Status::WORDS)?;
+    module.add("STATUSES", crate::runtime::Status::words())?;
     module.add("NOTES", crate::family::sampled::NOTES)?;
     module.add("UNKNOWN", crate::batch::UNKNOWN)?;
     module.add_class::<family::PyFamily>()?;

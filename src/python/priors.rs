@@ -5,7 +5,7 @@ use pyo3::prelude::*;
 
 use crate::family::NormalGamma;
 use crate::family::integrated::Prior;
-use crate::posterior::{JointNormal, ScalarPrior};
+use crate::inference::{JointNormal, ScalarPrior};
 
 fn unknown(name: &str) -> PyErr {
     PyValueError::new_err(format!("the prior {name} does not apply here"))

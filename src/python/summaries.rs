@@ -4,15 +4,16 @@ use std::sync::Arc;
 use numpy::{IntoPyArray, PyArray1};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
+use strum::VariantArray;
 
 use super::columns::RowArrays;
 use super::control::Control;
 use super::family::PyFamily;
 use super::groups::PyGroups;
 use super::input::Input1;
-use crate::batch::learn::{self, Learned};
 use crate::batch::{Fault, Summaries};
 use crate::family::Status;
+use crate::pooling::{self, Learned};
 use crate::runtime::{checked_chunks, collect, reserve};
 
 type Array<'py, T> = Bound<'py, PyArray1<T>>;
@@ -20,7 +21,7 @@ type Array<'py, T> = Bound<'py, PyArray1<T>>;
 type FaultRow = (usize, usize, u8, f64);
 
 pub fn status(code: u8) -> PyResult<Status> {
-    Status::ALL
+    Status::VARIANTS
         .get(code as usize)
         .copied()
         .ok_or_else(|| PyValueError::new_err(format!("there is no status {code}")))
@@ -174,14 +175,14 @@ impl PySummaries {
         let hashes = hashes.as_slice()?;
         let chosen = Control::default().run(py, |_| {
             let _room = (self.0.reserve(0..self.0.count())?, reserve(2 * size_of_val(hashes))?);
-            learn::teachers(&*family.0, &self.0, hashes)
+            pooling::teachers(&*family.0, &self.0, hashes)
         })?;
         Ok(PyArray1::from_iter(py, chosen.into_iter().map(|group| group as i64)))
     }
 
     fn learn(&self, py: Python, family: &PyFamily, control: Control) -> PyResult<Vec<Vec<f64>>> {
         let _room = self.0.reserve(0..self.0.count())?;
-        Ok(match control.run(py, |job| learn::learn(job, &*family.0, &self.0))? {
+        Ok(match control.run(py, |job| pooling::learn(job, &*family.0, &self.0))? {
             Learned::Joint(prior) => vec![prior.mean, prior.sd, prior.correlation],
             Learned::Dirichlet(shapes) => vec![shapes],
             Learned::NormalInverseWishart(prior) => {

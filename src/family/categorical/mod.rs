@@ -6,8 +6,8 @@ use self::sparse::Sparse;
 use super::direct::Direct;
 use super::{Block, Family, Layout, Learning, Method, Status, Summarizer};
 use crate::distribution::{self, Dirichlet, Distribution, Range};
+use crate::inference::{Draws, Posterior};
 use crate::numeric::elementary::{ln_gap, log_sum_exp};
-use crate::posterior::{Draws, Posterior};
 use crate::project::NaturalForm;
 use crate::runtime::Stream;
 

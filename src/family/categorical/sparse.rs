@@ -9,7 +9,7 @@ use super::{Categorical, mass};
 use crate::distribution::{self, Distribution, Range, Univariate};
 use crate::family::direct::Direct;
 use crate::family::{Block, Implicit, Layout, Learning, Method, Status, Summarizer};
-use crate::posterior::{Draws, Posterior};
+use crate::inference::{Draws, Posterior};
 use crate::project::NaturalForm;
 use crate::runtime::Stream;
 

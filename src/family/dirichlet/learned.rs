@@ -8,13 +8,14 @@
 use faer::{Col, ColRef, Mat};
 
 use super::{Belief, Dirichlet, ShapePrior};
-use crate::family::sampled::{Outcome, find_guide, settle};
+use crate::family::sampled::find_guide;
 use crate::family::shares::{Shares, match_shares};
 use crate::family::{Learner, Method, Status};
+use crate::inference::sampling::{Density, Gaussian};
+use crate::inference::{Domain, JointNormal};
 use crate::numeric::elementary::{exp, log_sum_exp};
 use crate::numeric::matrix::solve;
-use crate::posterior::sampling::{Density, Gaussian};
-use crate::posterior::{Domain, JointNormal};
+use crate::runtime::settle;
 use crate::runtime::{Job, Result};
 
 /// A group whose mean lies so many of a learned prior's sds away does not teach it.
@@ -94,7 +95,7 @@ struct Slice {
 
 impl Slice {
     /// The slice whose level is `rise` above that of `near`.
-    fn new(job: &Job, belief: &Belief, near: &[f64], rise: f64) -> Outcome<Self> {
+    fn new(job: &Job, belief: &Belief, near: &[f64], rise: f64) -> Result<Self> {
         job.check(0.0)?;
         let section = Section { belief, origin: near.iter().map(|free| free + rise).collect() };
         let (curvature, last) =
@@ -128,7 +129,7 @@ impl Slice {
 }
 
 /// Three slices around the level's peak, and their spacing, by Newton's method on their log masses.
-fn bracket(job: &Job, belief: &Belief, start: &[f64], sd: f64) -> Outcome<([Slice; 3], f64)> {
+fn bracket(job: &Job, belief: &Belief, start: &[f64], sd: f64) -> Result<([Slice; 3], f64)> {
     let (mut middle, mut spacing) = (Slice::new(job, belief, start, 0.0)?, SPACING * sd);
     for _ in 0..MOST_STEPS {
         let below = Slice::new(job, belief, &middle.mode, -spacing)?;
@@ -156,7 +157,7 @@ fn bracket(job: &Job, belief: &Belief, start: &[f64], sd: f64) -> Outcome<([Slic
 }
 
 /// Evenly spaced slices that hold the whole posterior.
-fn slices(job: &Job, belief: &Belief, start: &[f64], sd: f64) -> Outcome<Vec<Slice>> {
+fn slices(job: &Job, belief: &Belief, start: &[f64], sd: f64) -> Result<Vec<Slice>> {
     let ([below, middle, above], spacing) = bracket(job, belief, start, sd)?;
     let (floor, mut slices) = (middle.log_mass - DEPTH, vec![middle]);
     for (mut slice, rise) in [(below, -spacing), (above, spacing)] {

@@ -4,15 +4,15 @@ use faer::Side;
 use faer::linalg::solvers::DenseSolveCore;
 
 use super::gamma::{self, SUMMARY};
-use super::sampled::{Outcome, Sampler, Source, find_guide};
+use super::sampled::{Sampler, Source, find_guide};
 use super::shares::{ShareForm, Shares, match_shares, share_covariance};
 use super::{Block, Layout, Learning, Method, Status, Summarizer};
 use crate::distribution::{self, Distribution, Range};
+use crate::inference::sampling::Density;
+use crate::inference::{Domain, Draws, Explorer, JointNormal, ScalarPrior};
 use crate::numeric::elementary::{exp, exp_gap, ln, ln_ratio};
 use crate::numeric::matrix::view;
 use crate::numeric::special::{digamma_gap, ln_gamma_peak};
-use crate::posterior::sampling::Density;
-use crate::posterior::{Domain, Draws, Explorer, JointNormal, ScalarPrior};
 use crate::project::{NaturalForm, Trust};
 use crate::runtime::{Error, Job, Result};
 
@@ -120,7 +120,7 @@ impl Belief<'_> {
         self.prior_terms(point, &mut [], out);
     }
 
-    fn guide(&self, tolerance: f64) -> Outcome<crate::posterior::sampling::Gaussian> {
+    fn guide(&self, tolerance: f64) -> Result<crate::inference::sampling::Gaussian> {
         let start = match (match_shares(&self.shares).filter(|_| self.shares.gap > 0.0), self.prior)
         {
             (Some(shapes), ShapePrior::Flat) => shapes.iter().map(|shape| shape.ln()).collect(),
@@ -157,7 +157,7 @@ impl Dirichlet {
         Ok(Self { form: ShareForm(size), prior })
     }
 
-    fn belief(&self, summary: &[f64], method: Method) -> Outcome<Belief<'_>> {
+    fn belief(&self, summary: &[f64], method: Method) -> Result<Belief<'_>> {
         let (n, size) = (summary[0], self.form.0);
         let shares = if n > 0.0 {
             Shares::from_summary(summary)
@@ -219,8 +219,8 @@ impl Sampler for Dirichlet {
         job: &Job,
         summary: &[f64],
         seed: u64,
-        work: impl FnOnce(&Source) -> Outcome<T>,
-    ) -> Outcome<T> {
+        work: impl FnOnce(&Source) -> Result<T>,
+    ) -> Result<T> {
         let belief = self.belief(summary, Method::Mpd)?;
         let explorer = Explorer::new(job, &belief, belief.guide(1e-3)?, seed)?;
         work(&|length| {
@@ -230,7 +230,7 @@ impl Sampler for Dirichlet {
         })
     }
 
-    fn project(&self, _: &Job, draws: &Draws, _seed: u64, params: &mut [f64]) -> Outcome<Trust> {
+    fn project(&self, _: &Job, draws: &Draws, _seed: u64, params: &mut [f64]) -> Result<Trust> {
         let size = draws.size;
         let typical = draws.rows().max_by(|a, b| a.0.total_cmp(&b.0)).ok_or(Status::TooFew)?.1;
         let centre: Vec<f64> =
@@ -262,7 +262,7 @@ impl Sampler for Dirichlet {
         method: Method,
         _seed: u64,
         params: &mut [f64],
-    ) -> Outcome<()> {
+    ) -> Result<()> {
         let belief = self.belief(summary, method)?;
         let shapes = match method {
             Method::Mle => match_shares(&belief.shares).ok_or(Status::NoConvergence)?,

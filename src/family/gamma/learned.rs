@@ -3,10 +3,10 @@
 
 use super::shape_with_gap;
 use crate::family::integrated::{Joint, Sample, Shortcut};
+use crate::inference::{Line, LogRate, Precision, WIDEST};
 use crate::numeric::fused::exp;
 use crate::numeric::special::{digamma_gap, stirling_rest};
 use crate::numeric::vector::{add_each, weighted_sums};
-use crate::posterior::{Line, LogRate, Precision, WIDEST};
 
 /// Below this gap, the difference of two modes would cancel.
 const TIGHTEST: f64 = 1e-7;

@@ -11,12 +11,12 @@ use super::integrated::{
 };
 use super::{Block, Layout, Method, Status, Summarizer, fixed};
 use crate::distribution::{self, Distribution, Link, LogGamma, LogitBeta, Mapped, Mixture, Range};
+use crate::inference::{Domain, Line, Nodes, Posterior, Precision};
 use crate::numeric::elementary::{exp, exp_gap, exp_m1, ln, ln_1p, ln_gap, ln_ratio, softplus};
 use crate::numeric::newton::maximize;
 use crate::numeric::special::{digamma_gap, ln_gamma_peak, stirling_rest, trigamma_gap};
 use crate::numeric::surface::Surface;
 use crate::numeric::vector::{add_each, repeat_over, widened};
-use crate::posterior::{Domain, Line, Nodes, Posterior, Precision};
 use crate::project::{NaturalForm, entropy, match_moments};
 use crate::runtime::Job;
 

@@ -2,11 +2,11 @@
 
 use super::{Frame, Joint, Model, Point, Sample};
 use crate::family::{Method, NormalGamma};
-use crate::numeric::elementary::exp;
-use crate::numeric::vector::add_each;
-use crate::posterior::{
+use crate::inference::{
     Domain, Nodes, Peak, Plane, Precision, Region, ScalarPrior, integrate, trimmed_line,
 };
+use crate::numeric::elementary::exp;
+use crate::numeric::vector::add_each;
 use crate::runtime::Job;
 
 /// With more rows than this, a density looks for Ctrl-C.

@@ -3,8 +3,8 @@
 use super::{Belief, Frame, Integrated, Model, Point, Prior, Sample};
 use crate::distribution::{Univariate, VonMises};
 use crate::family::{Learner, Method, Size, Status};
+use crate::inference::{Domain, JointNormal, LogRate, Plane, Precision, WIDEST, integrate};
 use crate::numeric::vector::widened;
-use crate::posterior::{Domain, JointNormal, LogRate, Plane, Precision, WIDEST, integrate};
 use crate::runtime::{Job, Result};
 
 /// Data contradict a learned prior if moving it to them gains this many nats: six standard

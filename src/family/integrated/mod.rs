@@ -19,8 +19,8 @@ use std::borrow::Cow;
 use self::rows::summarize_rows;
 use super::{Block, Family, Layout, Learning, Method, Status, Summarizer};
 use crate::distribution::{Distribution, Mapped, Mixture, Univariate, VonMises};
-use crate::posterior::sampling::pareto_shape;
-use crate::posterior::{Domain, Draws, Nodes, Plane, Posterior, Precision, ScoreTable, integrate};
+use crate::inference::sampling::pareto_shape;
+use crate::inference::{Domain, Draws, Nodes, Plane, Posterior, Precision, ScoreTable, integrate};
 use crate::project::{HEAVY_TAIL, NaturalForm, divergence};
 use crate::runtime::{Job, Result};
 

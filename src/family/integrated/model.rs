@@ -1,7 +1,7 @@
 use super::{Frame, Joint, Sample, Shortcut, Window, pseudo};
 use crate::distribution::{Distribution, Range, Univariate};
 use crate::family::{Family, Method, Size, Status, Summarizer};
-use crate::posterior::{Domain, Nodes, Plane, Precision, find_mode};
+use crate::inference::{Domain, Nodes, Plane, Precision, find_mode};
 use crate::project::NaturalForm;
 use crate::runtime::checked;
 

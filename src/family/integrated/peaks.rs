@@ -3,7 +3,7 @@
 
 use super::{Belief, Model, Point, Prior};
 use crate::family::Method;
-use crate::posterior::{Peak, Plane, Precision, ScalarPrior, find_peaks, heights};
+use crate::inference::{Peak, Plane, Precision, ScalarPrior, find_peaks, heights};
 
 /// A prior that is this many nats lower at the data than at its centre may make a peak of its own.
 const CONFLICT: f64 = 8.0;

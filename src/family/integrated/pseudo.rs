@@ -6,8 +6,8 @@ use super::sample::{Censored, Exact};
 use super::{Frame, Model, Point, Prior, Sample, Window};
 use crate::distribution::Univariate;
 use crate::family::Method;
+use crate::inference::{Centre, Line, Nodes, Precision, find_peak, thinned};
 use crate::numeric::elementary::{exp_gap, exp_m1, ln, ln_1m_exp, logistic, softplus};
-use crate::posterior::{Centre, Line, Nodes, Precision, find_peak, thinned};
 
 /// A predictive's tails are powers, so its nodes thin out sooner than a posterior's.
 const PREDICTIVE: Precision =

@@ -8,11 +8,11 @@ use super::posterior::Factored;
 use super::{MultivariateNormal, NormalInverseWishart};
 use crate::distribution::Distribution;
 use crate::family::direct::Direct;
-use crate::family::sampled::{Outcome, Sampler, Source, find_guide};
+use crate::family::sampled::{Sampler, Source, find_guide};
 use crate::family::{Block, Layout, Method, Status, Summarizer};
+use crate::inference::sampling::{Density, Gaussian};
+use crate::inference::{Draws, Explorer, Posterior};
 use crate::numeric::matrix::{cholesky, view};
-use crate::posterior::sampling::{Density, Gaussian};
-use crate::posterior::{Draws, Explorer, Posterior};
 use crate::project::Trust;
 use crate::runtime::{Job, Result, stream};
 
@@ -32,7 +32,7 @@ struct Belief<'a> {
 }
 
 impl FreeMean {
-    fn belief(&self, summary: &[f64], method: Method) -> Outcome<Belief<'_>> {
+    fn belief(&self, summary: &[f64], method: Method) -> Result<Belief<'_>> {
         let (size, mut flat) = (self.means.len(), self.flat.prior.update(summary));
         if summary[0] == 0.0 {
             (flat.mean, flat.scale) = (self.means.clone(), self.flat.prior.scale.clone());
@@ -57,7 +57,7 @@ impl Belief<'_> {
     }
 
     /// A prior that contradicts the data has a peak of its own, so both are tried.
-    fn guide(&self, tolerance: f64) -> Outcome<Gaussian> {
+    fn guide(&self, tolerance: f64) -> Result<Gaussian> {
         let size = self.size();
         let curvature = |mean: &[f64], out: &mut [f64]| {
             let factor = 2.0 * self.power / self.pull(mean).1;
@@ -129,8 +129,8 @@ impl Sampler for FreeMean {
         job: &Job,
         summary: &[f64],
         seed: u64,
-        work: impl FnOnce(&Source) -> Outcome<T>,
-    ) -> Outcome<T> {
+        work: impl FnOnce(&Source) -> Result<T>,
+    ) -> Result<T> {
         let belief = self.belief(summary, Method::Mpd)?;
         let (explorer, width) =
             (Explorer::new(job, &belief, belief.guide(1e-4)?, seed)?, self.layout().params);
@@ -151,7 +151,7 @@ impl Sampler for FreeMean {
         })
     }
 
-    fn project(&self, _: &Job, draws: &Draws, _seed: u64, params: &mut [f64]) -> Outcome<Trust> {
+    fn project(&self, _: &Job, draws: &Draws, _seed: u64, params: &mut [f64]) -> Result<Trust> {
         Ok(self.flat.match_draws(draws, params).ok_or(Status::Singular)?)
     }
 
@@ -162,7 +162,7 @@ impl Sampler for FreeMean {
         method: Method,
         _seed: u64,
         params: &mut [f64],
-    ) -> Outcome<()> {
+    ) -> Result<()> {
         if method == Method::Mle {
             return Ok(self.flat.estimate(summary, method, params).into_result()?);
         }

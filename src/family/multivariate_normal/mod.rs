@@ -12,8 +12,8 @@ use super::direct::Direct;
 use super::normal::student_discrepancy;
 use super::{Block, Layout, Learning, Method, Status, Summarizer};
 use crate::distribution::{Distribution, Elliptical, Range};
+use crate::inference::{Draws, Posterior};
 use crate::numeric::matrix::{cholesky, view_mut};
-use crate::posterior::{Draws, Posterior};
 use crate::project::{HEAVY_TAIL, NaturalForm};
 use crate::runtime::{Error, Result};
 

@@ -2,8 +2,8 @@ use faer::linalg::solvers::DenseSolveCore;
 use faer::{Mat, Side};
 
 use super::MultivariateNormal;
+use crate::inference::Draws;
 use crate::numeric::special::LN_SQRT_TAU;
-use crate::posterior::Draws;
 use crate::project::{NaturalForm, Trust};
 
 impl MultivariateNormal {

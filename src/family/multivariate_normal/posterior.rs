@@ -6,9 +6,9 @@ use rand_distr::StandardNormal;
 
 use super::NormalInverseWishart;
 use crate::distribution::{Elliptical, LogGamma, StudentT, Univariate, draw_gamma};
+use crate::inference::Posterior;
 use crate::numeric::matrix::{view, view_mut};
 use crate::numeric::order::quantile;
-use crate::posterior::Posterior;
 use crate::runtime::{Stream, checkpoint, stream};
 
 /// The off-diagonal covariances have no named marginal, and take their intervals from draws.

@@ -3,9 +3,9 @@
 
 use crate::family::integrated::{Joint, Point, Sample, Shortcut};
 use crate::family::location_scale;
+use crate::inference::{Line, Precision};
 use crate::numeric::fused;
 use crate::numeric::vector::{add_each, weighted_sums};
-use crate::posterior::{Line, Precision};
 
 /// A learned prior in a frame's coordinates, as the law of `u` and that of `v` given `u`.
 #[derive(Clone, Copy)]

@@ -12,10 +12,10 @@ use super::{Block, Layout, Method, Status, Summarizer, fixed};
 use crate::distribution::{
     self, Distribution, Link, LogGamma, Mapped, Range, StudentT, Univariate,
 };
+use crate::inference::{Domain, Nodes, Posterior};
 use crate::numeric::elementary::{exp, ln, ln_ratio};
 use crate::numeric::special::{LN_SQRT_TAU, digamma_gap, ln_rising_rest};
 use crate::numeric::vector::{add_each, repeat_over, widened};
-use crate::posterior::{Domain, Nodes, Posterior};
 use crate::project::NaturalForm;
 use crate::runtime::Stream;
 

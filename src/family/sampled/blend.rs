@@ -2,9 +2,9 @@
 
 use crate::distribution::{Categorical, Distribution, Mixture, Query, Range, Univariate};
 use crate::family::Family;
+use crate::inference::Draws;
 use crate::numeric::elementary::{exp_gap, log_sum_exp};
 use crate::numeric::special::normal_tails;
-use crate::posterior::Draws;
 use crate::project::divergence;
 use crate::runtime::{Stream, checkpoint, stream};
 

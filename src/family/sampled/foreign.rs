@@ -3,7 +3,7 @@ use std::sync::Arc;
 use super::blend;
 use crate::distribution::Distribution;
 use crate::family::{Block, Family, Layout, Method, Status, Summarizer};
-use crate::posterior::{Draws, Posterior};
+use crate::inference::{Draws, Posterior};
 use crate::runtime::{Job, Result};
 
 /// A family whose posterior somebody else has sampled. A summary is the number of draws, and then

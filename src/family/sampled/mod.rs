@@ -11,11 +11,11 @@ use std::sync::{Arc, Mutex};
 
 use super::{Block, Family, Layout, Learning, Method, Status, Summarizer};
 use crate::distribution::Distribution;
+use crate::inference::sampling::{Density, Gaussian};
+use crate::inference::{BATCHES, Draws, Posterior};
 use crate::numeric::newton::maximize;
-use crate::posterior::sampling::{Density, Gaussian};
-use crate::posterior::{BATCHES, Draws, Posterior};
 use crate::project::{HEAVY_TAIL, NaturalForm, Trust};
-use crate::runtime::{Error, Job, Reservation, Result, reserve};
+use crate::runtime::{Error, Job, Reservation, Result, reserve, settle};
 
 /// What follows each estimate in its row.
 pub const NOTES: &[&str] = &["draws", "error", "tail", "ess", "r_hat", "divergences"];
@@ -28,37 +28,8 @@ const SHOWN_LENGTH: usize = 512;
 /// So many groups' draws are kept between questions, if they hold at most `MAX_VALUES` in all.
 const KEPT: usize = 32;
 
-/// Ends one group's fit, or the whole call.
-pub enum Failure {
-    Group(Status),
-    Call(Error),
-}
-
-impl From<Status> for Failure {
-    fn from(status: Status) -> Self {
-        Self::Group(status)
-    }
-}
-
-impl From<Error> for Failure {
-    fn from(error: Error) -> Self {
-        Self::Call(error)
-    }
-}
-
-pub type Outcome<T> = Result<T, Failure>;
-
-/// Keeps a group's failure apart from the call's.
-pub fn settle<T>(outcome: Outcome<T>) -> Result<Result<T, Status>> {
-    match outcome {
-        Ok(value) => Ok(Ok(value)),
-        Err(Failure::Group(status)) => Ok(Err(status)),
-        Err(Failure::Call(error)) => Err(error),
-    }
-}
-
 /// Gives draws of the parameters in batches of some length, and the number of divergences.
-pub type Source<'a> = dyn Fn(usize) -> Outcome<(Draws, usize)> + 'a;
+pub type Source<'a> = dyn Fn(usize) -> Result<(Draws, usize)> + 'a;
 
 pub trait Sampler: Summarizer {
     /// The length of the batches of the first try.
@@ -77,11 +48,11 @@ pub trait Sampler: Summarizer {
         job: &Job,
         summary: &[f64],
         seed: u64,
-        work: impl FnOnce(&Source) -> Outcome<T>,
-    ) -> Outcome<T>;
+        work: impl FnOnce(&Source) -> Result<T>,
+    ) -> Result<T>;
 
     /// Writes the member that is closest to the draws' predictive.
-    fn project(&self, job: &Job, draws: &Draws, seed: u64, params: &mut [f64]) -> Outcome<Trust>;
+    fn project(&self, job: &Job, draws: &Draws, seed: u64, params: &mut [f64]) -> Result<Trust>;
 
     /// Writes the MLE or the MAP estimate.
     fn peak(
@@ -91,7 +62,7 @@ pub trait Sampler: Summarizer {
         method: Method,
         seed: u64,
         params: &mut [f64],
-    ) -> Outcome<()>;
+    ) -> Result<()>;
 
     fn member(&self, params: &[f64]) -> Option<Box<dyn Distribution>>;
 
@@ -115,7 +86,7 @@ pub fn find_guide(
     curvature: impl Fn(&[f64], &mut [f64]),
     mut point: Vec<f64>,
     tolerance: f64,
-) -> Outcome<Gaussian> {
+) -> Result<Gaussian> {
     let size = point.len();
     let objective = |point: &[f64], gradient: &mut [f64], bend: &mut [f64]| {
         let value = density.log_density(point, gradient).unwrap_or(f64::NAN);
@@ -173,7 +144,7 @@ impl<S: Sampler> Sampled<S> {
         settles: bool,
         params: &mut [f64],
         notes: &mut [f64],
-    ) -> Outcome<()> {
+    ) -> Result<()> {
         let (mut length, most) = (S::FIRST_LENGTH, self.most_length()?);
         loop {
             let _room = self.reserve(length)?;

@@ -7,12 +7,12 @@ use rand::Rng;
 
 use super::Mailbox;
 use crate::distribution::{Distribution, Query, Range};
-use crate::family::sampled::{Outcome, Sampler, Source};
+use crate::family::sampled::{Sampler, Source};
 use crate::family::{Block, Layout, Method, Status, Summarizer};
+use crate::inference::sampling::{Gaussian, Smc, Target, pareto_shape};
+use crate::inference::{BATCHES, Draws, Posterior, ScalarPrior};
 use crate::numeric::elementary::log_sum_exp;
 use crate::numeric::newton::maximize;
-use crate::posterior::sampling::{Gaussian, Smc, Target, pareto_shape};
-use crate::posterior::{BATCHES, Draws, Posterior, ScalarPrior};
 use crate::project::Trust;
 use crate::runtime::{Error, Job, Result, Stream, reserve, sort_by, stream};
 
@@ -89,7 +89,7 @@ impl<'a> Data<'a> {
     }
 
     /// One run of tempered SMC, in free values.
-    fn particles(&self, job: &Job, count: usize, seed: u64) -> Outcome<Vec<f64>> {
+    fn particles(&self, job: &Job, count: usize, seed: u64) -> Result<Vec<f64>> {
         match (Smc { particles: count }).sample(job, self, seed) {
             Ok(particles) => Ok(particles.draws),
             Err(Error::NoEstimate(_)) => Err(Status::Impossible.into()),
@@ -106,7 +106,7 @@ impl<'a> Data<'a> {
         scale: &[f64],
         step: f64,
         extra: impl Fn(&[f64]) -> f64,
-    ) -> Outcome<Vec<f64>> {
+    ) -> Result<Vec<f64>> {
         let (size, start) = (point.len(), point.to_vec());
         let pairs: Vec<(usize, usize)> =
             (0..size).flat_map(|i| (0..=i).map(move |j| (i, j))).collect();
@@ -220,8 +220,8 @@ impl Sampler for Custom {
         job: &Job,
         summary: &[f64],
         seed: u64,
-        work: impl FnOnce(&Source) -> Outcome<T>,
-    ) -> Outcome<T> {
+        work: impl FnOnce(&Source) -> Result<T>,
+    ) -> Result<T> {
         let data = Data::new(&self.0, summary);
         work(&|length| {
             let mut values = Vec::new();
@@ -236,7 +236,7 @@ impl Sampler for Custom {
         })
     }
 
-    fn project(&self, job: &Job, draws: &Draws, seed: u64, params: &mut [f64]) -> Outcome<Trust> {
+    fn project(&self, job: &Job, draws: &Draws, seed: u64, params: &mut [f64]) -> Result<Trust> {
         let (model, size, count) = (&*self.0, draws.size, draws.weights.len());
         let each = VALUES_PER_DRAW.max(LEAST_VALUES / count);
         // Parameters are repeated and passed on, and each value has a few logarithms and scores.
@@ -258,7 +258,7 @@ impl Sampler for Custom {
         let curvature =
             data.climb(job, &mut point, &scale, step, |_| 0.0).map_err(
                 |failure| match failure {
-                    crate::family::sampled::Failure::Group(_) => Status::Diverges.into(),
+                    crate::runtime::Error::Refused { .. } => Status::Diverges.into(),
                     call => call,
                 },
             )?;
@@ -292,7 +292,7 @@ impl Sampler for Custom {
         method: Method,
         seed: u64,
         params: &mut [f64],
-    ) -> Outcome<()> {
+    ) -> Result<()> {
         Status::Ok
             .unless(method == Method::Mle && summary[0] == 0.0, Status::TooFew)
             .into_result()?;

@@ -3,7 +3,7 @@
 use crate::distribution::{Distribution, Range};
 use crate::family::integrated::{Belief, Frame, Model, Point, Prior, Sample, Window, pseudo};
 use crate::family::{Method, Size, Summarizer};
-use crate::posterior::{Domain, Nodes, Plane, Precision, find_mode, find_peak, heights};
+use crate::inference::{Domain, Nodes, Plane, Precision, find_mode, find_peak, heights};
 use crate::project::NaturalForm;
 
 /// A free value so far below the start stands for the edge of its parameter's range.

@@ -3,7 +3,7 @@
 use crate::distribution::{Distribution, Link, Mapped, Range};
 use crate::family::Status;
 use crate::family::integrated::{Frame, Model, Point, Sample, Window};
-use crate::posterior::{Domain, Nodes, Precision};
+use crate::inference::{Domain, Nodes, Precision};
 
 /// The parameters are a shape, which is the inverse of the logarithm's scale, and a scale, which is
 /// the exponential of its location. Only the frame changes: on the latent scale it is `M` itself.

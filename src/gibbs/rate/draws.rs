@@ -14,10 +14,10 @@ use super::{
 };
 use crate::gibbs::objective::{BATCH, Tempered};
 use crate::gibbs::{Objective, Shape};
+use crate::inference::rounds::Rounds;
+use crate::inference::sampling::{Belief, Smc};
 use crate::numeric::matrix::spectral;
 use crate::numeric::order::quantile;
-use crate::posterior::rounds::Rounds;
-use crate::posterior::sampling::{Belief, Smc};
 use crate::runtime::{Job, Result, chunks, stream};
 
 const DRAWS: usize = 1000;

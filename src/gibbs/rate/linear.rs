@@ -9,10 +9,10 @@ use super::{
 };
 use crate::gibbs::objective::Tempered;
 use crate::gibbs::{Linear, Objective};
+use crate::inference::rounds::Rounds;
+use crate::inference::sampling::Gaussian;
 use crate::linear::Problem;
 use crate::numeric::order::quantile;
-use crate::posterior::rounds::Rounds;
-use crate::posterior::sampling::Gaussian;
 use crate::runtime::{Job, Result, stream};
 
 const RESAMPLES: usize = 200;

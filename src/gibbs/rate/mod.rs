@@ -5,7 +5,7 @@ mod linear;
 
 use super::Objective;
 use crate::distribution::{StudentT, Univariate};
-use crate::posterior::rounds::Rounds;
+use crate::inference::rounds::Rounds;
 use crate::runtime::{Error, Job, Result};
 
 /// The half-width of a 95% interval, in sds.

@@ -9,6 +9,7 @@ use super::{Loss, Marginals, each_row, each_value};
 use crate::linear::design::BLOCK;
 use crate::numeric::elementary::{exp, ln_normal, logistic};
 use crate::numeric::newton::maximize;
+use crate::numeric::root::Bracket;
 
 pub trait Smooth: Copy + Send + Sync {
     /// How far from the real line the loss stays analytic, in units of π.
@@ -237,17 +238,9 @@ fn tilt_wide(
     let ([mode], [peak, _, sharpness]) = (mode, shape(mode[0]));
     let end = |side: f64| {
         // The Gaussian factor alone has fallen far enough at the longest distance.
-        let (mut near, mut far) = (0.1 / sharpness.sqrt().max(sd), 6.0 / precision.sqrt());
-        // Each turn halves the logarithm of their ratio, so 14 span all of floating point.
-        for _ in 0..14 {
-            if !(far > 1.15 * near) {
-                break;
-            }
-            let middle = (near * far).sqrt();
-            *(if shape(mode + side * middle)[0] > peak - 16.0 { &mut near } else { &mut far }) =
-                middle;
-        }
-        mode + side * far
+        let ends = Bracket { low: 0.1 / sharpness.sqrt().max(sd), high: 6.0 / precision.sqrt() };
+        let split = |Bracket { low, high }| (high > 1.15 * low).then(|| (low * high).sqrt());
+        mode + side * ends.bisect(|far| shape(mode + side * far)[0] > peak - 16.0, split).high
     };
     let (low, high) = (end(-1.0), end(1.0));
     let (knee, unit) = (((loss.knee(y, power) - mean) / sd).max(low).min(high), 3.0 / sd);

@@ -4,8 +4,8 @@ use pyo3::prelude::*;
 use pyo3::types::PyType;
 
 use super::arrays::{Matrix, Vector, matrix, require, rows, table};
-use crate::posterior::Posterior;
-use crate::posterior::sampling::{Belief, Gaussian};
+use crate::inference::Posterior;
+use crate::inference::sampling::{Belief, Gaussian};
 use crate::python::input::Input2;
 use crate::runtime::{Output, stream};
 

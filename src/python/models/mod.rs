@@ -7,12 +7,13 @@ mod regression;
 mod user_loss;
 
 use pyo3::prelude::*;
+pub use regression::Refusal;
 
 pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
     module.add_class::<belief::PyBelief>()?;
     module.add_function(wrap_pyfunction!(gibbs::likely_values, module)?)?;
     module.add("Refusal", module.py().get_type::<regression::Refusal>())?;
-    module.add("REGRESSION_STATUSES", crate::linear::regression::Failure::WORDS)?;
+    module.add("REGRESSION_STATUSES", crate::regression::Failure::WORDS)?;
     module.add_class::<regression::PyRegression>()?;
     module.add_class::<gibbs::PyGibbs>()?;
     module.add_class::<gibbs::PyWarm>()

@@ -7,13 +7,13 @@ use super::arrays::{DataArrays, Matrix, Vector, matrix, require, rows, table};
 use super::belief::{self, PyBelief};
 use super::gibbs::{describe, unknown};
 use crate::distribution::Query;
-use crate::linear::regression::{
-    self, Blend, Coefficients, Estimate, Failure, Future, Link, Predictors, Prior, Settings,
-};
 use crate::linear::{Data, Design};
 use crate::python::control::Control;
 use crate::python::groups::PyGroups;
 use crate::python::input::{Input1, Input2};
+use crate::regression::{
+    self, Blend, Coefficients, Estimate, Failure, Future, Link, Predictors, Prior, Settings,
+};
 use crate::runtime::{Job, Result, stream};
 
 pyo3::create_exception!(

@@ -4,8 +4,8 @@ use faer::{ColRef, Par, Side};
 use super::ThetaPrior;
 use crate::family::Method;
 use crate::family::user::grid::Grid;
-use crate::posterior::sampling::Density;
-use crate::posterior::{Domain, ScalarPrior};
+use crate::inference::sampling::Density;
+use crate::inference::{Domain, ScalarPrior};
 use crate::runtime::Result;
 
 /// One group's posterior, over θ or, under priors by entry, their free values.

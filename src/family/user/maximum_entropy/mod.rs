@@ -13,10 +13,10 @@ use super::Mailbox;
 use super::grid::{Describe, Grid, Support};
 use super::tabulated::Tabulated;
 use crate::distribution::{Distribution, Query, Range};
-use crate::family::sampled::{Outcome, Sampler, Source, find_guide};
+use crate::family::sampled::{Sampler, Source, find_guide};
 use crate::family::{Block, Layout, Method, Status, Summarizer};
+use crate::inference::{Draws, Explorer, ScalarPrior};
 use crate::numeric::elementary::log_sum_exp;
-use crate::posterior::{Draws, Explorer, ScalarPrior};
 use crate::project::{NaturalForm, Trust, match_moments};
 use crate::runtime::{Error, Job, Result, Stream, chunks, stream};
 
@@ -184,7 +184,7 @@ impl MaximumEntropy {
         OnGrid { grid, model: Some(&self.model), start: None }
     }
 
-    fn belief(&self, summary: &[f64], method: Method) -> Outcome<Belief<'_>> {
+    fn belief(&self, summary: &[f64], method: Method) -> Result<Belief<'_>> {
         let (mut count, mut totals) = (summary[0], summary[3..].to_vec());
         if let (ThetaPrior::Conjugate { count: prior_count, moments }, false) =
             (&self.prior, method == Method::Mle)
@@ -221,7 +221,7 @@ impl MaximumEntropy {
         &self,
         belief: &mut Belief,
         tolerance: f64,
-    ) -> Outcome<crate::posterior::sampling::Gaussian> {
+    ) -> Result<crate::inference::sampling::Gaussian> {
         let moments: Vec<f64> =
             belief.totals.iter().map(|total| total / belief.count.max(1e-300)).collect();
         let likely = belief.each().map(|priors| {
@@ -339,8 +339,8 @@ impl Sampler for MaximumEntropy {
         job: &Job,
         summary: &[f64],
         seed: u64,
-        work: impl FnOnce(&Source) -> Outcome<T>,
-    ) -> Outcome<T> {
+        work: impl FnOnce(&Source) -> Result<T>,
+    ) -> Result<T> {
         let mut belief = self.belief(summary, Method::Mpd)?;
         let guide = self.explore(&mut belief, 1e-4)?;
         let explorer = Explorer::new(job, &belief, guide, seed)?;
@@ -354,7 +354,7 @@ impl Sampler for MaximumEntropy {
         })
     }
 
-    fn project(&self, job: &Job, draws: &Draws, _seed: u64, params: &mut [f64]) -> Outcome<Trust> {
+    fn project(&self, job: &Job, draws: &Draws, _seed: u64, params: &mut [f64]) -> Result<Trust> {
         let (size, grid) = (draws.size, self.model.grid_for_draws(&self.grid, draws)?);
         let parts = job.map(chunks(0..draws.weights.len(), 1024), |rows| {
             let mut moments = vec![0.0; rows.len() * size];
@@ -386,7 +386,7 @@ impl Sampler for MaximumEntropy {
         method: Method,
         _seed: u64,
         params: &mut [f64],
-    ) -> Outcome<()> {
+    ) -> Result<()> {
         let mut belief = self.belief(summary, method)?;
         let guide = self.explore(&mut belief, 1e-8)?;
         params.copy_from_slice(&belief.theta(&guide.mean));

@@ -1,0 +1,104 @@
+//! One prior from all groups, by marginal likelihood under a weak hyperprior.
+
+mod ascent;
+mod categorical;
+mod joint;
+mod multivariate;
+
+use std::borrow::Cow;
+
+use crate::batch::Summaries;
+use crate::family::{Family, Learning, NormalInverseWishart};
+use crate::inference::JointNormal;
+use crate::runtime::{Error, Job, Result};
+
+/// Fewer groups cannot tell how groups differ.
+pub const LEAST_TEACHERS: usize = 3;
+/// So many rows fix a group's level and spread to five digits. The likelihood of more has too few
+/// digits left to be integrated.
+const MOST_ROWS: f64 = 1e10;
+
+pub enum Learned {
+    Joint(JointNormal),
+    Dirichlet(Vec<f64>),
+    NormalInverseWishart(NormalInverseWishart),
+}
+
+fn learning(family: &dyn Family) -> Result<Learning<'_>> {
+    family.learning().ok_or_else(|| Error::invalid("only the built-in families can learn a prior"))
+}
+
+fn no_convergence() -> Error {
+    Error::NoEstimate(
+        "learning the prior did not converge: the groups may be too unlike for one prior, or for this family. \
+         Try another family, or give a proper prior"
+            .into(),
+    )
+}
+
+/// A group's summary, as it teaches. Rows with weights below 1 vary less than their likelihood says,
+/// so the groups would look too alike. They count as Kish's effective number of rows instead.
+fn record<'a>(family: &dyn Family, summaries: &'a Summaries, group: usize) -> Cow<'a, [f64]> {
+    let (mut record, factor) = (Cow::from(summaries.get(group)), summaries.kish_factor(group));
+    if factor != 1.0 {
+        // Rounding must not make one row more than one.
+        let factor = if record[0] * factor < 1.0 + 1e-9 { record[0].recip() } else { factor };
+        family.reweigh(record.to_mut(), factor);
+    }
+    let has_spread = |learning| matches!(learning, Learning::Joint(own) if own.domains().len() > 1);
+    if record[0] > MOST_ROWS && family.learning().is_some_and(has_spread) {
+        let factor = MOST_ROWS / family.uncensored(&record).max(MOST_ROWS);
+        family.reweigh(record.to_mut(), factor);
+    }
+    record
+}
+
+/// The groups that a prior is learned from: of those that can teach, the ones with the lowest
+/// hashes, in that order. The choice does not depend on how the groups are ordered or divided.
+pub fn teachers(family: &dyn Family, summaries: &Summaries, hashes: &[u64]) -> Result<Vec<usize>> {
+    let learning = learning(family)?;
+    summaries.check_layout(family.layout())?;
+    let can_teach = |&group: &usize| {
+        let summary = record(family, summaries, group);
+        summary[0] > 0.0
+            && summary.iter().all(|value| !value.is_infinite() || family.layout().per_row > 0)
+            && summaries.faults(group..group + 1).is_empty()
+            && learning.can_teach(&summary)
+    };
+    let mut ranked: Vec<(u64, usize)> = hashes.iter().copied().zip(0..summaries.count()).collect();
+    let (most, mut chosen, mut rest) = (learning.most_teachers(), Vec::new(), &mut ranked[..]);
+    while chosen.len() < most && !rest.is_empty() {
+        let count = (2 * most).min(rest.len());
+        rest.select_nth_unstable(count - 1);
+        let lowest = rest.split_off_mut(..count).unwrap_or_default();
+        lowest.sort_unstable();
+        chosen.extend(
+            lowest.iter().map(|&(_, group)| group).filter(can_teach).take(most - chosen.len()),
+        );
+    }
+    Ok(chosen)
+}
+
+/// Learns from all these summaries, which `teachers` has chosen.
+pub fn learn(job: &Job, family: &dyn Family, summaries: &Summaries) -> Result<Learned> {
+    summaries.check_layout(family.layout())?;
+    if summaries.count() < LEAST_TEACHERS {
+        return Err(Error::NoEstimate(format!(
+            "a prior is learned from at least {LEAST_TEACHERS} groups with valid data that are not all ties, and there are {}. \
+             Give by= or axis= with more groups, or a proper prior",
+            summaries.count()
+        )));
+    }
+    let records: Vec<_> =
+        (0..summaries.count()).map(|group| record(family, summaries, group)).collect();
+    let records: Vec<&[f64]> = records.iter().map(AsRef::as_ref).collect();
+    Ok(match learning(family)? {
+        Learning::Joint(learner) => Learned::Joint(joint::learn(job, learner, &records)?),
+        Learning::Categorical => {
+            Learned::Dirichlet(categorical::learn(job, family.layout(), &records)?)
+        }
+        Learning::Multivariate(size) => {
+            Learned::NormalInverseWishart(multivariate::learn(job, size, &records)?)
+        }
+    })
+}
