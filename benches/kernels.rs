@@ -1,12 +1,12 @@
 //! The inner loops, on one thread: `cargo bench`.
 
 use std::hint::black_box;
-use std::sync::Arc;
 
 use criterion::{Criterion, Throughput, criterion_group, criterion_main};
 use mpdfit::batch::{Fit, Groups, Key, Rows};
 use mpdfit::distribution::{BetaBinomial, Distribution, Lomax, NegativeBinomial, StudentT};
-use mpdfit::family::{Family, Gamma, Method, Normal};
+use mpdfit::estimate::{Scalar, Spec};
+use mpdfit::family::{Gamma, Method};
 use mpdfit::project::match_moments;
 use mpdfit::runtime::{Job, fill, stream};
 use rand::RngExt;
@@ -20,11 +20,8 @@ fn one_thread() -> Job<'static> {
 fn fits(criterion: &mut Criterion) {
     let mut x = vec![0.0; ROWS];
     fill(&mut stream(0, 0), rand_distr::Exp1, &mut x);
-    let families: [(&str, Arc<dyn Family>); 3] = [
-        ("normal", Arc::new(Normal::<false> { prior: None })),
-        ("log-normal", Arc::new(Normal::<true> { prior: None })),
-        ("gamma", Arc::new(Gamma)),
-    ];
+    let engine = |name| (name, Spec::Scalar(Scalar::named(name)).engine().unwrap());
+    let families = ["Normal", "LogNormal", "Gamma"].map(engine);
     let mut group = criterion.benchmark_group("fit");
     group.throughput(Throughput::Elements(ROWS as u64));
     for ((name, family), size) in families.iter().flat_map(|family| [(family, 10), (family, ROWS)])

@@ -15,6 +15,8 @@ pub mod project;
 
 pub mod family;
 
+pub mod estimate;
+
 pub mod batch;
 
 pub mod pooling;

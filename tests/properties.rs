@@ -3,25 +3,27 @@
 use std::collections::HashMap;
 
 use mpdfit::batch::{Groups, Key};
-use mpdfit::family::{Block, Exponential, Family, Gamma, Method, Normal, Status};
-use mpdfit::runtime::Job;
+use mpdfit::estimate::{Batch, Engine, Scalar, Spec};
+use mpdfit::family::{Block, Method};
+use mpdfit::runtime::{Job, Status};
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
-fn summarize(family: &dyn Family, x: &[f64]) -> Vec<f64> {
-    let mut summary = vec![0.0; family.layout().summary];
-    family.summarize(
+fn summarize(engine: &dyn Engine, x: &[f64]) -> Vec<f64> {
+    let mut summary = vec![0.0; engine.layout().summary];
+    engine.family().summarizer().summarize(
         &Block { x: x.into(), bounds: vec![0, x.len()], ..Block::default() },
         &mut summary,
     );
     summary
 }
 
-fn estimate(family: &dyn Family, summary: &[f64]) -> Vec<f64> {
-    let mut params = vec![0.0; family.layout().params];
+fn estimate(engine: &dyn Engine, summary: &[f64]) -> Vec<f64> {
+    let mut params = vec![0.0; engine.layout().params];
     let mut status = [Status::TooFew];
-    family.estimate_all(&Job::default(), summary, Method::Mpd, &mut params, &mut status).unwrap();
+    let batch = Batch { summaries: summary, priors: &[] };
+    engine.estimate_all(&Job::default(), batch, Method::Mpd, &mut params, &mut status).unwrap();
     assert_eq!(status, [Status::Ok]);
     params
 }
@@ -37,17 +39,12 @@ proptest! {
     fn merged_summaries_equal_one_pass(noise in vec(0.1..9.0, 5..40), cut in 0..40usize, power in 0..12) {
         let x: Vec<f64> = noise.iter().map(|noise| 10f64.powi(power) - 1.0 + noise).collect();
         let (left, right) = x.split_at(cut.min(x.len()));
-        let families: [&dyn Family; 4] = [
-            &Normal::<false> { prior: None },
-            &Normal::<true> { prior: None },
-            &Exponential { prior: None, horizon: None },
-            &Gamma,
-        ];
-        for family in families {
-            let mut merged = summarize(family, left);
-            family.merge(&mut merged, &summarize(family, right));
-            let whole = estimate(family, &summarize(family, &x));
-            for (merged, whole) in estimate(family, &merged).iter().zip(whole) {
+        for name in ["Normal", "LogNormal", "Exponential", "Gamma"] {
+            let engine = &*Spec::Scalar(Scalar::named(name)).engine().unwrap();
+            let mut merged = summarize(engine, left);
+            engine.family().summarizer().merge(&mut merged, &summarize(engine, right));
+            let whole = estimate(engine, &summarize(engine, &x));
+            for (merged, whole) in estimate(engine, &merged).iter().zip(whole) {
                 prop_assert!((merged - whole).abs() < 1e-11 * whole.abs(), "{merged} {whole}");
             }
         }

@@ -97,3 +97,9 @@ def test_labelled_draws_name_the_classes():
     draws = xr.DataArray(shares, {"fruit": ["pear", "fig", "kiwi"]}, ("chain", "draw", "fruit"))
     fit = mpd.Categorical().project(xr.Dataset({"p": draws}))
     assert_allclose(np.exp(fit.logpdf("fig")), shares[..., 1].mean())
+
+
+def test_draws_of_many_classes_are_projected_onto_their_mean():
+    draws = np.random.default_rng(0).dirichlet(np.ones(CLASSES), 50)
+    fit = mpd.Categorical(range(CLASSES)).project({"p": draws})
+    assert_allclose(fit.params["p"], draws.mean(axis=0), rtol=1e-12)

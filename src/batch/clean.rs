@@ -4,8 +4,9 @@ use std::borrow::Cow;
 
 use super::Selection;
 use crate::distribution::Range;
-use crate::family::{Block, Family, Layout, Size, Status};
-use crate::numeric::vector::widened;
+use crate::family::{Block, Layout, Size, Summarizer};
+use crate::numeric::vector::{inlined, widened};
+use crate::runtime::Status;
 
 /// Floats count exactly up to here.
 const TRIALS: Range = Range { high: (1u64 << 53) as f64, ..Range::COUNTS };
@@ -58,51 +59,26 @@ fn all<T>(items: impl Iterator<Item = T>, test: impl Fn(T) -> bool) -> bool {
 
 /// A quick test that passes only blocks in which `inspect` would keep every row.
 fn is_clean(block: &Block, layout: Layout) -> bool {
-    let x = &*block.x;
+    let (x, real) = (&*block.x, Range { whole: false, ..layout.support });
     widened!({
-        let real = Range { whole: false, ..layout.support };
-        all(
-            x.iter(),
-            #[inline(always)]
-            |&x| real.contains(x),
-        ) && (!layout.support.whole
-            || all(
-                x.iter(),
-                #[inline(always)]
-                |&x| x == x.floor(),
-            ))
-            && block.weights.as_deref().is_none_or(
-                #[inline(always)]
-                |weights| {
-                    all(
-                        weights.iter(),
-                        #[inline(always)]
-                        |&weight| Range::ABOVE_ZERO.contains(weight),
-                    )
-                },
-            )
-            && block.sizes.as_deref().zip(layout.size).is_none_or(
-                #[inline(always)]
-                |(sizes, kind)| {
-                    all(
-                        sizes.iter().zip(x),
-                        #[inline(always)]
-                        |(&size, &x)| kind.is_valid(size) & kind.allows(size, x),
-                    )
-                },
-            )
-            && block.upper.as_deref().is_none_or(
-                #[inline(always)]
-                |upper| {
-                    all(
-                        upper.iter().zip(x),
-                        #[inline(always)]
-                        |(&upper, &x)| {
-                            (upper >= x) & (upper.is_finite() | (!real.wraps & (x > real.low)))
-                        },
-                    )
-                },
-            )
+        let mut is_clean = all(x.iter(), inlined!(|&x| real.contains(x)));
+        if layout.support.whole {
+            is_clean &= all(x.iter(), inlined!(|&x: &f64| x == x.floor()));
+        }
+        if let Some(weights) = &block.weights {
+            is_clean &= all(weights.iter(), inlined!(|&weight| Range::ABOVE_ZERO.contains(weight)));
+        }
+        if let (Some(sizes), Some(kind)) = (&block.sizes, layout.size) {
+            let fits = inlined!(|(&size, &x)| kind.is_valid(size) & kind.allows(size, x));
+            is_clean &= all(sizes.iter().zip(x), fits);
+        }
+        if let Some(upper) = &block.upper {
+            let may_be_open = inlined!(|x: f64| !real.wraps & (x > real.low));
+            let fits =
+                inlined!(|(&end, &x): (&f64, _)| (end >= x) & (end.is_finite() | may_be_open(x)));
+            is_clean &= all(upper.iter().zip(x), fits);
+        }
+        is_clean
     })
 }
 
@@ -158,12 +134,12 @@ fn inspect(block: &Block, row: usize, layout: Layout, possible: bool) -> Verdict
 /// Cleans a block that holds these rows of the call and starts at `first_group`.
 pub fn clean(
     block: &mut Block,
-    family: &dyn Family,
+    summarizer: &dyn Summarizer,
     layout: Layout,
     rows: &Selection,
     first_group: usize,
 ) -> Removed {
-    let (mut removed, possible) = (Removed::default(), family.screen(&block.x));
+    let (mut removed, possible) = (Removed::default(), summarizer.screen(&block.x));
     if is_clean(block, layout)
         && !possible.as_ref().is_some_and(|possible| possible.contains(&false))
     {

@@ -2,18 +2,22 @@ use std::sync::Arc;
 
 use super::summaries::{reserve_for, task_groups};
 use super::{Fault, Groups, Rows, Summaries};
-use crate::family::{Family, Layout, Method, Status};
-use crate::runtime::{Error, Job, Output, Part, Result, chunks};
+use crate::estimate::{Batch, Engine};
+use crate::family::{Group, Layout, Learning, Method};
+use crate::inference::JointNormal;
+use crate::runtime::{Error, Job, Output, Part, Result, Status, chunks};
 
 /// One estimate for each group. It keeps the summaries, and nothing of the caller's.
 pub struct Fit {
-    pub(super) family: Arc<dyn Family>,
+    pub(super) engine: Arc<dyn Engine>,
     pub(super) layout: Layout,
     summaries: Arc<Summaries>,
     /// The layout of the rows as they are kept.
     kept: Layout,
     estimates: Arc<Vec<f64>>,
     statuses: Vec<Status>,
+    /// One for each group, or none where all share that of the engine.
+    priors: Vec<JointNormal>,
 }
 
 /// One task's share of the estimates and the statuses.
@@ -23,77 +27,82 @@ impl Fit {
     /// Summarises and estimates in one pass.
     pub fn new(
         job: &Job,
-        family: Arc<dyn Family>,
+        engine: Arc<dyn Engine>,
         rows: &Rows,
         groups: &Groups,
         method: Method,
     ) -> Result<Self> {
-        let layout = kept(&*family);
+        let layout = kept(&*engine);
         let (mut estimates, mut statuses) =
             (Output::new(groups.count(), layout.row())?, Output::new(groups.count(), 1)?);
         let work = |share: Share, first: usize, summaries: &[f64], faults: &[Fault]| {
-            estimate(job, &*family, method, share, first, summaries, faults)
+            estimate(job, &*engine, method, share, first, Batch { summaries, priors: &[] }, faults)
         };
         let summaries = Summaries::with_each(
             job,
-            &*family,
+            &*engine,
             rows,
             groups,
             cutter(layout, &mut estimates, &mut statuses),
             work,
         )?;
-        Self::from_parts(family, Arc::new(summaries), estimates.finish(), statuses.finish())
+        Self::from_parts(engine, Arc::new(summaries), estimates.finish(), statuses.finish())
     }
 
+    /// With `priors`, each group has its own in place of the engine's.
     pub fn from_summaries(
         job: &Job,
-        family: Arc<dyn Family>,
+        engine: Arc<dyn Engine>,
         summaries: Arc<Summaries>,
+        priors: Vec<JointNormal>,
         method: Method,
     ) -> Result<Self> {
-        let (layout, count) = (kept(&*family), summaries.count());
+        let (layout, count) = (kept(&*engine), summaries.count());
         summaries.check_layout(layout)?;
+        check_priors(&*engine, &priors, count)?;
         let (mut estimates, mut statuses) =
             (Output::new(count, layout.row())?, Output::new(count, 1)?);
         let mut cut = cutter(layout, &mut estimates, &mut statuses);
         job.map(
             chunks(0..count, task_groups(layout)).map(move |task| (cut(task.len()), task)),
             |(share, task)| {
-                estimate(
-                    job,
-                    &*family,
-                    method,
-                    share,
-                    task.start,
-                    &summaries.table(task.clone())?,
-                    summaries.faults(task),
-                )
+                let (table, faults) =
+                    (summaries.table(task.clone())?, summaries.faults(task.clone()));
+                let batch =
+                    Batch { summaries: &table, priors: priors.get(task.clone()).unwrap_or(&[]) };
+                estimate(job, &*engine, method, share, task.start, batch, faults)
             },
         )?;
-        Self::from_parts(family, summaries, estimates.finish(), statuses.finish())
+        Ok(Self {
+            priors,
+            ..Self::from_parts(engine, summaries, estimates.finish(), statuses.finish())?
+        })
     }
 
     pub fn from_parts(
-        family: Arc<dyn Family>,
+        engine: Arc<dyn Engine>,
         summaries: Arc<Summaries>,
         estimates: Vec<f64>,
         statuses: Vec<Status>,
     ) -> Result<Self> {
-        let (layout, kept) = (family.layout(), kept(&*family));
+        let (layout, kept) = (engine.layout(), kept(&*engine));
         summaries.check_layout(layout)?;
         if statuses.len() != summaries.count() || estimates.len() != statuses.len() * kept.row() {
             return Err(Error::invalid(
                 "there must be one estimate and one status for each summary",
             ));
         }
-        Ok(Self { family, layout, summaries, kept, estimates: Arc::new(estimates), statuses })
+        let (estimates, priors) = (Arc::new(estimates), Vec::new());
+        Ok(Self { engine, layout, summaries, kept, estimates, statuses, priors })
     }
 
     /// The fit of one group alone.
     pub fn take(&self, group: usize) -> Result<Self> {
         let summaries = Arc::new(self.summaries.take(&[group])?);
         let row = self.estimates[group * self.kept.row()..][..self.kept.row()].to_vec();
-        Self::from_parts(self.family.clone(), summaries, row, vec![self.statuses[group]])
+        let own =
+            Self::from_parts(self.engine.clone(), summaries, row, vec![self.statuses[group]])?;
+        Ok(Self { priors: self.priors.get(group).into_iter().cloned().collect(), ..own })
     }
 
     pub fn count(&self) -> usize {
@@ -114,8 +123,8 @@ impl Fit {
         &self.estimates[group * self.kept.row() + self.kept.params..][..self.kept.notes]
     }
 
-    pub fn family(&self) -> &dyn Family {
-        &*self.family
+    pub fn is_implicit(&self) -> bool {
+        self.engine.implicit().is_some()
     }
 
     pub fn summaries(&self) -> &Arc<Summaries> {
@@ -126,15 +135,29 @@ impl Fit {
         self.summaries.get(group)
     }
 
+    pub(super) fn group(&self, group: usize) -> Group<'_> {
+        Group { summary: self.summary(group), prior: self.priors.get(group) }
+    }
+
     pub fn statuses(&self) -> &[Status] {
         &self.statuses
     }
 }
 
-/// The family's layout, with the parameters as a fit keeps them.
-fn kept(family: &dyn Family) -> Layout {
-    let layout = family.layout();
-    if family.implicit().is_some() { Layout { params: 1, ..layout } } else { layout }
+fn check_priors(engine: &dyn Engine, priors: &[JointNormal], groups: usize) -> Result<()> {
+    let size = engine.layout().params;
+    let is_joint = matches!(engine.family().learning(), Some(Learning::Joint(_)));
+    let fits = |prior: &JointNormal| (prior.mean.len(), prior.sd.len()) == (size, size);
+    match priors.is_empty() || (is_joint && priors.len() == groups && priors.iter().all(fits)) {
+        true => Ok(()),
+        false => Err(Error::invalid("each group needs one prior on this family's free values")),
+    }
+}
+
+/// The engine's layout, with the parameters as a fit keeps them.
+fn kept(engine: &dyn Engine) -> Layout {
+    let layout = engine.layout();
+    if engine.implicit().is_some() { Layout { params: 1, ..layout } } else { layout }
 }
 
 fn cutter<'a>(
@@ -149,19 +172,19 @@ fn cutter<'a>(
 /// Estimates one task's groups, from `first` on. A fault costs its group the estimate.
 fn estimate(
     job: &Job,
-    family: &dyn Family,
+    engine: &dyn Engine,
     method: Method,
     share: Share,
     first: usize,
-    summaries: &[f64],
+    batch: Batch,
     faults: &[Fault],
 ) -> Result<()> {
     let (estimates, statuses) = (share.0.claim(), share.1.claim());
-    let layout = kept(family);
+    let layout = kept(engine);
     // Summaries of one length need no search for the longest.
     let candidates = if layout.per_row > 0 { statuses.len() } else { 1 };
-    let _room = reserve_for(layout.records(summaries).take(candidates))?;
-    family.estimate_all(job, summaries, method, estimates, statuses)?;
+    let _room = reserve_for(layout.records(batch.summaries).take(candidates))?;
+    engine.estimate_all(job, batch, method, estimates, statuses)?;
     faults.iter().for_each(|fault| statuses[fault.group - first] = fault.status);
     if !Status::all_ok(statuses) {
         let failed = estimates
@@ -170,5 +193,47 @@ fn estimate(
             .filter(|(_, status)| **status != Status::Ok);
         failed.for_each(|(row, _)| row[..layout.params].fill(f64::NAN));
     }
-    family.raised()
+    engine.family().raised()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::batch::Target;
+    use crate::estimate::testing::VALUES;
+    use crate::estimate::{Scalar, Spec};
+    use crate::family::Prior;
+
+    fn fit(name: &str, shared: Prior, x: &[f64], priors: Vec<JointNormal>) -> Result<Fit> {
+        let engine = Spec::Scalar(Scalar { prior: shared, ..Scalar::named(name) }).engine()?;
+        let (job, groups) = (Job::default(), Groups::Even { groups: x.len() / 4, size: 4 });
+        let summaries = Summaries::new(&job, &*engine, &Rows::new(x), &groups)?;
+        Fit::from_summaries(&job, engine, Arc::new(summaries), priors, Method::Mpd)
+    }
+
+    fn prior(centre: f64) -> JointNormal {
+        let correlation = vec![1.0, 0.3, 0.3, 1.0];
+        JointNormal { mean: vec![centre, -1.0], sd: vec![0.5, 0.4], correlation }
+    }
+
+    #[test]
+    fn a_group_with_its_own_prior_is_fitted_as_it_would_be_alone() {
+        let job = Job::default();
+        let draws = |fit: &Fit| fit.sample(&job, Target::Predictive, 3, None, 0).unwrap();
+        for name in ["Normal", "Weibull"] {
+            let priors = vec![prior(0.2), prior(0.9)];
+            let both = fit(name, Prior::DEFAULT, &VALUES, priors.clone()).unwrap();
+            for (group, (x, prior)) in VALUES.chunks(4).zip(&priors).enumerate() {
+                let alone = fit(name, Prior::Joint(prior.into()), x, Vec::new()).unwrap();
+                assert_eq!(both.params(group), alone.params(0));
+                assert_eq!(draws(&both.take(group).unwrap()), draws(&alone));
+            }
+        }
+    }
+
+    #[test]
+    fn priors_that_do_not_suit_the_groups_are_refused() {
+        assert!(fit("Normal", Prior::DEFAULT, &VALUES, vec![prior(0.0)]).is_err());
+        assert!(fit("Exponential", Prior::DEFAULT, &VALUES, vec![prior(0.0); 2]).is_err());
+    }
 }

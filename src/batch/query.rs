@@ -6,9 +6,11 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::{Fit, Groups, Rows, Selection};
 use crate::distribution::{Distribution, Query};
-use crate::family::{Block, Size, Status};
+use crate::family::{Block, Size};
 use crate::inference::Posterior;
-use crate::runtime::{Error, Job, Output, Result, Stream, chunks, collect, reserve, stream};
+use crate::runtime::{
+    Error, Job, Output, Result, Status, Stream, chunks, collect, reserve, stream,
+};
 
 const SCORE_ROWS: usize = 1 << 10;
 const DRAW_VALUES: usize = 1 << 16;
@@ -64,7 +66,7 @@ impl Fit {
                     .ok_or_else(|| Error::invalid("every group of rows needs a fit"))?;
                 fit.score_group(job, (target, query), owner, &block, places, out)
             })?;
-            self.family.raised()
+            self.engine.family().raised()
         };
         let tasks = chunks(0..groups.rows(), SCORE_ROWS);
         let Selection::Listed(order) = groups.select(0..groups.rows()) else {
@@ -155,26 +157,26 @@ impl Fit {
             Some(Size::Exposure) => {
                 Err(Error::invalid(format!("exposure must be finite and not negative, not {size}")))
             }
-            None if target == Target::Estimate => Ok(match self.family.implicit() {
+            None if target == Target::Estimate => Ok(match self.engine.implicit() {
                 Some(implicit) => Some(implicit.member(self.summary(group), self.params(group))),
-                None => self.family.distribution(self.params(group), size),
+                None => self.engine.family().member(self.params(group), size),
             }),
             None => {
                 let _room = self.summaries().reserve(group..group + 1)?;
-                self.family.predictive(job, self.summary(group), size)
+                self.engine.predictive(job, self.group(group), size)
             }
         }
     }
 
     pub fn default_size(&self, group: usize) -> f64 {
-        self.family.default_size(self.summary(group))
+        self.engine.default_size(self.summary(group))
     }
 
     fn posterior(&self, job: &Job, group: usize) -> Result<Option<Box<dyn Posterior>>> {
         job.check(0.0)?;
         if self.statuses()[group] == Status::Ok {
             let _room = self.summaries().reserve(group..group + 1)?;
-            self.family.posterior(job, self.summary(group))
+            self.engine.posterior(job, self.group(group))
         } else {
             Ok(None)
         }
@@ -225,7 +227,7 @@ impl Fit {
                 let out = &mut out[places.start * width..places.end * width];
                 draw(group, &mut rng, out)?.unwrap_or_else(|| out.fill(f64::NAN));
             }
-            self.family.raised()
+            self.engine.family().raised()
         })
     }
 
@@ -248,9 +250,9 @@ impl Fit {
             }
             let (summary, params) = (self.summary(group), self.params(group));
             let _room = self.summaries().reserve(group..group + 1)?;
-            let found = match self.family.implicit() {
+            let found = match self.engine.implicit() {
                 Some(implicit) => Some(implicit.discrepancy(summary, params)),
-                None => self.family.discrepancy(job, summary, params)?,
+                None => self.engine.discrepancy(job, self.group(group), params)?,
             };
             Ok(found.map(|found| out[0] = found))
         })
@@ -260,7 +262,7 @@ impl Fit {
     pub fn explicit(&self, job: &Job) -> Result<Vec<f64>> {
         self.per_group(job, self.layout.params, |group, out| {
             let (summary, params) = (self.summary(group), self.params(group));
-            Ok((self.statuses()[group] == Status::Ok).then(|| match self.family.implicit() {
+            Ok((self.statuses()[group] == Status::Ok).then(|| match self.engine.implicit() {
                 Some(implicit) => implicit.write_params(summary, params, out),
                 None => out.copy_from_slice(params),
             }))
@@ -286,7 +288,7 @@ impl Fit {
                     job.check(0.0)?;
                     write(group, out)?.unwrap_or_else(|| out.fill(f64::NAN));
                 }
-                self.family.raised()
+                self.engine.family().raised()
             },
         )
     }

@@ -7,7 +7,7 @@ use super::{Link, Mapped, Query, Range, Univariate};
 use crate::numeric::elementary::{exp_gap, ln_ratio};
 use crate::numeric::far_tails::{gamma_fraction, log_tails};
 use crate::numeric::special::{gamma_tails, ln_gamma_peak};
-use crate::numeric::vector::add_each;
+use crate::numeric::vector::{add_each, inlined};
 use crate::runtime::{Stream, fill};
 
 /// The logarithm of a gamma variable whose mean is e^`mode`.
@@ -55,8 +55,7 @@ pub(super) fn add_log_gammas(shape: f64, multiple: f64, rng: &mut Stream, out: &
             &draws,
             &drops,
             out,
-            #[inline(always)]
-            move |draw, drop| multiple * (ln_ratio(draw, shape) - drop / shape),
+            inlined!(move |draw, drop| multiple * (ln_ratio(draw, shape) - drop / shape)),
         );
     }
 }

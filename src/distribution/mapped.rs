@@ -1,6 +1,6 @@
 use super::{Distribution, Query, Range, Univariate};
 use crate::numeric::elementary::{exp, ln, ln_1p, ln_ratio};
-use crate::numeric::vector::{add_each, widened};
+use crate::numeric::vector::{add_each, inlined, widened};
 use crate::runtime::Stream;
 
 /// Between two values that differ by less than this share, a link is straight to 1e-13.
@@ -95,8 +95,7 @@ impl<U: Univariate> Univariate for Mapped<U> {
                 x,
                 &y,
                 out,
-                #[inline(always)]
-                move |x, y| if y.is_finite() { link.log_slope(x) } else { 0.0 },
+                inlined!(move |x, y| if y.is_finite() { link.log_slope(x) } else { 0.0 }),
             );
         }
     }

@@ -1,135 +1,186 @@
+//! The Exponential. Its mean is e^(origin + v), and its logarithm a Gumbel's minimum.
+
 use std::f64::consts::EULER_GAMMA;
 
-use super::direct::{Direct, ShapeRate, direct_methods};
-use super::integrated::{Frame, Joint, Model, Point, Sample, Shortcut};
-use super::{Block, Layout, Method, Status, Summarizer, fixed, interleave};
-use crate::distribution::{self, Distribution, Lomax, Range};
-use crate::distribution::{Gumbel, Located};
+use bytemuck::{Pod, Zeroable};
+
+use super::*;
+use crate::distribution::{self, Distribution, Gumbel, Located, Lomax, Range};
 use crate::inference::{Domain, Nodes, Posterior};
-use crate::numeric::elementary::exp;
-use crate::numeric::elementary::{exp_gap, exp_m1, ln_1p};
-use crate::numeric::vector::add_each;
+use crate::numeric::elementary::{exp, exp_gap, exp_m1, ln_1p};
+use crate::numeric::vector::{add_each, inlined};
 use crate::project::NaturalForm;
+use crate::runtime::Status;
 
-/// The summary is `[n, failures, total time, longest time]`. The last is only kept if some row
-/// of the call may be censored.
-pub struct Exponential {
-    /// The default is 1/rate.
-    pub prior: Option<ShapeRate>,
-    /// With censored rows, where the future value is censored too; by default the longest time.
-    pub horizon: Option<f64>,
-}
+/// It is 1/rate.
+const JEFFREYS: ShapeRate = ShapeRate { shape: 0.0, rate: 0.0 };
 
-impl Exponential {
-    #[inline(always)]
-    fn belief(&self, summary: &[f64]) -> ShapeRate {
-        self.prior.unwrap_or(ShapeRate { shape: 0.0, rate: 0.0 }).update(summary[1], summary[2])
+pub struct Exponential;
+
+impl ScalarFamily for Exponential {
+    type Latent = Located<Gumbel<true>>;
+
+    fn support(&self) -> Range {
+        Range::POSITIVE
     }
 
-    /// ln(1 + horizon/rate) for the posterior's rate, which is infinite without censored rows.
+    fn size(&self) -> Option<Size> {
+        None
+    }
+
+    fn member(&self, params: &[f64], _size: f64) -> Box<dyn Distribution> {
+        Box::new(distribution::Exponential { rate: params[0] })
+    }
+
+    fn latent(&self, _: &Frame, _u: f64, v: f64, _size: f64) -> Self::Latent {
+        Located::new(Gumbel, v, 1.0)
+    }
+
     #[inline(always)]
-    fn log_reach(&self, summary: &[f64]) -> f64 {
-        let [n, failures, _, longest] = fixed(summary);
-        match failures < n {
-            true => ln_1p(self.horizon.unwrap_or(longest) / self.belief(summary).rate),
-            false => f64::INFINITY,
+    fn default_prior(&self, _: &Frame, _: f64, _: f64) -> [f64; 2] {
+        [0.0; 2]
+    }
+
+    fn peaks(&self) -> Peaks<'_> {
+        Peaks::Smooth
+    }
+
+    /// A time of zero has the latent value −∞, which must stay out of the sum.
+    fn log_density(&self, _: &Self::Latent, v: f64, y: f64) -> f64 {
+        -v - exp(y - v)
+    }
+}
+
+impl Coordinates for Exponential {
+    #[inline(always)]
+    fn domains(&self) -> &'static [Domain] {
+        &[Domain::Positive]
+    }
+
+    fn spread_parameters(&self) -> &'static [usize] {
+        &[0]
+    }
+
+    fn frame(&self, typical: f64, _spread: f64) -> Frame {
+        Frame::log(typical)
+    }
+
+    #[inline(always)]
+    fn free(&self, frame: &Frame, _u: f64, v: f64) -> [f64; 2] {
+        [-frame.origin - v, 0.0]
+    }
+
+    fn point(&self, frame: &Frame, free: [f64; 2]) -> Point {
+        (0.0, -free[0] - frame.origin)
+    }
+
+    fn width(&self, _: &Frame, _u: f64, _v: f64) -> f64 {
+        1.0
+    }
+}
+
+impl Tails for Exponential {
+    fn is_enough(&self, count: f64) -> bool {
+        count > 1.0
+    }
+
+    #[inline(always)]
+    fn growth(&self, _du: f64, dv: f64) -> f64 {
+        dv
+    }
+}
+
+impl Shortcuts for Exponential {
+    fn sufficient(&self) -> Option<&dyn AnySufficient> {
+        Some(self)
+    }
+
+    fn closed_form(&self, prior: Prior, horizon: Option<f64>) -> Option<Box<dyn ClosedForm>> {
+        Some(Box::new(Conjugate { prior: prior.of_rate(JEFFREYS)?, horizon }))
+    }
+
+    fn projection(&self) -> Option<&dyn Projection> {
+        Some(self)
+    }
+
+    fn expected_log_density(&self, _: &Frame, nodes: &Nodes, (_, v): Point) -> Option<f64> {
+        let (mean, excess) = nodes.mean_and_excess();
+        Some(mean - EULER_GAMMA - v - exp(mean + excess - v))
+    }
+
+    fn under_joint(&self, sample: &Sample, prior: &Joint) -> Option<Shortcut> {
+        Shortcut::of_rate(sample, prior, -1.0)
+    }
+}
+
+impl Projection for Exponential {
+    /// The predictive's mean.
+    fn project(&self, _: &Frame, nodes: &Nodes) -> Option<Point> {
+        let (mean, excess) = nodes.mean_and_excess();
+        Some((0.0, mean + excess))
+    }
+}
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub struct Summary {
+    n: f64,
+    failures: f64,
+    time: f64,
+    /// Only kept if some row of the call may be censored.
+    longest: f64,
+}
+
+impl Sufficient for Exponential {
+    type Summary = Summary;
+
+    const TAKES_CENSORED: bool = true;
+
+    fn summarize(block: &Block, summaries: &mut [Summary]) {
+        for ((summary, n), time) in
+            summaries.iter_mut().zip(block.counts()).zip(block.totals(&block.x))
+        {
+            *summary = Summary { n, failures: n, time, longest: 0.0 };
+        }
+        let Some(upper) = &block.upper else { return };
+        let exact: Vec<f64> = upper.iter().map(|upper| f64::from(upper.is_finite())).collect();
+        for ((own, failures), rows) in
+            summaries.iter_mut().zip(block.totals(&exact)).zip(block.groups())
+        {
+            (own.failures, own.longest) =
+                (failures, block.x[rows].iter().copied().fold(0.0, f64::max));
         }
     }
-}
 
-/// P(X ≤ H) and E min(X, H)/rate under the predictive, where `reach` is ln(1 + H/rate).
-#[inline(always)]
-fn failures_and_time(shape: f64, reach: f64) -> (f64, f64) {
-    let time = if shape == 1.0 { reach } else { exp_m1((1.0 - shape) * reach) / (1.0 - shape) };
-    (-exp_m1(-shape * reach), time)
-}
-
-impl Summarizer for Exponential {
-    #[inline(always)]
-    fn layout(&self) -> Layout {
-        Layout::scalar(Range::POSITIVE, 4, 1)
+    fn merge(a: Summary, b: Summary) -> Summary {
+        let (failures, longest) = (a.failures + b.failures, a.longest.max(b.longest));
+        Summary { n: a.n + b.n, failures, time: a.time + b.time, longest }
     }
 
-    fn summarize(&self, block: &Block, summaries: &mut [f64]) {
-        let (counts, totals) = (block.counts(), block.totals(&block.x));
-        let Some(upper) = &block.upper else {
-            return interleave([&counts, &counts, &totals, &vec![0.0; counts.len()]], summaries);
-        };
-        let exact: Vec<f64> = upper.iter().map(|upper| f64::from(upper.is_finite())).collect();
-        let longest =
-            |rows: std::ops::Range<usize>| block.x[rows].iter().copied().fold(0.0, f64::max);
-        let longest: Vec<f64> = block.groups().map(longest).collect();
-        interleave([&counts, &block.totals(&exact), &totals, &longest], summaries);
+    fn reweigh(Summary { n, failures, time, longest }: Summary, factor: f64) -> Summary {
+        Summary { n: n * factor, failures: failures * factor, time: time * factor, longest }
     }
 
-    fn reweigh(&self, summary: &mut [f64], factor: f64) {
-        summary[..3].iter_mut().for_each(|total| *total *= factor);
+    /// The statistics are the failures, and the time in units of e^origin.
+    fn sample(&self, Summary { n, failures, time, longest }: Summary, fallback: Frame) -> Sample {
+        let origin = if time > 0.0 { time / failures.max(0.5) } else { fallback.origin.exp() };
+        let mut sample =
+            Sample::summarized(Frame::log(origin), failures, 0.0, [failures, time / origin]);
+        if failures < n && longest > 0.0 {
+            sample.window.high = sample.frame.link.forward(longest);
+        }
+        sample
     }
 
-    fn merge(&self, summary: &mut [f64], other: &[f64]) {
-        (0..3).for_each(|i| summary[i] += other[i]);
-        summary[3] = summary[3].max(other[3]);
-    }
-}
-
-impl Direct for Exponential {
-    #[inline(always)]
-    fn estimate(&self, summary: &[f64], method: Method, params: &mut [f64]) -> Status {
-        let (ShapeRate { shape, rate }, reach) = (self.belief(summary), self.log_reach(summary));
-        let (events, time) = match method {
-            Method::Mle => (summary[1], summary[2]),
-            Method::Map => (shape - 1.0, rate),
-            Method::Mpd if reach == f64::INFINITY || (self.prior.is_none() && shape <= 1.0) => {
-                (shape - 1.0, rate)
-            }
-            // Up to a horizon of zero, the estimate is the predictive's first hazard.
-            Method::Mpd if reach == 0.0 => (shape, rate),
-            Method::Mpd => {
-                let (failures, time) = failures_and_time(shape, reach);
-                (failures / time, rate)
-            }
-        };
-        params[0] = events / time;
-        let status = Status::Ok
-            .unless(
-                method == Method::Mpd
-                    && self.horizon.is_some_and(|horizon| horizon < 0.0)
-                    && reach != f64::INFINITY,
-                Status::BadHorizon,
-            )
-            .unless(!(events > 0.0), Status::TooFew)
-            .unless(time == 0.0, Status::NoSpread);
-        status.unless(params[0] < f64::MIN_POSITIVE, Status::OutOfRange)
-    }
-
-    fn distribution(&self, params: &[f64], _size: f64) -> Option<Box<dyn Distribution>> {
-        Some(Box::new(distribution::Exponential { rate: params[0] }))
-    }
-
-    fn posterior(&self, summary: &[f64]) -> Option<Box<dyn Posterior>> {
-        let ShapeRate { shape, rate } = self.belief(summary).proper()?;
-        Some(Box::new(distribution::gamma(shape, rate)))
-    }
-
-    fn predictive(&self, summary: &[f64], _size: f64) -> Option<Box<dyn Distribution>> {
-        let ShapeRate { shape, rate } = self.belief(summary).proper()?;
-        Some(Box::new(Lomax { shape, scale: rate }))
-    }
-
-    /// With hazards h and f, the divergence is ∫ S_h·(h·ln(h/f) − h + f) up to the horizon.
-    fn discrepancy(&self, summary: &[f64], params: &[f64]) -> Option<f64> {
-        let (ShapeRate { shape, rate }, reach) =
-            (self.belief(summary).proper()?, self.log_reach(summary));
-        let (failures, time) = failures_and_time(shape, reach);
-        let hazard = shape * reach;
-        // E[ln(1 + X/rate); X ≤ H], by which the predictive's log hazard has fallen.
-        let fall = (if hazard < 700.0 { exp_gap(hazard) * (-hazard).exp() } else { 1.0 }) / shape;
-        let scaled = params[0] * rate;
-        Some((failures * ((shape / scaled).ln() - 1.0) - fall + scaled * time).max(0.0))
-    }
-
-    fn natural_form(&self) -> Option<&dyn NaturalForm> {
-        Some(self)
+    fn add_summary_likelihood(
+        [failures, time]: [f64; 2],
+        _: &Frame,
+        u: &[f64],
+        v: &[f64],
+        out: &mut [f64],
+    ) {
+        let hazard = inlined!(move |v: f64| if time > 0.0 { time * exp(-v) } else { 0.0 });
+        add_each(u, v, out, inlined!(move |_, v| -failures * v - hazard(v)));
     }
 }
 
@@ -149,93 +200,79 @@ impl NaturalForm for Exponential {
     }
 }
 
-/// The mean is e^(origin + v). The statistics are `[failures, total time]` in units of e^origin.
-impl Model for Exponential {
-    type Latent = Located<Gumbel<true>>;
+/// Under a gamma prior, whose predictive is a Lomax.
+struct Conjugate {
+    prior: ShapeRate,
+    /// With censored rows, where the future value is censored too; by default the longest time.
+    horizon: Option<f64>,
+}
 
-    const SUPPORT: Range = Range::POSITIVE;
-    const SUMMARIZES_CENSORED: bool = true;
-
-    direct_methods!();
-
+impl Conjugate {
+    /// ln(1 + horizon/rate) for the posterior's rate, which is infinite without censored rows.
     #[inline(always)]
-    fn domains(&self) -> &'static [Domain] {
-        &[Domain::Positive]
-    }
-
-    fn frame(&self, typical: f64, _spread: f64) -> Frame {
-        Frame::log(typical)
-    }
-
-    #[inline(always)]
-    fn free(&self, frame: &Frame, _u: f64, v: f64) -> [f64; 2] {
-        [-frame.origin - v, 0.0]
-    }
-
-    fn point(&self, frame: &Frame, free: [f64; 2]) -> Point {
-        (0.0, -free[0] - frame.origin)
-    }
-
-    #[inline(always)]
-    fn default_prior(&self, _: &Frame, _: f64, _: f64) -> [f64; 2] {
-        [0.0; 2]
-    }
-
-    fn latent(&self, _: &Frame, _u: f64, v: f64, _size: f64) -> Self::Latent {
-        Located::new(Gumbel, v, 1.0)
-    }
-
-    #[inline(always)]
-    fn growth(&self, _du: f64, dv: f64) -> f64 {
-        dv
-    }
-
-    fn is_enough(&self, count: f64) -> bool {
-        count > 1.0
-    }
-
-    fn read_summary(&self, summary: &[f64], fallback: Frame) -> Sample {
-        let [n, failures, time, longest] = fixed(summary);
-        let origin = if time > 0.0 { time / failures.max(0.5) } else { fallback.origin.exp() };
-        let mut sample = Sample::summarized(
-            Frame::log(origin),
-            failures,
-            0.0,
-            [failures, time / origin, 0.0, 0.0],
-        );
-        if failures < n && longest > 0.0 {
-            sample.window.high = sample.frame.link.forward(longest);
+    fn log_reach(&self, own: Summary) -> f64 {
+        match own.failures < own.n {
+            true => ln_1p(self.horizon.unwrap_or(own.longest) / (self.prior.rate + own.time)),
+            false => f64::INFINITY,
         }
-        sample
+    }
+}
+
+/// P(X ≤ H) and E min(X, H)/rate under the predictive, where `reach` is ln(1 + H/rate).
+#[inline(always)]
+fn failures_and_time(shape: f64, reach: f64) -> (f64, f64) {
+    let time = if shape == 1.0 { reach } else { exp_m1((1.0 - shape) * reach) / (1.0 - shape) };
+    (-exp_m1(-shape * reach), time)
+}
+
+impl Formulas for Conjugate {
+    type Summary = Summary;
+    type Params = [f64; 1];
+
+    #[inline(always)]
+    fn estimate(&self, own: Summary, method: Method) -> ([f64; 1], Status) {
+        let ShapeRate { shape, rate } = self.prior.update(own.failures, own.time);
+        let (reach, is_default) = (self.log_reach(own), self.prior.shape == JEFFREYS.shape);
+        let (events, time) = match method {
+            Method::Mle => (own.failures, own.time),
+            Method::Map => (shape - 1.0, rate),
+            Method::Mpd if reach == f64::INFINITY || (is_default && shape <= 1.0) => {
+                (shape - 1.0, rate)
+            }
+            // Up to a horizon of zero, the estimate is the predictive's first hazard.
+            Method::Mpd if reach == 0.0 => (shape, rate),
+            Method::Mpd => {
+                let (failures, time) = failures_and_time(shape, reach);
+                (failures / time, rate)
+            }
+        };
+        let is_behind = self.horizon.is_some_and(|horizon| horizon < 0.0) && reach != f64::INFINITY;
+        let status = Status::Ok
+            .unless(method == Method::Mpd && is_behind, Status::BadHorizon)
+            .unless(!(events > 0.0), Status::TooFew)
+            .unless(time == 0.0, Status::NoSpread);
+        ([events / time], status.unless(events / time < f64::MIN_POSITIVE, Status::OutOfRange))
     }
 
-    fn add_summary_likelihood(&self, sample: &Sample, u: &[f64], v: &[f64], out: &mut [f64]) {
-        let [failures, time, ..] = sample.statistics.unwrap_or_default();
-        add_each(
-            u,
-            v,
-            out,
-            #[inline(always)]
-            move |_, v| -failures * v - if time > 0.0 { time * exp(-v) } else { 0.0 },
-        );
+    fn posterior(&self, own: Summary) -> Option<Box<dyn Posterior>> {
+        let ShapeRate { shape, rate } = self.prior.update(own.failures, own.time).proper()?;
+        Some(Box::new(distribution::gamma(shape, rate)))
     }
 
-    /// A time of zero has the latent value −∞, which must stay out of the sum.
-    fn log_density(&self, _: &Self::Latent, v: f64, y: f64) -> f64 {
-        -v - exp(y - v)
+    fn predictive(&self, own: Summary, _size: f64) -> Option<Box<dyn Distribution>> {
+        let ShapeRate { shape, rate } = self.prior.update(own.failures, own.time).proper()?;
+        Some(Box::new(Lomax { shape, scale: rate }))
     }
 
-    fn shortcut(&self, sample: &Sample, prior: &Joint) -> Option<Shortcut> {
-        Shortcut::of_rate(sample, prior, -1.0)
-    }
-
-    fn project(&self, _: &Frame, nodes: &Nodes) -> Option<Point> {
-        let (mean, excess) = nodes.mean_and_excess();
-        Some((0.0, mean + excess))
-    }
-
-    fn expected_log_density(&self, _: &Frame, nodes: &Nodes, (_, v): Point) -> Option<f64> {
-        let (mean, excess) = nodes.mean_and_excess();
-        Some(mean - EULER_GAMMA - v - exp(mean + excess - v))
+    /// With hazards h and f, the divergence is ∫ S_h·(h·ln(h/f) − h + f) up to the horizon.
+    fn discrepancy(&self, own: Summary, params: [f64; 1]) -> Option<f64> {
+        let (ShapeRate { shape, rate }, reach) =
+            (self.prior.update(own.failures, own.time).proper()?, self.log_reach(own));
+        let (failures, time) = failures_and_time(shape, reach);
+        let hazard = shape * reach;
+        // E[ln(1 + X/rate); X ≤ H], by which the predictive's log hazard has fallen.
+        let fall = (if hazard < 700.0 { exp_gap(hazard) * (-hazard).exp() } else { 1.0 }) / shape;
+        let scaled = params[0] * rate;
+        Some((failures * ((shape / scaled).ln() - 1.0) - fall + scaled * time).max(0.0))
     }
 }

@@ -3,14 +3,14 @@
 
 use std::f64::consts::EULER_GAMMA;
 
-use super::integrated::{Frame, Model, Point, Sample, Window};
-use super::location_scale::{self, located_methods};
-use crate::distribution::{self, Distribution, Located, Range, Standard};
-use crate::inference::{Domain, Nodes};
+use super::location_scale::{self, LocationScale};
+use super::*;
+use crate::distribution::{self, Located, Standard};
+use crate::inference::Nodes;
 use crate::numeric::fused::{exp, ln, polynomial};
 use crate::numeric::newton::maximize;
 use crate::numeric::special::LN_SQRT_TAU;
-use crate::numeric::vector::{weighted_sums, widened};
+use crate::numeric::vector::{inlined, weighted_sums, widened};
 
 /// The distribution of a maximum, or if mirrored that of a minimum.
 pub struct Gumbel<const MIRRORED: bool>;
@@ -20,7 +20,117 @@ impl<const MIRRORED: bool> Gumbel<MIRRORED> {
     const SIGN: f64 = distribution::Gumbel::<MIRRORED>::SIGN;
 }
 
-/// Γ(1 + x)·e^`log_factor`, ψ(1 + x) and ψ′(1 + x), to 1e-8, with one logarithm between them.
+impl<const MIRRORED: bool> LocationScale for Gumbel<MIRRORED> {
+    type Member = Located<distribution::Gumbel<MIRRORED>>;
+
+    fn located(&self, location: f64, scale: f64) -> Self::Member {
+        Located::new(Self::STANDARD, location, scale)
+    }
+
+    fn peaks(&self) -> Peaks<'_> {
+        Peaks::Smooth
+    }
+
+    fn guess_scale(&self, spread: f64, range: f64) -> f64 {
+        (0.8 * spread).max(0.15 * range)
+    }
+
+    fn add_rows_likelihood(&self, sample: &Sample, u: &[f64], v: &[f64], out: &mut [f64]) {
+        location_scale::add_rows(Self::STANDARD, sample, u, v, out);
+    }
+
+    fn mixture_density(&self, nodes: &Nodes, y: &[f64], out: &mut [f64]) {
+        location_scale::mixture_density(
+            inlined!(|z| exp(Self::STANDARD.fused_log_density(z))),
+            nodes,
+            y,
+            out,
+        );
+    }
+}
+
+impl<const MIRRORED: bool> Tails for Gumbel<MIRRORED> {
+    fn is_enough(&self, count: f64) -> bool {
+        count >= 3.0
+    }
+
+    fn is_trimmed(&self) -> bool {
+        true
+    }
+
+    #[inline(always)]
+    fn growth(&self, du: f64, _dv: f64) -> f64 {
+        du
+    }
+
+    /// Towards the thin tail, the terms also grow as the exponential of the location.
+    #[inline(always)]
+    fn tilt(&self, _: &Frame, window: Window, (u0, v0): Point, (u, v): Point) -> f64 {
+        let is_seen = if MIRRORED { window.high } else { window.low }.is_infinite();
+        window.seen_shift((u0, v0), (u, v)).0
+            + f64::from(is_seen) * Self::SIGN * (v - v0) * exp(-u0)
+    }
+
+    fn term_size(&self, du: f64, _dv: f64, dz: f64) -> f64 {
+        (libm::lgamma(1.0 + du.exp()) + Self::SIGN * dz).min(600.0).exp() + dz.hypot(1.0)
+    }
+}
+
+impl<const MIRRORED: bool> Shortcuts for Gumbel<MIRRORED> {
+    fn projection(&self) -> Option<&dyn Projection> {
+        Some(self)
+    }
+}
+
+impl<const MIRRORED: bool> Projection for Gumbel<MIRRORED> {
+    /// With y pointing to the thin tail, E[e^(c·y)] = E[e^(c·v)·Γ(1 + c·scale)] =: M(c). The best
+    /// location at the precision c is ln M(c)/c, which leaves ln c + c·E[y] − ln M(c) to maximise.
+    fn project(&self, _: &Frame, nodes: &Nodes) -> Option<Point> {
+        let (mut scales, mut shifts) = (nodes.u.clone(), nodes.v.clone());
+        widened!(for scale in scales.iter_mut() {
+            *scale = exp(*scale);
+        });
+        let [unit, centre] =
+            weighted_sums(&scales, &shifts, &nodes.weights, inlined!(|scale, v| [scale, v]));
+        scales.iter_mut().for_each(|scale| *scale *= unit.recip());
+        shifts.iter_mut().for_each(|v| *v = (*v - centre) * (Self::SIGN / unit));
+        let mut last = [0.0; 4];
+        let profile = |c: &[f64], gradient: &mut [f64], curvature: &mut [f64]| {
+            let c = c[0];
+            let [mass, first, second] = weighted_sums(
+                &scales,
+                &shifts,
+                &nodes.weights,
+                inlined!(move |scale, shift| {
+                    let [term, digamma, trigamma] = factorial_terms(c * scale, c * shift);
+                    let slope = shift + scale * digamma;
+                    [term, term * slope, term * (slope * slope + scale * scale * trigamma)]
+                }),
+            );
+            last = [c, mass.ln(), first / mass, second / mass - (first / mass).powi(2)];
+            (gradient[0], curvature[0]) =
+                (1.0 / c - EULER_GAMMA - last[2], 1.0 / (c * c) + last[3]);
+            c.ln() - c * EULER_GAMMA - last[1]
+        };
+        // The answer to second order in the posterior's spread.
+        let [widening] = weighted_sums(
+            &scales,
+            &shifts,
+            &nodes.weights,
+            inlined!(|scale, shift| {
+                [0.608 * shift * shift + (scale - 1.0) * (0.906 * shift + 0.544 * (scale - 1.0))]
+            }),
+        );
+        let mut c = [1.0 / (1.0 + widening * (1.0 + widening.min(1.0)))];
+        maximize(profile, &mut c, 4e-3).ok()?;
+        let ([at, log_mass, slope, bend], c) = (last, c[0]);
+        let log_mass = log_mass + (c - at) * (slope + 0.5 * (c - at) * bend);
+        Some(((unit / c).ln(), centre + Self::SIGN * unit * log_mass / c))
+    }
+}
+
+/// Γ(1 + x)·e^`log_factor`, ψ(1 + x) and ψ′(1 + x), to 1e-8, with one logarithm between them:
+/// Stirling's series at x + 5, and four steps of the recurrence down.
 #[inline(always)]
 fn factorial_terms(x: f64, log_factor: f64) -> [f64; 3] {
     let (b, low, high) = (x + 5.0, (x + 1.0) * (x + 4.0), (x + 2.0) * (x + 3.0));
@@ -37,109 +147,4 @@ fn factorial_terms(x: f64, log_factor: f64) -> [f64; 3] {
         digamma - slope * sums,
         trigamma + slope * slope * squares - 2.0 * sums,
     ]
-}
-
-impl<const MIRRORED: bool> Model for Gumbel<MIRRORED> {
-    type Latent = Located<distribution::Gumbel<MIRRORED>>;
-
-    located_methods!();
-
-    fn is_trimmed(&self) -> bool {
-        true
-    }
-
-    fn latent(&self, _: &Frame, u: f64, v: f64, _size: f64) -> Self::Latent {
-        Located::new(Self::STANDARD, v, u.exp())
-    }
-
-    fn member(&self, params: &[f64], _size: f64) -> Option<Box<dyn Distribution>> {
-        Some(Box::new(Located::new(Self::STANDARD, params[0], params[1])))
-    }
-
-    #[inline(always)]
-    fn growth(&self, du: f64, _dv: f64) -> f64 {
-        du
-    }
-
-    /// Towards the thin tail, the terms also grow as the exponential of the location.
-    #[inline(always)]
-    fn tilt(&self, _: &Frame, window: Window, (u0, v0): Point, (u, v): Point) -> f64 {
-        let is_seen = if MIRRORED { window.high } else { window.low }.is_infinite();
-        window.seen_shift((u0, v0), (u, v)).0
-            + f64::from(is_seen) * Self::SIGN * (v - v0) * exp(-u0)
-    }
-
-    fn burden(&self, du: f64, _dv: f64, dz: f64) -> f64 {
-        (libm::lgamma(1.0 + du.exp()) + Self::SIGN * dz).min(600.0).exp() + dz.hypot(1.0)
-    }
-
-    fn start(&self, spread: f64, range: f64) -> f64 {
-        (0.8 * spread).max(0.15 * range).ln()
-    }
-
-    fn add_rows_likelihood(&self, sample: &Sample, u: &[f64], v: &[f64], out: &mut [f64]) {
-        location_scale::add_rows(Self::STANDARD, sample, u, v, out);
-    }
-
-    fn mixture_density(&self, _: &Frame, nodes: &Nodes, y: &[f64], out: &mut [f64]) {
-        location_scale::mixture_density(
-            #[inline(always)]
-            |z| exp(Self::STANDARD.fused_log_density(z)),
-            nodes,
-            y,
-            out,
-        );
-    }
-
-    /// With y pointing to the thin tail, E[e^(c·y)] = E[e^(c·v)·Γ(1 + c·scale)] =: M(c). The best
-    /// location at the precision c is ln M(c)/c, which leaves ln c + c·E[y] − ln M(c) to maximise.
-    fn project(&self, _: &Frame, nodes: &Nodes) -> Option<Point> {
-        let (mut scales, mut shifts) = (nodes.u.clone(), nodes.v.clone());
-        widened!(for scale in scales.iter_mut() {
-            *scale = exp(*scale);
-        });
-        let [unit, centre] = weighted_sums(
-            &scales,
-            &shifts,
-            &nodes.weights,
-            #[inline(always)]
-            |scale, v| [scale, v],
-        );
-        scales.iter_mut().for_each(|scale| *scale *= unit.recip());
-        shifts.iter_mut().for_each(|v| *v = (*v - centre) * (Self::SIGN / unit));
-        let mut last = [0.0; 4];
-        let profile = |c: &[f64], gradient: &mut [f64], curvature: &mut [f64]| {
-            let c = c[0];
-            let [mass, first, second] = weighted_sums(
-                &scales,
-                &shifts,
-                &nodes.weights,
-                #[inline(always)]
-                move |scale, shift| {
-                    let [term, digamma, trigamma] = factorial_terms(c * scale, c * shift);
-                    let slope = shift + scale * digamma;
-                    [term, term * slope, term * (slope * slope + scale * scale * trigamma)]
-                },
-            );
-            last = [c, mass.ln(), first / mass, second / mass - (first / mass).powi(2)];
-            (gradient[0], curvature[0]) =
-                (1.0 / c - EULER_GAMMA - last[2], 1.0 / (c * c) + last[3]);
-            c.ln() - c * EULER_GAMMA - last[1]
-        };
-        // The answer to second order in the posterior's spread.
-        let [widening] = weighted_sums(
-            &scales,
-            &shifts,
-            &nodes.weights,
-            #[inline(always)]
-            |scale, shift| {
-                [0.608 * shift * shift + (scale - 1.0) * (0.906 * shift + 0.544 * (scale - 1.0))]
-            },
-        );
-        let mut c = [1.0 / (1.0 + widening * (1.0 + widening.min(1.0)))];
-        maximize(profile, &mut c, 4e-3).ok()?;
-        let ([at, log_mass, slope, bend], c) = (last, c[0]);
-        let log_mass = log_mass + (c - at) * (slope + 0.5 * (c - at) * bend);
-        Some(((unit / c).ln(), centre + Self::SIGN * unit * log_mass / c))
-    }
 }

@@ -1,45 +1,43 @@
-use super::Method;
-use super::integrated::{Frame, Model, Point, Sample, Window};
-use super::location_scale::{self, located_methods};
-use crate::distribution::{self, Distribution, Located, Range};
-use crate::inference::{Domain, Nodes, Precision};
+//! The Laplace distribution, with the density exp(−|z|)/2.
+
+use super::location_scale::{self, LocationScale};
+use super::*;
+use crate::distribution::{self, Located};
+use crate::inference::Nodes;
 use crate::numeric::fused::exp;
 use crate::numeric::newton::maximize;
 use crate::numeric::order::weighted_rank;
+use crate::numeric::vector::inlined;
 
 pub struct Laplace;
 
-/// Under the predictive: E(y − Y)₊, E(Y − y)₊, P(Y ≤ y) and the density at `y`.
-fn partial_moments(nodes: &Nodes, y: f64) -> [f64; 4] {
-    nodes.average(
-        #[inline(always)]
-        move |u, v| {
-            let scale = exp(u);
-            let tail = 0.5 * exp(-(y - v).abs() / scale);
-            [
-                (y - v).max(0.0) + scale * tail,
-                (v - y).max(0.0) + scale * tail,
-                if y < v { tail } else { 1.0 - tail },
-                tail / scale,
-            ]
-        },
-    )
-}
+impl LocationScale for Laplace {
+    type Member = Located<distribution::Laplace>;
 
-impl Model for Laplace {
-    type Latent = Located<distribution::Laplace>;
-
-    const SMOOTH: bool = false;
-    const SEPARABLE: bool = true;
-
-    located_methods!();
-
-    fn latent(&self, _: &Frame, u: f64, v: f64, _size: f64) -> Self::Latent {
-        Located::new(distribution::Laplace, v, u.exp())
+    fn located(&self, location: f64, scale: f64) -> Self::Member {
+        Located::new(distribution::Laplace, location, scale)
     }
 
-    fn member(&self, params: &[f64], _size: f64) -> Option<Box<dyn Distribution>> {
-        Some(Box::new(Located::new(distribution::Laplace, params[0], params[1])))
+    fn peaks(&self) -> Peaks<'_> {
+        Peaks::Kinked
+    }
+
+    fn guess_scale(&self, spread: f64, range: f64) -> f64 {
+        spread.max(0.01 * range)
+    }
+
+    fn add_rows_likelihood(&self, sample: &Sample, u: &[f64], v: &[f64], out: &mut [f64]) {
+        location_scale::add_rows(distribution::Laplace, sample, u, v, out);
+    }
+
+    fn mixture_density(&self, nodes: &Nodes, y: &[f64], out: &mut [f64]) {
+        location_scale::mixture_density(inlined!(|z: f64| 0.5 * exp(-z.abs())), nodes, y, out);
+    }
+}
+
+impl Tails for Laplace {
+    fn is_enough(&self, count: f64) -> bool {
+        count >= 3.0
     }
 
     #[inline(always)]
@@ -47,35 +45,20 @@ impl Model for Laplace {
         du
     }
 
-    fn burden(&self, du: f64, _dv: f64, dz: f64) -> f64 {
+    fn term_size(&self, du: f64, _dv: f64, dz: f64) -> f64 {
         du.exp() + dz.hypot(1.0)
     }
+}
 
-    fn start(&self, spread: f64, range: f64) -> f64 {
-        spread.max(0.01 * range).ln()
-    }
-
-    fn add_rows_likelihood(&self, sample: &Sample, u: &[f64], v: &[f64], out: &mut [f64]) {
-        location_scale::add_rows(distribution::Laplace, sample, u, v, out);
-    }
-
-    fn mixture_density(&self, _: &Frame, nodes: &Nodes, y: &[f64], out: &mut [f64]) {
-        location_scale::mixture_density(
-            #[inline(always)]
-            |z: f64| 0.5 * exp(-z.abs()),
-            nodes,
-            y,
-            out,
-        );
+impl Shortcuts for Laplace {
+    fn projection(&self) -> Option<&dyn Projection> {
+        Some(self)
     }
 
     /// The predictive's median, and its mean distance from there. If the median lies beyond the
     /// window, only one exponential flank is seen, and the location matches its mass.
     fn project_within(&self, _: &Frame, nodes: &Nodes, window: Window) -> Option<Point> {
-        let [u, v] = nodes.average(
-            #[inline(always)]
-            |u, v| [u, v],
-        );
+        let [u, v] = nodes.average(inlined!(|u, v| [u, v]));
         let (unit, mut shift) = (u.exp(), [0.0]);
         let closeness = |shift: &[f64], gradient: &mut [f64], curvature: &mut [f64]| {
             let [below, above, share, density] = partial_moments(nodes, v + unit * shift[0]);
@@ -103,7 +86,7 @@ impl Model for Laplace {
     }
 
     /// The middle of the medians, and the mean distance from there.
-    fn quick_estimate(&self, sample: &Sample, method: Method) -> Option<Point> {
+    fn quick_estimate(&self, sample: &Sample, method: Method, _: Integrator) -> Option<Point> {
         if method == Method::Mpd || !sample.censored.is_empty() {
             return None;
         }
@@ -114,9 +97,28 @@ impl Model for Laplace {
             sample.exact.iter().map(|row| row.weight * (row.value - median).abs()).sum();
         Some(((distance / (sample.count + f64::from(method == Method::Map))).ln(), median))
     }
+}
 
-    /// At the kinks, the trapezoid rule's error is only the square of the step.
-    fn inner_precision(&self, usual: Precision) -> Precision {
-        Precision { step: usual.step / 8.0, mismatch: usual.mismatch.max(0.025), ..usual }
+impl Projection for Laplace {
+    fn project(&self, frame: &Frame, nodes: &Nodes) -> Option<Point> {
+        self.project_within(frame, nodes, Window::OPEN)
     }
+
+    fn is_separable(&self) -> bool {
+        true
+    }
+}
+
+/// Under the predictive: E(y − Y)₊, E(Y − y)₊, P(Y ≤ y) and the density at `y`.
+fn partial_moments(nodes: &Nodes, y: f64) -> [f64; 4] {
+    nodes.average(inlined!(move |u, v| {
+        let scale = exp(u);
+        let tail = 0.5 * exp(-(y - v).abs() / scale);
+        [
+            (y - v).max(0.0) + scale * tail,
+            (v - y).max(0.0) + scale * tail,
+            if y < v { tail } else { 1.0 - tail },
+            tail / scale,
+        ]
+    }))
 }

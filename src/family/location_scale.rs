@@ -1,21 +1,108 @@
 //! What all families with a location and a scale share, on the data's scale or the logarithm's.
 
-use super::integrated::{Censored, Frame, Sample};
-use crate::distribution::{NARROW, Standard, Univariate};
-use crate::inference::Nodes;
+use super::*;
+use crate::distribution::{Distribution, Link, Mapped, NARROW, Range, Standard, Univariate};
+use crate::inference::{Domain, Nodes};
 use crate::numeric::elementary::{exp, ln, ln_1m_exp};
 use crate::numeric::fused;
-use crate::numeric::vector::widened;
+use crate::numeric::vector::{inlined, widened};
 use crate::runtime::{checked, checked_slices};
 
-/// The free values (location, log scale).
-#[inline(always)]
-pub fn free(frame: &Frame, u: f64, v: f64) -> [f64; 2] {
-    [frame.origin + frame.unit * v, frame.log_unit + u]
+/// The short way to be a [`ScalarFamily`]. The parameters are the location and the scale, and the
+/// default prior is 1/scale. The functions below give the two vector loops.
+pub trait LocationScale: Tails + Shortcuts + Send + Sync + 'static {
+    type Member: Univariate + 'static;
+
+    /// Whether it is the data's logarithm that has the location and the scale.
+    const ON_LOGS: bool = false;
+
+    fn located(&self, location: f64, scale: f64) -> Self::Member;
+
+    fn peaks(&self) -> Peaks<'_>;
+
+    /// A guess at the scale, from the robust spread and the range of the data.
+    fn guess_scale(&self, spread: f64, range: f64) -> f64;
+
+    fn add_rows_likelihood(&self, sample: &Sample, u: &[f64], v: &[f64], out: &mut [f64]);
+
+    fn mixture_density(&self, nodes: &Nodes, y: &[f64], out: &mut [f64]);
 }
 
-pub fn point(frame: &Frame, [location, log_scale]: [f64; 2]) -> (f64, f64) {
-    (log_scale - frame.log_unit, (location - frame.origin) / frame.unit)
+/// The distribution of the data, from that of what has the location and the scale.
+pub fn on_data_scale(on_logs: bool, inner: impl Univariate + 'static) -> Box<dyn Distribution> {
+    match on_logs {
+        true => Box::new(Mapped { link: Link::Log { origin: 1.0 }, inner }),
+        false => Box::new(inner),
+    }
+}
+
+impl<F: LocationScale> ScalarFamily for F {
+    type Latent = F::Member;
+
+    fn support(&self) -> Range {
+        if F::ON_LOGS { Range::ABOVE_ZERO } else { Range::REAL }
+    }
+
+    fn size(&self) -> Option<Size> {
+        None
+    }
+
+    fn member(&self, params: &[f64], _size: f64) -> Box<dyn Distribution> {
+        on_data_scale(F::ON_LOGS, self.located(params[0], params[1]))
+    }
+
+    fn latent(&self, _: &Frame, u: f64, v: f64, _size: f64) -> F::Member {
+        self.located(v, u.exp())
+    }
+
+    #[inline(always)]
+    fn default_prior(&self, _: &Frame, _: f64, _: f64) -> [f64; 2] {
+        [0.0; 2]
+    }
+
+    fn peaks(&self) -> Peaks<'_> {
+        LocationScale::peaks(self)
+    }
+
+    fn add_rows_likelihood(&self, sample: &Sample, u: &[f64], v: &[f64], out: &mut [f64]) {
+        LocationScale::add_rows_likelihood(self, sample, u, v, out);
+    }
+
+    fn mixture_density(&self, _: &Frame, nodes: &Nodes, y: &[f64], out: &mut [f64]) {
+        LocationScale::mixture_density(self, nodes, y, out);
+    }
+}
+
+impl<F: LocationScale> Coordinates for F {
+    #[inline(always)]
+    fn domains(&self) -> &'static [Domain] {
+        &[Domain::Real, Domain::Positive]
+    }
+
+    fn spread_parameters(&self) -> &'static [usize] {
+        &[1]
+    }
+
+    fn frame(&self, typical: f64, spread: f64) -> Frame {
+        if F::ON_LOGS { Frame::log(typical) } else { Frame::linear(typical, spread) }
+    }
+
+    #[inline(always)]
+    fn free(&self, frame: &Frame, u: f64, v: f64) -> [f64; 2] {
+        [frame.origin + frame.unit * v, frame.log_unit + u]
+    }
+
+    fn point(&self, frame: &Frame, [location, log_scale]: [f64; 2]) -> Point {
+        (log_scale - frame.log_unit, (location - frame.origin) / frame.unit)
+    }
+
+    fn width(&self, _: &Frame, u: f64, _v: f64) -> f64 {
+        u.exp()
+    }
+
+    fn guess_spread(&self, spread: f64, range: f64) -> f64 {
+        self.guess_scale(spread, range).ln()
+    }
 }
 
 /// Adds the log likelihood of the exact rows, where `kernel` is the standard member's log density.
@@ -33,8 +120,9 @@ pub fn add_exact(
             v,
             out,
             rows,
-            #[inline(always)]
-            move |row, u, v, precision| { row.weight * (kernel((row.value - v) * precision) - u) }
+            inlined!(
+                move |row, u, v, precision| row.weight * (kernel((row.value - v) * precision) - u)
+            )
         ));
     }
 }
@@ -42,54 +130,24 @@ pub fn add_exact(
 /// Adds the log likelihood of all rows.
 #[inline(always)]
 pub fn add_rows(standard: impl Standard, sample: &Sample, u: &[f64], v: &[f64], out: &mut [f64]) {
-    add_exact(
-        #[inline(always)]
-        move |z| standard.fused_log_density(z),
-        sample,
-        u,
-        v,
-        out,
-    );
+    add_exact(inlined!(move |z| standard.fused_log_density(z)), sample, u, v, out);
+    let above = inlined!(move |row: Censored, _, v: f64, precision: f64| {
+        row.weight * standard.log_above((row.low - v) * precision)
+    });
+    let below = inlined!(move |row: Censored, _, v: f64, precision: f64| {
+        row.weight * standard.log_below((row.high - v) * precision)
+    });
+    let between = inlined!(move |Censored { low, high, weight }, _, v: f64, precision: f64| {
+        let length = (high - low) * precision;
+        weight * log_between(standard, (low - v) * precision, (high - v) * precision, length)
+    });
     let kind = |row: &Censored| (row.low.is_finite(), row.high.is_finite());
     let slices = checked_slices(&sample.censored);
     for rows in slices.flat_map(|rows| rows.chunk_by(|a, b| kind(a) == kind(b))) {
         match kind(&rows[0]) {
-            (_, false) => widened!(add_terms(
-                u,
-                v,
-                out,
-                rows,
-                #[inline(always)]
-                move |row, _, v, precision| {
-                    row.weight * standard.log_above((row.low - v) * precision)
-                }
-            )),
-            (false, _) => widened!(add_terms(
-                u,
-                v,
-                out,
-                rows,
-                #[inline(always)]
-                move |row, _, v, precision| {
-                    row.weight * standard.log_below((row.high - v) * precision)
-                }
-            )),
-            _ => widened!(add_terms(
-                u,
-                v,
-                out,
-                rows,
-                #[inline(always)]
-                move |row, _, v, precision| {
-                    row.weight
-                        * log_between(
-                            standard,
-                            (row.low - v) * precision,
-                            (row.high - v) * precision,
-                            (row.high - row.low) * precision,
-                        )
-                }
-            )),
+            (_, false) => widened!(add_terms(u, v, out, rows, above)),
+            (false, _) => widened!(add_terms(u, v, out, rows, below)),
+            _ => widened!(add_terms(u, v, out, rows, between)),
         }
     }
 }
@@ -192,42 +250,3 @@ fn mix(
         *out = sums;
     }
 }
-
-/// The parameters and default prior of a model with a location and a scale, in any frame.
-macro_rules! parameter_methods {
-    () => {
-        #[inline(always)]
-        fn domains(&self) -> &'static [Domain] {
-            &[Domain::Real, Domain::Positive]
-        }
-
-        #[inline(always)]
-        fn free(&self, frame: &Frame, u: f64, v: f64) -> [f64; 2] {
-            location_scale::free(frame, u, v)
-        }
-
-        fn point(&self, frame: &Frame, free: [f64; 2]) -> Point {
-            location_scale::point(frame, free)
-        }
-
-        #[inline(always)]
-        fn default_prior(&self, _: &Frame, _: f64, _: f64) -> [f64; 2] {
-            [0.0; 2]
-        }
-    };
-}
-pub(super) use parameter_methods;
-
-/// The methods of such a model on the data's own scale.
-macro_rules! located_methods {
-    () => {
-        const SUPPORT: Range = Range::REAL;
-
-        location_scale::parameter_methods!();
-
-        fn frame(&self, typical: f64, spread: f64) -> Frame {
-            Frame::linear(typical, spread)
-        }
-    };
-}
-pub(super) use located_methods;

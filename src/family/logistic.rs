@@ -1,22 +1,45 @@
-use super::integrated::{Frame, Model, Point, Sample};
-use super::location_scale::{self, located_methods};
-use crate::distribution::{self, Distribution, Located, Range};
-use crate::inference::{Domain, Nodes};
+//! The logistic distribution, with the density 1/(2 + 2·cosh z).
+
+use super::location_scale::{self, LocationScale};
+use super::*;
+use crate::distribution::{self, Located};
+use crate::inference::Nodes;
 use crate::numeric::fused::exp;
+use crate::numeric::vector::inlined;
 
 pub struct Logistic;
 
-impl Model for Logistic {
-    type Latent = Located<distribution::Logistic>;
+impl LocationScale for Logistic {
+    type Member = Located<distribution::Logistic>;
 
-    located_methods!();
-
-    fn latent(&self, _: &Frame, u: f64, v: f64, _size: f64) -> Self::Latent {
-        Located::new(distribution::Logistic, v, u.exp())
+    fn located(&self, location: f64, scale: f64) -> Self::Member {
+        Located::new(distribution::Logistic, location, scale)
     }
 
-    fn member(&self, params: &[f64], _size: f64) -> Option<Box<dyn Distribution>> {
-        Some(Box::new(Located::new(distribution::Logistic, params[0], params[1])))
+    fn peaks(&self) -> Peaks<'_> {
+        Peaks::Smooth
+    }
+
+    fn guess_scale(&self, spread: f64, range: f64) -> f64 {
+        (0.6 * spread).max(0.01 * range)
+    }
+
+    fn add_rows_likelihood(&self, sample: &Sample, u: &[f64], v: &[f64], out: &mut [f64]) {
+        location_scale::add_rows(distribution::Logistic, sample, u, v, out);
+    }
+
+    fn mixture_density(&self, nodes: &Nodes, y: &[f64], out: &mut [f64]) {
+        let density = inlined!(|z: f64| {
+            let small = exp(-z.abs());
+            small / ((1.0 + small) * (1.0 + small))
+        });
+        location_scale::mixture_density(density, nodes, y, out);
+    }
+}
+
+impl Tails for Logistic {
+    fn is_enough(&self, count: f64) -> bool {
+        count >= 3.0
     }
 
     #[inline(always)]
@@ -24,28 +47,9 @@ impl Model for Logistic {
         du
     }
 
-    fn burden(&self, du: f64, _dv: f64, dz: f64) -> f64 {
+    fn term_size(&self, du: f64, _dv: f64, dz: f64) -> f64 {
         du.exp() + dz.hypot(2.0)
     }
-
-    fn start(&self, spread: f64, range: f64) -> f64 {
-        (0.6 * spread).max(0.01 * range).ln()
-    }
-
-    fn add_rows_likelihood(&self, sample: &Sample, u: &[f64], v: &[f64], out: &mut [f64]) {
-        location_scale::add_rows(distribution::Logistic, sample, u, v, out);
-    }
-
-    fn mixture_density(&self, _: &Frame, nodes: &Nodes, y: &[f64], out: &mut [f64]) {
-        location_scale::mixture_density(
-            #[inline(always)]
-            |z: f64| {
-                let small = exp(-z.abs());
-                small / ((1.0 + small) * (1.0 + small))
-            },
-            nodes,
-            y,
-            out,
-        );
-    }
 }
+
+impl Shortcuts for Logistic {}

@@ -1,14 +1,14 @@
 //! The negative binomial, with variance mean + dispersion·mean². The dispersion is e^(2u), and
 //! the mean at the group's mean exposure is e^(origin + v).
 
-use super::Size;
-use super::integrated::{Exact, Frame, Model, Point, Sample};
+use super::*;
 use crate::distribution::{self, Distribution, Range};
-use crate::inference::{Domain, Nodes, Plane, find_peak};
+use crate::inference::{Domain, Nodes, Peak, Plane, Section, find_peak};
 use crate::numeric::elementary::{exp, exp_m1, ln, ln_1p};
 use crate::numeric::fused;
+use crate::numeric::root::{Bracket, Probe};
 use crate::numeric::special::{SHIFT, stirling_rest, stirling_series};
-use crate::numeric::vector::{add_each, weighted_sums, widened};
+use crate::numeric::vector::{add_each, inlined, weighted_sums, widened};
 use crate::runtime::{checked, checked_chunks, sort_by};
 
 /// The default prior on the dispersion is Gamma with this shape and rate.
@@ -20,30 +20,29 @@ const FAR: f64 = 300.0;
 
 pub struct NegativeBinomial;
 
-impl Model for NegativeBinomial {
+impl ScalarFamily for NegativeBinomial {
     type Latent = distribution::NegativeBinomial;
 
-    const SUPPORT: Range = Range::COUNTS;
-    const SEPARABLE: bool = true;
-    const SIZE: Option<Size> = Some(Size::Exposure);
-
-    #[inline(always)]
-    fn domains(&self) -> &'static [Domain] {
-        &[Domain::Positive; 2]
+    fn support(&self) -> Range {
+        Range::COUNTS
     }
 
-    fn frame(&self, typical: f64, _spread: f64) -> Frame {
-        Frame::counts(typical.ln(), 1.0)
+    fn size(&self) -> Option<Size> {
+        Some(Size::Exposure)
     }
 
-    /// The frame's `log_unit` is the logarithm of the mean exposure.
-    #[inline(always)]
-    fn free(&self, frame: &Frame, u: f64, v: f64) -> [f64; 2] {
-        [frame.origin + v - frame.log_unit, 2.0 * u]
+    fn member(&self, params: &[f64], exposure: f64) -> Box<dyn Distribution> {
+        match params[0] * exposure {
+            mean if params[1] < 1e-200 => Box::new(distribution::Poisson { mean }),
+            mean => Box::new(distribution::NegativeBinomial { shape: params[1].recip(), mean }),
+        }
     }
 
-    fn point(&self, frame: &Frame, [log_mean, log_dispersion]: [f64; 2]) -> Point {
-        (0.5 * log_dispersion, log_mean + frame.log_unit - frame.origin)
+    fn latent(&self, frame: &Frame, u: f64, v: f64, exposure: f64) -> Self::Latent {
+        distribution::NegativeBinomial {
+            shape: (-2.0 * u).exp().min(1e200),
+            mean: (frame.origin + v).exp() * (exposure / frame.size),
+        }
     }
 
     /// mean^(−1/2)·(1 + dispersion·mean)^(−3/2) makes the predictive mean (Σx + ½)/n.
@@ -57,76 +56,8 @@ impl Model for NegativeBinomial {
         ]
     }
 
-    fn latent(&self, frame: &Frame, u: f64, v: f64, exposure: f64) -> Self::Latent {
-        distribution::NegativeBinomial {
-            shape: (-2.0 * u).exp().min(1e200),
-            mean: (frame.origin + v).exp() * (exposure / frame.size),
-        }
-    }
-
-    fn member(&self, params: &[f64], exposure: f64) -> Option<Box<dyn Distribution>> {
-        Some(match params[0] * exposure {
-            mean if params[1] < 1e-200 => Box::new(distribution::Poisson { mean }),
-            mean => Box::new(distribution::NegativeBinomial { shape: params[1].recip(), mean }),
-        })
-    }
-
-    #[inline(always)]
-    fn growth(&self, _du: f64, dv: f64) -> f64 {
-        dv
-    }
-
-    fn is_enough(&self, count: f64) -> bool {
-        count > 0.0
-    }
-
-    /// The sample has one row for each exposure, counted in mean exposures, with the mean count.
-    /// Its columns have each distinct count, the mean at its exposure, and its weight.
-    fn read_rows(&self, rows: &[[f64; 3]], fallback: Frame) -> Sample {
-        let mut exact: Vec<Exact> = checked(rows.iter())
-            .filter(|row| row[2] > 0.0)
-            .map(|&[value, weight, size]| Exact { value, weight, size })
-            .collect();
-        let total = |part: fn(&Exact) -> f64| {
-            checked(exact.iter()).map(|row| row.weight * part(row)).sum::<f64>()
-        };
-        let (n, events, exposure) = (total(|_| 1.0), total(|row| row.value), total(|row| row.size));
-        if n == 0.0 {
-            return Sample { frame: fallback, start: (f64::NAN, 0.0), ..Sample::default() };
-        }
-        let (mean, size) = ((events + 0.5) / n, exposure / n);
-        sort_by(&mut exact, |a, b| a.size.total_cmp(&b.size).then(a.value.total_cmp(&b.value)));
-        exact.dedup_by(|row, kept| {
-            let same = (row.size, row.value) == (kept.size, kept.value);
-            kept.weight += if same { row.weight } else { 0.0 };
-            same
-        });
-        exact.iter_mut().for_each(|row| row.size /= size);
-        let squares: f64 =
-            exact.iter().map(|row| row.weight * (row.value / mean - row.size).powi(2)).sum();
-        let dispersion = (squares / n - 1.0 / mean).max(1.0 / ((mean + 1.0) * (n + 1.0).sqrt()));
-        let frame = Frame { log_unit: size.ln(), ..Frame::counts(mean.ln(), size) };
-        let (mut columns, mut classes) = ([const { Vec::new() }; 3], Vec::new());
-        for rows in checked(exact.chunk_by(|a, b| a.size == b.size)) {
-            let weight: f64 = rows.iter().map(|row| row.weight).sum();
-            let value = rows.iter().map(|row| row.weight * row.value).sum::<f64>() / weight;
-            classes.push(Exact { value, weight, ..rows[0] });
-            for row in rows {
-                columns
-                    .iter_mut()
-                    .zip([row.value, value, row.weight])
-                    .for_each(|(column, entry)| column.push(entry));
-            }
-        }
-        columns.iter_mut().for_each(|column| column.resize(column.len().next_multiple_of(8), 0.0));
-        Sample {
-            frame,
-            exact: classes,
-            columns,
-            count: n,
-            start: (0.5 * dispersion.ln(), 0.0),
-            ..Sample::default()
-        }
+    fn peaks(&self) -> Peaks<'_> {
+        Peaks::Smooth
     }
 
     /// Rows of one exposure are evaluated at their own mean, once for each dispersion. Moving the
@@ -162,15 +93,131 @@ impl Model for NegativeBinomial {
                 &shapes,
                 v,
                 out,
-                #[inline(always)]
-                move |shape, v| {
+                inlined!(move |shape, v| {
                     let mean = size * fused::exp((origin + v).min(FAR));
                     -weight * (deviance(own, shape, mean) + shape * (origin + v - FAR).max(0.0))
-                },
+                }),
             );
         }
     }
 
+    /// The peak may lie at no dispersion, and for all-zero data at no mean.
+    fn mode(&self, sample: &Sample, plane: &dyn Plane) -> Option<Point> {
+        let edge = Section {
+            log_density: &|u, v, out| plane.log_density(u, v, out),
+            width: &|u, v| plane.width(u, v),
+            start: (0.5 * (NEGLIGIBLE.ln() - sample.frame.origin.max(0.0)), plane.start().1),
+            count: plane.count(),
+            landmarks: &[],
+        };
+        let (inside, edge) = (find_peak(plane, 1e-6), find_peak(&edge, 1e-6));
+        let is_inside =
+            |own: &Peak| edge.is_none_or(|edge| own.height > edge.height && own.u > edge.u);
+        let is_zero = || sample.exact.iter().all(|row| row.value == 0.0);
+        match (inside.filter(is_inside), edge) {
+            (Some(inside), _) => Some((inside.u, inside.v)),
+            (_, Some(edge)) => Some((f64::NEG_INFINITY, edge.v)),
+            _ => is_zero().then_some((f64::NEG_INFINITY, f64::NEG_INFINITY)),
+        }
+    }
+}
+
+impl Coordinates for NegativeBinomial {
+    #[inline(always)]
+    fn domains(&self) -> &'static [Domain] {
+        &[Domain::Positive; 2]
+    }
+
+    fn spread_parameters(&self) -> &'static [usize] {
+        &[1]
+    }
+
+    fn frame(&self, typical: f64, _spread: f64) -> Frame {
+        Frame::counts(typical.ln(), 1.0)
+    }
+
+    /// The frame's `log_unit` is the logarithm of the mean exposure.
+    #[inline(always)]
+    fn free(&self, frame: &Frame, u: f64, v: f64) -> [f64; 2] {
+        [frame.origin + v - frame.log_unit, 2.0 * u]
+    }
+
+    fn point(&self, frame: &Frame, [log_mean, log_dispersion]: [f64; 2]) -> Point {
+        (0.5 * log_dispersion, log_mean + frame.log_unit - frame.origin)
+    }
+
+    fn width(&self, frame: &Frame, u: f64, v: f64) -> f64 {
+        ((2.0 * u).exp() + (-frame.origin - v).exp().min(4.0)).sqrt()
+    }
+
+    /// The sample has one row for each exposure, counted in mean exposures, with the mean count.
+    /// Its columns have each distinct count, the mean at its exposure, and its weight.
+    fn read_rows(&self, rows: Vec<Row>, fallback: Frame) -> Sample {
+        let mut exact: Vec<Exact> = checked(rows.into_iter())
+            .filter(|row| row.size > 0.0)
+            .map(|Row { value, weight, size, .. }| Exact { value, weight, size })
+            .collect();
+        let total = |part: fn(&Exact) -> f64| {
+            checked(exact.iter()).map(|row| row.weight * part(row)).sum::<f64>()
+        };
+        let (n, events, exposure) = (total(|_| 1.0), total(|row| row.value), total(|row| row.size));
+        if n == 0.0 {
+            return Sample::empty(fallback);
+        }
+        let (mean, size) = ((events + 0.5) / n, exposure / n);
+        sort_by(&mut exact, |a, b| a.size.total_cmp(&b.size).then(a.value.total_cmp(&b.value)));
+        exact.dedup_by(|row, kept| {
+            let same = (row.size, row.value) == (kept.size, kept.value);
+            kept.weight += if same { row.weight } else { 0.0 };
+            same
+        });
+        exact.iter_mut().for_each(|row| row.size /= size);
+        let squares: f64 =
+            exact.iter().map(|row| row.weight * (row.value / mean - row.size).powi(2)).sum();
+        let dispersion = (squares / n - 1.0 / mean).max(1.0 / ((mean + 1.0) * (n + 1.0).sqrt()));
+        let frame = Frame { log_unit: size.ln(), ..Frame::counts(mean.ln(), size) };
+        let (mut columns, mut classes) = ([const { Vec::new() }; 3], Vec::new());
+        for rows in checked(exact.chunk_by(|a, b| a.size == b.size)) {
+            let weight: f64 = rows.iter().map(|row| row.weight).sum();
+            let value = rows.iter().map(|row| row.weight * row.value).sum::<f64>() / weight;
+            classes.push(Exact { value, weight, ..rows[0] });
+            for row in rows {
+                columns
+                    .iter_mut()
+                    .zip([row.value, value, row.weight])
+                    .for_each(|(column, entry)| column.push(entry));
+            }
+        }
+        columns.iter_mut().for_each(|column| column.resize(column.len().next_multiple_of(8), 0.0));
+        Sample {
+            frame,
+            exact: classes,
+            columns,
+            count: n,
+            start: (0.5 * dispersion.ln(), 0.0),
+            ..Sample::default()
+        }
+    }
+}
+
+impl Tails for NegativeBinomial {
+    fn is_enough(&self, count: f64) -> bool {
+        count > 0.0
+    }
+
+    #[inline(always)]
+    fn growth(&self, _du: f64, dv: f64) -> f64 {
+        dv
+    }
+}
+
+impl Shortcuts for NegativeBinomial {
+    fn projection(&self) -> Option<&dyn Projection> {
+        Some(self)
+    }
+}
+
+impl Projection for NegativeBinomial {
     /// The mean is the predictive's. The dispersion's equation, E ψ(x + r) the same under both, is
     /// an integral of their generating functions: ∫ e^(−rs)·(G − G_h)(s)/(1 − e⁻ˢ) ds = 0. Its cost
     /// does not grow with the mean.
@@ -178,11 +225,9 @@ impl Model for NegativeBinomial {
         let (v, excess) = nodes.mean_and_excess();
         let (v, origin) = (v + excess, frame.origin);
         let mean = (origin + v).exp();
-        let [typical] = nodes.average(
-            #[inline(always)]
-            |u, _| [exp(2.0 * u)],
-        );
-        let mut dispersion = typical + 2.0 * excess;
+        let [typical] = nodes.average(inlined!(|u, _| [exp(2.0 * u)]));
+        let dispersion = typical + 2.0 * excess;
+        // The trapezoid rule in ln s, over the range in which the integrand is not negligible.
         let (lowest, highest) = (
             2e-3 / (mean + 1.0 / dispersion),
             12.0 * (dispersion + 1.0 / mean).min(4.0 * dispersion).max(dispersion),
@@ -202,60 +247,40 @@ impl Model for NegativeBinomial {
             .collect();
         let imbalance = |dispersion: f64| {
             let shape = dispersion.recip();
-            let [wanted] = weighted_sums(
-                &s,
-                &s,
-                &excesses,
-                #[inline(always)]
-                move |s, _| [exp(-shape * s)],
-            );
+            let [wanted] =
+                weighted_sums(&s, &s, &excesses, inlined!(move |s, _| [exp(-shape * s)]));
             let [given] = weighted_sums(
                 &s,
                 &lost,
                 &factors,
-                #[inline(always)]
-                move |s, lost| {
+                inlined!(move |s, lost| {
                     [exp(-shape * (s + ln_1p(dispersion * mean * lost)))
                         * -exp_m1(-shape * ln_gap_1p(dispersion * mean * lost))]
-                },
+                }),
             );
             ln(wanted / given)
         };
-        let (mut miss, mut slope) = (imbalance(dispersion), -1.0);
-        for _ in 0..60 {
-            let change = (-miss / slope).clamp(-2.0, 2.0);
-            dispersion *= change.exp();
-            if change.abs() < 1e-5 {
-                return Some((0.5 * dispersion.ln(), v));
+        // The secant method on the log dispersion, in which the imbalance has a slope near −1.
+        let mut last = (f64::NAN, f64::NAN);
+        let secant = |log: f64| {
+            let miss = imbalance(log.exp());
+            let slope =
+                if last.0.is_nan() { -1.0 } else { ((miss - last.1) / (log - last.0)).min(-0.01) };
+            let next = log + (-miss / slope).clamp(-2.0, 2.0);
+            last = (log, miss);
+            if (next - log).abs() >= 1e-5 {
+                Probe::Miss { excess: -miss, next }
+            } else {
+                Probe::Root(next)
             }
-            let next = imbalance(dispersion);
-            (miss, slope) = (next, ((next - miss) / change).min(-0.01));
-        }
-        None
+        };
+        let ends = Bracket { low: -FAR, high: FAR };
+        let log = ends.search(dispersion.ln(), secant, Bracket::middle).ok()?;
+        log.is_finite().then_some((0.5 * log, v))
     }
 
-    /// The peak may lie at no dispersion, and for all-zero data at no mean.
-    fn peak(&self, sample: &Sample, plane: &impl Plane) -> Option<Point> {
-        let edge = AtSpread(plane, 0.5 * (NEGLIGIBLE.ln() - sample.frame.origin.max(0.0)));
-        match (find_peak(plane, 1e-6), find_peak(&edge, 1e-6)) {
-            (Some(inside), edge)
-                if edge
-                    .as_ref()
-                    .is_none_or(|edge| inside.height > edge.height && inside.u > edge.u) =>
-            {
-                Some((inside.u, inside.v))
-            }
-            (_, Some(edge)) => Some((f64::NEG_INFINITY, edge.v)),
-            _ => sample
-                .exact
-                .iter()
-                .all(|row| row.value == 0.0)
-                .then_some((f64::NEG_INFINITY, f64::NEG_INFINITY)),
-        }
-    }
-
-    fn width(&self, frame: &Frame, u: f64, v: f64) -> f64 {
-        ((2.0 * u).exp() + (-frame.origin - v).exp().min(4.0)).sqrt()
+    fn is_separable(&self) -> bool {
+        true
     }
 }
 
@@ -293,11 +318,10 @@ fn log_masses<const LARGE: bool>([counts, means, weights]: [&[f64]; 3], shape: f
         counts,
         means,
         weights,
-        #[inline(always)]
-        move |k, mean| {
+        inlined!(move |k, mean| {
             let rest = if LARGE { stirling_series(shape + k) } else { stirling_rest(shape + k) };
             [rest - 0.5 * fused::ln_1p(k / shape) - deviance(k, shape, mean)]
-        },
+        }),
     );
     sum
 }
@@ -314,38 +338,7 @@ fn generating_functions(nodes: &Nodes, origin: f64, lost: &[f64]) -> Vec<f64> {
         widened!(for ((power, shape), scale) in powers.iter_mut().zip(&shapes).zip(&scales) {
             *power = -shape * fused::ln_1p(scale * lost);
         });
-        weighted_sums(
-            &powers,
-            &powers,
-            &nodes.weights,
-            #[inline(always)]
-            |power, _| [fused::exp(power)],
-        )[0]
+        weighted_sums(&powers, &powers, &nodes.weights, inlined!(|power, _| [fused::exp(power)]))[0]
     };
     lost.iter().map(at).collect()
-}
-
-/// A plane's one slice at this `u`.
-struct AtSpread<'a, P>(&'a P, f64);
-
-impl<P: Plane> Plane for AtSpread<'_, P> {
-    fn log_density(&self, u: &[f64], v: &[f64], out: &mut [f64]) {
-        self.0.log_density(u, v, out);
-    }
-
-    fn start(&self) -> Point {
-        (self.1, self.0.start().1)
-    }
-
-    fn count(&self) -> f64 {
-        self.0.count()
-    }
-
-    fn width(&self, u: f64, v: f64) -> f64 {
-        self.0.width(u, v)
-    }
-
-    fn has_spread(&self) -> bool {
-        false
-    }
 }

@@ -1,6 +1,6 @@
 //! The mean logarithms of shares and their natural form, for the Beta and the Dirichlet.
 
-use super::gamma::{self, SUMMARY};
+use super::gamma::Summary;
 use crate::numeric::elementary::{exp, exp_gap, exp_m1, ln_1p, ln_ratio, log_sum_exp};
 use crate::numeric::special::{digamma_gap, ln_gamma_peak, trigamma_gap};
 use crate::project::{NaturalForm, match_moments};
@@ -16,8 +16,8 @@ pub struct Shares {
 }
 
 impl Shares {
-    pub fn from_summary(summary: &[f64]) -> Self {
-        let parts: Vec<(f64, f64)> = summary.chunks(SUMMARY).map(gamma::mean_and_gap).collect();
+    pub fn from_summary(summaries: &[Summary]) -> Self {
+        let parts: Vec<(f64, f64)> = summaries.iter().map(|own| (own.mean(), own.gap)).collect();
         let total: f64 = parts.iter().map(|(mean, _)| mean).sum();
         let means: Vec<f64> = parts.iter().map(|&(mean, _)| mean).collect();
         // A share near 1 is known by the others, whose digits it has lost.
@@ -84,8 +84,6 @@ fn others(shapes: &[f64], index: usize) -> f64 {
 
 /// The statistics are the shares' logarithms, θ is minus the shapes, and ψ is 1/Πx.
 pub struct ShareForm(pub usize);
-
-pub const PAIR: ShareForm = ShareForm(2);
 
 impl NaturalForm for ShareForm {
     fn dimension(&self) -> usize {

@@ -1,11 +1,13 @@
-use super::Status;
-use super::integrated::{Frame, Model, Point, Sample};
-use super::location_scale::{self, located_methods};
-use crate::distribution::{self, Distribution, Range};
-use crate::inference::{Domain, Nodes};
+//! Student's t with known degrees of freedom.
+
+use super::location_scale::{self, LocationScale};
+use super::*;
+use crate::distribution;
+use crate::inference::Nodes;
 use crate::numeric::fused::{exp, ln, ln_1p};
 use crate::numeric::special::{LN_SQRT_TAU, ln_rising_rest};
-use crate::runtime::{checked, sort_by};
+use crate::numeric::vector::inlined;
+use crate::runtime::{Status, checked, sort_by};
 
 /// A cluster with less than one part in so many of the rows makes no peak that matters.
 const LANDMARKS: f64 = 16.0;
@@ -16,17 +18,64 @@ pub struct StudentT {
     pub df: f64,
 }
 
-impl Model for StudentT {
-    type Latent = distribution::StudentT;
+impl LocationScale for StudentT {
+    type Member = distribution::StudentT;
 
-    located_methods!();
-
-    fn latent(&self, _: &Frame, u: f64, v: f64, _size: f64) -> Self::Latent {
-        distribution::StudentT::new(v, u.exp(), self.df)
+    fn located(&self, location: f64, scale: f64) -> Self::Member {
+        distribution::StudentT::new(location, scale, self.df)
     }
 
-    fn member(&self, params: &[f64], _size: f64) -> Option<Box<dyn Distribution>> {
-        Some(Box::new(distribution::StudentT::new(params[0], params[1], self.df)))
+    fn peaks(&self) -> Peaks<'_> {
+        Peaks::Several(self)
+    }
+
+    fn guess_scale(&self, spread: f64, range: f64) -> f64 {
+        spread.max(0.1 * range)
+    }
+
+    fn add_rows_likelihood(&self, sample: &Sample, u: &[f64], v: &[f64], out: &mut [f64]) {
+        let (power, inverse) = (-0.5 * (self.df + 1.0), self.df.recip());
+        location_scale::add_exact(
+            inlined!(move |z: f64| power * ln_1p(z * z * inverse)),
+            sample,
+            u,
+            v,
+            out,
+        );
+        if !sample.censored.is_empty() {
+            location_scale::add_censored(&self.located(0.0, 1.0), sample, u, v, out);
+        }
+    }
+
+    fn mixture_density(&self, nodes: &Nodes, y: &[f64], out: &mut [f64]) {
+        let (power, inverse) = (-0.5 * (self.df + 1.0), self.df.recip());
+        if self.df == 4.0 {
+            // The default has a root in place of a logarithm and an exponential.
+            location_scale::mixture_density(
+                inlined!(|z: f64| {
+                    let base = 1.0 + 0.25 * z * z;
+                    1.0 / (base * base * base.sqrt())
+                }),
+                nodes,
+                y,
+                out,
+            );
+        } else {
+            location_scale::mixture_density(
+                inlined!(move |z: f64| exp(power * ln(1.0 + z * z * inverse))),
+                nodes,
+                y,
+                out,
+            );
+        }
+        let peak = (ln_rising_rest(0.5 * self.df, 0.5) - LN_SQRT_TAU).exp();
+        out.iter_mut().for_each(|density| *density *= peak);
+    }
+}
+
+impl Tails for StudentT {
+    fn is_enough(&self, count: f64) -> bool {
+        count >= 3.0
     }
 
     /// The terms are logarithms in the end, but squares as far as the density is a normal's.
@@ -36,82 +85,16 @@ impl Model for StudentT {
         du * 2.0 / (1.0 + (du * du + 1.0).sqrt() / knee)
     }
 
-    fn burden(&self, du: f64, _dv: f64, dz: f64) -> f64 {
+    fn term_size(&self, du: f64, _dv: f64, dz: f64) -> f64 {
         self.df * (((2.0 * du).exp() + dz * dz) / self.df).ln_1p()
     }
+}
 
+impl Shortcuts for StudentT {}
+
+impl Clusters for StudentT {
     fn breakdown_point(&self) -> f64 {
         1.0 / (self.df + 1.0)
-    }
-
-    fn start(&self, spread: f64, range: f64) -> f64 {
-        spread.max(0.1 * range).ln()
-    }
-
-    /// Near a tie of k rows, the likelihood grows as the scale to the power df·(n − k) − k.
-    fn check(&self, sample: &Sample, extra: f64) -> Status {
-        let total = sample
-            .exact
-            .iter()
-            .map(|row| row.weight)
-            .chain(sample.censored.iter().map(|row| row.weight))
-            .sum::<f64>();
-        let collapses = checked(sample.exact.iter()).any(|tie| {
-            let around =
-                sample.censored.iter().filter(|row| row.low <= tie.value && tie.value <= row.high);
-            let apart = || total - tie.weight - around.map(|row| row.weight).sum::<f64>();
-            tie.weight + extra >= self.df * (sample.count - tie.weight)
-                && tie.weight + extra >= self.df * apart()
-        });
-        Status::Ok.unless(collapses, Status::Ties)
-    }
-
-    fn add_rows_likelihood(&self, sample: &Sample, u: &[f64], v: &[f64], out: &mut [f64]) {
-        let (power, inverse) = (-0.5 * (self.df + 1.0), self.df.recip());
-        location_scale::add_exact(
-            #[inline(always)]
-            move |z: f64| power * ln_1p(z * z * inverse),
-            sample,
-            u,
-            v,
-            out,
-        );
-        if !sample.censored.is_empty() {
-            location_scale::add_censored(
-                &distribution::StudentT::new(0.0, 1.0, self.df),
-                sample,
-                u,
-                v,
-                out,
-            );
-        }
-    }
-
-    fn mixture_density(&self, _: &Frame, nodes: &Nodes, y: &[f64], out: &mut [f64]) {
-        let (power, inverse) = (-0.5 * (self.df + 1.0), self.df.recip());
-        if self.df == 4.0 {
-            // The default has a root in place of a logarithm and an exponential.
-            location_scale::mixture_density(
-                #[inline(always)]
-                |z: f64| {
-                    let base = 1.0 + 0.25 * z * z;
-                    1.0 / (base * base * base.sqrt())
-                },
-                nodes,
-                y,
-                out,
-            );
-        } else {
-            location_scale::mixture_density(
-                #[inline(always)]
-                move |z: f64| exp(power * ln(1.0 + z * z * inverse)),
-                nodes,
-                y,
-                out,
-            );
-        }
-        let peak = (ln_rising_rest(0.5 * self.df, 0.5) - LN_SQRT_TAU).exp();
-        out.iter_mut().for_each(|density| *density *= peak);
     }
 
     /// Kent and Tyler (1991) show this for the likelihood with both parameters free.
@@ -149,5 +132,23 @@ impl Model for StudentT {
             })
         });
         marks.collect()
+    }
+
+    /// Near a tie of k rows, the likelihood grows as the scale to the power df·(n − k) − k.
+    fn check_ties(&self, sample: &Sample, extra: f64) -> Status {
+        let total = sample
+            .exact
+            .iter()
+            .map(|row| row.weight)
+            .chain(sample.censored.iter().map(|row| row.weight))
+            .sum::<f64>();
+        let collapses = checked(sample.exact.iter()).any(|tie| {
+            let around =
+                sample.censored.iter().filter(|row| row.low <= tie.value && tie.value <= row.high);
+            let apart = || total - tie.weight - around.map(|row| row.weight).sum::<f64>();
+            tie.weight + extra >= self.df * (sample.count - tie.weight)
+                && tie.weight + extra >= self.df * apart()
+        });
+        Status::Ok.unless(collapses, Status::Ties)
     }
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{Objective, Prior, Shape, Space};
 use crate::distribution::Query;
-use crate::family::Family;
+use crate::estimate::Engine;
 use crate::inference::sampling::Belief;
 use crate::linear::Data;
 use crate::runtime::Result;
@@ -13,7 +13,7 @@ use crate::runtime::Result;
 const WIDTH: f64 = 3.0;
 
 pub struct LogLoss {
-    family: Arc<dyn Family>,
+    family: Arc<dyn Engine>,
     prior: Prior,
     /// The distinct rows, in order of their exposure or number of trials.
     x: Vec<f64>,
@@ -23,7 +23,7 @@ pub struct LogLoss {
 
 impl LogLoss {
     /// `data.y` holds each row's exposure or number of trials.
-    pub fn new(family: Arc<dyn Family>, prior: Prior, data: Data) -> Self {
+    pub fn new(family: Arc<dyn Engine>, prior: Prior, data: Data) -> Self {
         let (rows, weights) = data.distinct();
         let mut rows: Vec<(usize, f64)> = rows.into_iter().zip(weights).collect();
         rows.sort_by(|a, b| data.y[a.0].total_cmp(&data.y[b.0]));
@@ -52,7 +52,7 @@ impl LogLoss {
             let rows = start..start + same.len();
             start = rows.end;
             let (x, out) = (&self.x[rows.start * width..rows.end * width], &mut out[rows]);
-            match self.family.distribution(params, same[0]) {
+            match self.family.family().member(params, same[0]) {
                 Some(member) => member.score(Query::LogDensity, x, out),
                 None => out.fill(f64::NAN),
             }
@@ -73,7 +73,7 @@ impl Objective for LogLoss {
     }
 
     fn shape(&self) -> Shape {
-        if self.family.natural_form().is_some() { Shape::Convex } else { Shape::Smooth }
+        if self.family.family().natural_form().is_some() { Shape::Convex } else { Shape::Smooth }
     }
 
     fn losses(&self, points: &[f64]) -> Result<Vec<f64>> {
@@ -84,7 +84,7 @@ impl Objective for LogLoss {
         {
             self.losses_at(params, out);
         }
-        self.family.raised().map(|()| losses)
+        self.family.family().raised().map(|()| losses)
     }
 
     fn natural_rate(&self) -> Option<f64> {

@@ -18,6 +18,15 @@ macro_rules! widened {
 }
 pub(crate) use widened;
 
+/// A closure that is inlined into the loop that calls it, and so is widened with it.
+macro_rules! inlined {
+    ($closure:expr) => {{
+        #[inline(always)]
+        $closure
+    }};
+}
+pub(crate) use inlined;
+
 /// The weighted sum of each segment `bounds[i]..bounds[i + 1]` of `values`.
 pub fn segment_sums(values: &[f64], weights: Option<&[f64]>, bounds: &[usize]) -> Vec<f64> {
     let [sums] = dispatch!(Level::new(), simd => {

@@ -136,10 +136,10 @@ pub fn ascend<H: Hyperparameters, S: Survey>(
             // Powell's damping keeps at least a fifth of the curvature that was expected.
             let share = 0.5 * first_slope / gain;
             let (expected, seen) = (share * first_slope, first_slope - last_slope);
-            let trust =
+            let damping =
                 if seen < 0.2 * expected { 0.8 * expected / (expected - seen) } else { 1.0 };
-            let fall = (here.gradient() - next.gradient()) * trust
-                + here.gradient() * (share * (1.0 - trust));
+            let fall = (here.gradient() - next.gradient()) * damping
+                + here.gradient() * (share * (1.0 - damping));
             secants.drain(..secants.len().saturating_sub(MEMORY - 1));
             secants.push(Secant { step, fall });
         }

@@ -8,7 +8,8 @@ mod multivariate;
 use std::borrow::Cow;
 
 use crate::batch::Summaries;
-use crate::family::{Family, Learning, NormalInverseWishart};
+use crate::estimate::Engine;
+use crate::family::{Learning, NormalInverseWishart};
 use crate::inference::JointNormal;
 use crate::runtime::{Error, Job, Result};
 
@@ -24,8 +25,12 @@ pub enum Learned {
     NormalInverseWishart(NormalInverseWishart),
 }
 
-fn learning(family: &dyn Family) -> Result<Learning<'_>> {
-    family.learning().ok_or_else(|| Error::invalid("only the built-in families can learn a prior"))
+fn learning(engine: &dyn Engine) -> Result<Learning<'_>> {
+    engine.summarizer()?;
+    engine
+        .family()
+        .learning()
+        .ok_or_else(|| Error::invalid("only the built-in families can learn a prior"))
 }
 
 fn no_convergence() -> Error {
@@ -38,30 +43,30 @@ fn no_convergence() -> Error {
 
 /// A group's summary, as it teaches. Rows with weights below 1 vary less than their likelihood says,
 /// so the groups would look too alike. They count as Kish's effective number of rows instead.
-fn record<'a>(family: &dyn Family, summaries: &'a Summaries, group: usize) -> Cow<'a, [f64]> {
+fn record<'a>(engine: &dyn Engine, summaries: &'a Summaries, group: usize) -> Cow<'a, [f64]> {
     let (mut record, factor) = (Cow::from(summaries.get(group)), summaries.kish_factor(group));
     if factor != 1.0 {
         // Rounding must not make one row more than one.
         let factor = if record[0] * factor < 1.0 + 1e-9 { record[0].recip() } else { factor };
-        family.reweigh(record.to_mut(), factor);
+        engine.family().summarizer().reweigh(record.to_mut(), factor);
     }
     let has_spread = |learning| matches!(learning, Learning::Joint(own) if own.domains().len() > 1);
-    if record[0] > MOST_ROWS && family.learning().is_some_and(has_spread) {
-        let factor = MOST_ROWS / family.uncensored(&record).max(MOST_ROWS);
-        family.reweigh(record.to_mut(), factor);
+    if record[0] > MOST_ROWS && engine.family().learning().is_some_and(has_spread) {
+        let factor = MOST_ROWS / engine.censoring(&record).0.max(MOST_ROWS);
+        engine.family().summarizer().reweigh(record.to_mut(), factor);
     }
     record
 }
 
 /// The groups that a prior is learned from: of those that can teach, the ones with the lowest
 /// hashes, in that order. The choice does not depend on how the groups are ordered or divided.
-pub fn teachers(family: &dyn Family, summaries: &Summaries, hashes: &[u64]) -> Result<Vec<usize>> {
-    let learning = learning(family)?;
-    summaries.check_layout(family.layout())?;
+pub fn teachers(engine: &dyn Engine, summaries: &Summaries, hashes: &[u64]) -> Result<Vec<usize>> {
+    let learning = learning(engine)?;
+    summaries.check_layout(engine.layout())?;
     let can_teach = |&group: &usize| {
-        let summary = record(family, summaries, group);
+        let summary = record(engine, summaries, group);
         summary[0] > 0.0
-            && summary.iter().all(|value| !value.is_infinite() || family.layout().per_row > 0)
+            && summary.iter().all(|value| !value.is_infinite() || engine.layout().per_row > 0)
             && summaries.faults(group..group + 1).is_empty()
             && learning.can_teach(&summary)
     };
@@ -80,8 +85,8 @@ pub fn teachers(family: &dyn Family, summaries: &Summaries, hashes: &[u64]) -> R
 }
 
 /// Learns from all these summaries, which `teachers` has chosen.
-pub fn learn(job: &Job, family: &dyn Family, summaries: &Summaries) -> Result<Learned> {
-    summaries.check_layout(family.layout())?;
+pub fn learn(job: &Job, engine: &dyn Engine, summaries: &Summaries) -> Result<Learned> {
+    summaries.check_layout(engine.layout())?;
     if summaries.count() < LEAST_TEACHERS {
         return Err(Error::NoEstimate(format!(
             "a prior is learned from at least {LEAST_TEACHERS} groups with valid data that are not all ties, and there are {}. \
@@ -90,12 +95,12 @@ pub fn learn(job: &Job, family: &dyn Family, summaries: &Summaries) -> Result<Le
         )));
     }
     let records: Vec<_> =
-        (0..summaries.count()).map(|group| record(family, summaries, group)).collect();
+        (0..summaries.count()).map(|group| record(engine, summaries, group)).collect();
     let records: Vec<&[f64]> = records.iter().map(AsRef::as_ref).collect();
-    Ok(match learning(family)? {
+    Ok(match learning(engine)? {
         Learning::Joint(learner) => Learned::Joint(joint::learn(job, learner, &records)?),
         Learning::Categorical => {
-            Learned::Dirichlet(categorical::learn(job, family.layout(), &records)?)
+            Learned::Dirichlet(categorical::learn(job, engine.layout(), &records)?)
         }
         Learning::Multivariate(size) => {
             Learned::NormalInverseWishart(multivariate::learn(job, size, &records)?)

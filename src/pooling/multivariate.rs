@@ -11,7 +11,7 @@ use super::ascent::{
     Hyperparameters, LONGEST_LOG_STEP, Survey, ascend, join, spectral_norm, split,
 };
 use super::no_convergence;
-use crate::family::{Learning, NormalInverseWishart};
+use crate::family::{Learning, NormalInverseWishart, Scatter};
 use crate::numeric::matrix::{cholesky, spectral, view};
 use crate::numeric::order::finite_quantile;
 use crate::numeric::special::digamma_gap;
@@ -32,7 +32,7 @@ enum Stage {
 /// of meanᵀ·Λ·mean, and of ln det Λ.
 struct Sums {
     precision: Mat<f64>,
-    pull: Col<f64>,
+    weighted_mean: Col<f64>,
     distance: f64,
     log_det: f64,
     groups: f64,
@@ -56,33 +56,34 @@ impl Sums {
         let size = prior.mean.len();
         let mut sums = Self {
             precision: Mat::zeros(size, size),
-            pull: Col::zeros(size),
+            weighted_mean: Col::zeros(size),
             distance: 0.0,
             log_det: 0.0,
             groups: 0.0,
             shares: [0.0; 2],
         };
         let scatter = NormalInverseWishart { count: 0.0, df: prior.df - 1.0, ..prior.clone() };
-        let belief = |record: &&[f64]| match stage {
+        let posterior = |record: &&[f64]| match stage {
             Stage::Covariance => (record[0] > 1.0).then(|| scatter.update(record)),
             Stage::Means => Some(prior.update(record)),
         };
-        for belief in records.iter().filter_map(belief) {
-            let Some((inverse, log_det)) = inverse_and_log_det(view(&belief.scale, size)) else {
+        for posterior in records.iter().filter_map(posterior) {
+            let Some((inverse, log_det)) = inverse_and_log_det(view(&posterior.scale, size)) else {
                 continue;
             };
             let (precision, gap) =
-                (inverse * belief.df, Col::from_fn(size, |i| belief.mean[i] - prior.mean[i]));
-            let pull = &precision * &gap;
-            let log_det = size as f64 * belief.df.ln() - log_det + log_det_gap(belief.df, size);
+                (inverse * posterior.df, Col::from_fn(size, |i| posterior.mean[i] - prior.mean[i]));
+            let weighted_mean = &precision * &gap;
+            let log_det =
+                size as f64 * posterior.df.ln() - log_det + log_det_gap(posterior.df, size);
             let share = match stage {
-                Stage::Covariance => 1.0 - prior.df / belief.df,
-                Stage::Means => 1.0 - prior.count / belief.count,
+                Stage::Covariance => 1.0 - prior.df / posterior.df,
+                Stage::Means => 1.0 - prior.count / posterior.count,
             };
             sums.add(Self {
-                distance: gap.transpose() * &pull + size as f64 / belief.count,
+                distance: gap.transpose() * &weighted_mean + size as f64 / posterior.count,
                 precision,
-                pull,
+                weighted_mean,
                 log_det,
                 groups: 1.0,
                 shares: [share, share * share],
@@ -92,13 +93,11 @@ impl Sums {
     }
 
     fn add(&mut self, other: Self) {
-        (self.distance, self.log_det, self.groups) = (
-            self.distance + other.distance,
-            self.log_det + other.log_det,
-            self.groups + other.groups,
-        );
+        self.distance += other.distance;
+        self.log_det += other.log_det;
+        self.groups += other.groups;
         self.precision += other.precision;
-        self.pull += other.pull;
+        self.weighted_mean += other.weighted_mean;
         self.shares = [0, 1].map(|i| self.shares[i] + other.shares[i]);
     }
 
@@ -219,10 +218,10 @@ impl Means<'_> {
     /// The hyperprior takes back one group's evidence for a high count.
     fn survey(&self, job: &Job, records: &[&[f64]]) -> Result<Option<Score>> {
         let (count, size) = (self.prior.count, self.root.nrows() as f64);
-        let Sums { pull, distance, groups, shares, .. } =
+        let Sums { weighted_mean, distance, groups, shares, .. } =
             Sums::new(job, &self.prior, records, Stage::Means)?;
         let count_score = 0.5 * ((groups - 1.0) * size - count * distance);
-        let mean_score = count * self.root.transpose() * pull;
+        let mean_score = count * self.root.transpose() * weighted_mean;
         Ok(Some(Score {
             gradient: [count_score].iter().chain(mean_score.iter()).copied().collect(),
             information: [0.5 * size * (shares[1] + 1.0), count * shares[0]],
@@ -236,9 +235,10 @@ fn degenerate() -> Error {
 }
 
 pub fn learn(job: &Job, size: usize, records: &[&[f64]]) -> Result<NormalInverseWishart> {
-    let means = |i: usize| records.iter().map(move |record| record[1 + i] + record[1 + size + i]);
+    let groups = || records.iter().map(|record| Scatter::read(record, size));
+    let means = |i: usize| groups().map(move |group| group.mean(i));
     let sd = |i: usize| {
-        let each = records.iter().map(|record| record[1 + 2 * size + i * (size + 1)] / record[0]);
+        let each = groups().map(|group| group.squares(i) / group.n);
         finite_quantile(each.filter(|&variance| variance > 0.0), 0.5).map(f64::sqrt)
     };
     let mean: Vec<f64> = (0..size)
@@ -252,7 +252,7 @@ pub fn learn(job: &Job, size: usize, records: &[&[f64]]) -> Result<NormalInverse
     let (covariance, _) = ascend(start, Learning::LEAST_GAIN, |at| at.survey(job, records))?
         .ok_or_else(no_convergence)?;
     let mut prior = NormalInverseWishart { mean, ..covariance.prior() };
-    doubt(&mut prior, records.iter().map(|record| (record[0] - 1.0).max(0.0)).sum());
+    shrink(&mut prior, groups().map(|group| (group.n - 1.0).max(0.0)).sum());
 
     let between = |i: usize| {
         let distances = means(i).map(|own| ((own - prior.mean[i]) / sds[i]).powi(2));
@@ -271,7 +271,7 @@ pub fn learn(job: &Job, size: usize, records: &[&[f64]]) -> Result<NormalInverse
 
 /// Allows for the covariance having been learned from so many degrees of freedom: the prior can
 /// know no more, and chance spreads the logarithms of the correlations' eigenvalues.
-fn doubt(prior: &mut NormalInverseWishart, freedom: f64) {
+fn shrink(prior: &mut NormalInverseWishart, freedom: f64) {
     let size = prior.mean.len();
     let df = (prior.df.recip() + freedom.recip()).recip().max(size as f64 + SPARE_DF);
     let unit = |i: usize, j: usize| {

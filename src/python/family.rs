@@ -8,8 +8,7 @@ use pyo3::{PyTraverseError, PyVisit};
 use super::callbacks::{self, Callback, Functions};
 use super::control::Control;
 use super::input::Input2;
-use crate::family::integrated::{Censoring, Prior};
-use crate::family::sampled::{Foreign, Sampled, Sampler};
+use crate::estimate::{Bare, Censoring, Engine, GivenDraws, Sampling, Scalar, Spec};
 use crate::family::user::{Custom, MaximumEntropy, Support, ThetaPrior};
 use crate::family::*;
 use crate::inference::{JointNormal, ScalarPrior};
@@ -21,19 +20,20 @@ type Floats<'py> = Bound<'py, PyArray1<f64>>;
 /// With the family come the Python objects that it needs: the user's functions, or the family that
 /// it wraps. They may refer back to a fit, so the garbage collector must see them.
 #[pyclass(name = "Family", module = "mpdfit._core", frozen)]
-pub struct PyFamily(pub Arc<dyn Family>, Vec<Callback>);
+pub struct PyFamily(pub Arc<dyn Engine>, Vec<Callback>);
 
 impl PyFamily {
-    fn new(family: impl Family + 'static) -> Self {
-        Self(Arc::new(family), Vec::new())
+    fn new(spec: Spec) -> PyResult<Self> {
+        Ok(Self(spec.engine()?, Vec::new()))
     }
 
-    fn holding(self, objects: impl Into<Vec<Callback>>) -> Self {
-        Self(self.0, objects.into())
-    }
-
-    fn sampled(sampler: impl Sampler + 'static, (tolerance, seed): Sampling) -> Self {
-        Self::new(Sampled::new(sampler, tolerance, seed))
+    fn sampled(
+        sampler: impl Sampler + 'static,
+        (tolerance, seed): (f64, u64),
+        held: &[Callback],
+    ) -> PyResult<Self> {
+        let spec = Spec::Sampled(Box::new(sampler), Sampling { tolerance, seed });
+        Ok(Self(spec.engine()?, held.to_vec()))
     }
 
     /// Maps each row of `points`, which has one number for each statistic, to `width` numbers.
@@ -46,6 +46,7 @@ impl PyFamily {
     ) -> PyResult<Floats<'py>> {
         let form = self
             .0
+            .family()
             .natural_form()
             .ok_or_else(|| PyTypeError::new_err("this is no exponential family"))?;
         let (size, view) = (form.dimension(), points.as_array());
@@ -61,15 +62,12 @@ impl PyFamily {
         control.run(points.py(), |job| {
             job.map(tasks, |(point, out)| {
                 write(form, &point.to_vec(), out.claim());
-                self.0.raised()
+                self.0.family().raised()
             })
         })?;
         Ok(table.finish().into_pyarray(points.py()))
     }
 }
-
-/// The tolerance and the seed of a sampled family.
-type Sampling = (f64, u64);
 
 #[pymethods]
 impl PyFamily {
@@ -84,10 +82,7 @@ impl PyFamily {
     ) -> PyResult<Self> {
         let known = known.map(|(index, value)| Known { index: index.min(1), value });
         let censoring = Censoring { present: keeps_rows, horizons };
-        let spec = Spec { name, df, known, prior, censoring };
-        spec.family()
-            .map(|family| Self(family, Vec::new()))
-            .ok_or_else(|| PyValueError::new_err(format!("there is no family {}", spec.name)))
+        Self::new(Spec::Scalar(Scalar { name, df, known, prior, censoring }))
     }
 
     #[staticmethod]
@@ -95,7 +90,7 @@ impl PyFamily {
         if prior.is_empty() {
             return Err(PyValueError::new_err("there must be at least one category"));
         }
-        Ok(Self(Categorical::with_prior(prior), Vec::new()))
+        Self::new(Spec::Categorical(Categorical { prior }))
     }
 
     #[staticmethod]
@@ -105,7 +100,7 @@ impl PyFamily {
     ) -> PyResult<Self> {
         let prior =
             prior.map(|(mean, count, df, scale)| NormalInverseWishart { mean, count, df, scale });
-        Ok(Self::new(MultivariateNormal::new(size, prior)?))
+        Self::new(Spec::MultivariateNormal(MultivariateNormal::new(size, prior)?))
     }
 
     #[staticmethod]
@@ -114,14 +109,12 @@ impl PyFamily {
         sds: Vec<f64>,
         df: f64,
         scale: Vec<f64>,
-        sampling: Sampling,
+        sampling: (f64, u64),
     ) -> PyResult<Self> {
         let prior =
             NormalInverseWishart { mean: sds.iter().map(|_| 0.0).collect(), count: 0.0, df, scale };
-        Ok(Self::sampled(
-            FreeMean { flat: MultivariateNormal::new(means.len(), Some(prior))?, means, sds },
-            sampling,
-        ))
+        let flat = MultivariateNormal::new(means.len(), Some(prior))?;
+        Self::sampled(FreeMean { flat, means, sds }, sampling, &[])
     }
 
     #[staticmethod]
@@ -129,7 +122,7 @@ impl PyFamily {
         size: usize,
         priors: Vec<ScalarPrior>,
         joint: Option<JointNormal>,
-        sampling: Sampling,
+        sampling: (f64, u64),
     ) -> PyResult<Self> {
         let prior = match joint {
             Some(joint) => ShapePrior::joint(&joint).filter(|_| joint.mean.len() == size),
@@ -140,7 +133,7 @@ impl PyFamily {
         let prior = prior.ok_or_else(|| {
             PyValueError::new_err(format!("the prior is not one of {size} shapes"))
         })?;
-        Ok(Self::sampled(Dirichlet::new(size, prior)?, sampling))
+        Self::sampled(Dirichlet::new(size, prior)?, sampling, &[])
     }
 
     #[staticmethod]
@@ -149,7 +142,7 @@ impl PyFamily {
         size: usize,
         support: (bool, Vec<f64>),
         prior: (Vec<ScalarPrior>, f64, Vec<f64>),
-        sampling: Sampling,
+        sampling: (f64, u64),
     ) -> PyResult<Self> {
         let support = match support {
             (true, ends) if ends.len() == 2 => Support::Interval(ends[0], ends[1]),
@@ -162,17 +155,19 @@ impl PyFamily {
             }
             _ => ThetaPrior::Jeffreys,
         };
-        Ok(Self::sampled(
-            MaximumEntropy::new(callbacks::describe(describe.clone()), size, support, prior)?,
-            sampling,
-        )
-        .holding([describe]))
+        let family =
+            MaximumEntropy::new(callbacks::describe(describe.clone()), size, support, prior)?;
+        Self::sampled(family, sampling, &[describe])
     }
 
     #[staticmethod]
-    fn custom(functions: [Callback; 2], priors: Vec<ScalarPrior>, sampling: Sampling) -> Self {
-        Self::sampled(Custom::new(Box::new(Functions(functions.clone())), priors), sampling)
-            .holding(functions)
+    fn custom(
+        functions: [Callback; 2],
+        priors: Vec<ScalarPrior>,
+        sampling: (f64, u64),
+    ) -> PyResult<Self> {
+        let family = Custom::new(Box::new(Functions(functions.clone())), priors, sampling.1);
+        Self::sampled(family, sampling, &functions)
     }
 
     fn __traverse__(&self, visit: PyVisit) -> Result<(), PyTraverseError> {
@@ -180,7 +175,11 @@ impl PyFamily {
     }
 
     fn bare(this: Bound<Self>) -> PyResult<Self> {
-        Ok(Self::new(Bare(this.get().0.clone())).holding([this.extract()?]))
+        Ok(Self(Arc::new(Bare(this.get().0.clone())), vec![this.extract()?]))
+    }
+
+    fn is_trimmed(&self) -> bool {
+        self.0.is_trimmed()
     }
 
     /// The length of a summary, unless it holds the rows.
@@ -189,7 +188,10 @@ impl PyFamily {
     }
 
     fn with_draws(this: Bound<Self>, count: usize) -> PyResult<Self> {
-        Ok(Self::new(Foreign { family: this.get().0.clone(), count }).holding([this.extract()?]))
+        Ok(Self(
+            Arc::new(GivenDraws { engine: this.get().0.clone(), count }),
+            vec![this.extract()?],
+        ))
     }
 
     fn cumulants<'py>(&self, thetas: Input2<'py, f64>, control: Control) -> PyResult<Floats<'py>> {

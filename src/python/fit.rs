@@ -15,8 +15,8 @@ use super::input::Input1;
 use super::summaries::{PySummaries, status};
 use crate::batch::{Fit, Owners, Target};
 use crate::distribution::Query;
-use crate::family::{Method, Status};
-use crate::runtime::{collect, concat};
+use crate::family::Method;
+use crate::runtime::{Status, collect, concat};
 
 type Array<'py, T> = Bound<'py, PyArray1<T>>;
 
@@ -99,8 +99,8 @@ impl PyFit {
         control: Control,
     ) -> PyResult<Self> {
         let (own, summaries) = (family.get().0.clone(), summaries.0.clone());
-        let fit =
-            control.run(family.py(), |job| Fit::from_summaries(job, own, summaries, method))?;
+        let fit = control
+            .run(family.py(), |job| Fit::from_summaries(job, own, summaries, Vec::new(), method))?;
         Ok(Self::of(fit, family))
     }
 
@@ -136,7 +136,7 @@ impl PyFit {
 
     /// Each group's parameters, and then its notes.
     fn estimates<'py>(&self, py: Python<'py>) -> PyResult<Array<'py, f64>> {
-        if self.0.family().implicit().is_none() {
+        if !self.0.is_implicit() {
             return self.rows(py);
         }
         let write = || Control::default().run(py, |job| self.0.explicit(job));
@@ -154,7 +154,7 @@ impl PyFit {
 
     /// The summaries that the estimates need when they are kept without their posteriors.
     fn bare_summaries<'py>(&self, py: Python<'py>) -> PyResult<Array<'py, f64>> {
-        if self.0.family().implicit().is_some() {
+        if self.0.is_implicit() {
             return self.summaries().values(py);
         }
         let pair = |group: usize| [self.0.summary(group)[0], self.0.default_size(group)];

@@ -21,7 +21,7 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 fn _core(module: &Bound<PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add("STATUSES", crate::runtime::Status::words())?;
-    module.add("NOTES", crate::family::sampled::NOTES)?;
+    module.add("NOTES", crate::estimate::NOTES)?;
     module.add("UNKNOWN", crate::batch::UNKNOWN)?;
     module.add_class::<family::PyFamily>()?;
     module.add_class::<fit::PyFit>()?;

@@ -3,8 +3,7 @@
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
-use crate::family::NormalGamma;
-use crate::family::integrated::Prior;
+use crate::family::{NormalGamma, Prior};
 use crate::inference::{JointNormal, ScalarPrior};
 
 fn unknown(name: &str) -> PyErr {

@@ -12,9 +12,8 @@ use super::family::PyFamily;
 use super::groups::PyGroups;
 use super::input::Input1;
 use crate::batch::{Fault, Summaries};
-use crate::family::Status;
 use crate::pooling::{self, Learned};
-use crate::runtime::{checked_chunks, collect, reserve};
+use crate::runtime::{Status, checked_chunks, collect, reserve};
 
 type Array<'py, T> = Bound<'py, PyArray1<T>>;
 /// The group, the row, the status and the value.
@@ -146,7 +145,7 @@ impl PySummaries {
         Control::default().run(py, |_| {
             let _room = self.0.reserve(0..self.0.count())?;
             let groups = checked_chunks(0..self.0.count(), 1 << 10).flatten();
-            Ok(groups.filter_map(|group| family.0.horizon(self.0.get(group))).reduce(f64::max))
+            Ok(groups.filter_map(|group| family.0.censoring(self.0.get(group)).1).reduce(f64::max))
         })
     }
 
@@ -155,7 +154,7 @@ impl PySummaries {
         self.0.check_layout(family.0.layout())?;
         let weights = Control::default().run(py, |_| {
             let _room = self.0.reserve(0..self.0.count())?;
-            collect((0..self.0.count()).map(|group| family.0.uncensored(self.0.get(group))))
+            collect((0..self.0.count()).map(|group| family.0.censoring(self.0.get(group)).0))
         })?;
         Ok(weights.into_pyarray(py))
     }

@@ -3,14 +3,14 @@
 use super::total::{Fraction, Lists, add};
 use super::{Report, Summaries, TASK_VALUES};
 use crate::batch::{Fault, Groups};
-use crate::family::Family;
+use crate::estimate::Engine;
 use crate::runtime::{Error, Job, Output, Result, chunks, reserve};
 
 impl Summaries {
     /// Merges the summaries that share a group. The rows of `groups` are those of all `parts`, one
     /// part after another.
-    pub fn merge(job: &Job, family: &dyn Family, parts: &[&Self], groups: &Groups) -> Result<Self> {
-        let (layout, mut ends) = (family.layout(), Vec::new());
+    pub fn merge(job: &Job, engine: &dyn Engine, parts: &[&Self], groups: &Groups) -> Result<Self> {
+        let (layout, summarizer, mut ends) = (engine.layout(), engine.summarizer()?, Vec::new());
         parts.iter().for_each(|part| ends.push(ends.last().unwrap_or(&0) + part.count()));
         let fit = parts.iter().all(|part| part.check_layout(layout).is_ok());
         if !fit || ends.last() != Some(&groups.rows()) {
@@ -23,7 +23,7 @@ impl Summaries {
             // A list that grows may have twice the room that it needs.
             let _room = reserve(parts.iter().map(|part| 2 * size_of_val(&*part.values)).sum())?;
             let lists = job.map(tasks, |task| {
-                let (mut lists, mut report) = (Lists::new(family), Report::default());
+                let (mut lists, mut report) = (Lists::new(summarizer), Report::default());
                 for group in task {
                     whole.gather(group, &mut report, |part, _| lists.add(part));
                     lists.close();
@@ -39,7 +39,7 @@ impl Summaries {
             let mut report = Report::default();
             for (group, summary) in task.zip(out.claim().chunks_mut(layout.summary)) {
                 whole.gather(group, &mut report, |part, is_first| {
-                    add(family, layout, summary, part, is_first)
+                    add(summarizer, summary, part, is_first)
                 });
             }
             Ok(report)

@@ -6,7 +6,8 @@ use super::total::{Fraction, Lists, add};
 use super::{Report, Summaries, TASK_VALUES, task_groups};
 use crate::batch::clean::{Removed, clean};
 use crate::batch::{Fault, Groups, Rows};
-use crate::family::{Block, Family, Layout};
+use crate::estimate::Engine;
+use crate::family::{Block, Layout, Summarizer};
 use crate::runtime::{Job, Output, Result, chunks, reserve};
 
 /// Of a large group whose rows are listed, so many pieces are held at once: 25 MB or less.
@@ -15,24 +16,24 @@ const HELD_PIECES: usize = 64;
 const BLOCK_COPIES: usize = 3;
 
 impl Summaries {
-    pub fn new(job: &Job, family: &dyn Family, rows: &Rows, groups: &Groups) -> Result<Self> {
-        Self::with_each(job, family, rows, groups, |_| (), |(), _, _, _| Ok(()))
+    pub fn new(job: &Job, engine: &dyn Engine, rows: &Rows, groups: &Groups) -> Result<Self> {
+        Self::with_each(job, engine, rows, groups, |_| (), |(), _, _, _| Ok(()))
     }
 
     /// Also hands each task's summaries to `work` while they are in cache, with what `prepare`
     /// gave for that many groups, the first group, and the faults.
     pub(in crate::batch) fn with_each<T: Send>(
         job: &Job,
-        family: &dyn Family,
+        engine: &dyn Engine,
         rows: &Rows,
         groups: &Groups,
         mut prepare: impl FnMut(usize) -> T,
         work: impl Fn(T, usize, &[f64], &[Fault]) -> Result<()> + Sync,
     ) -> Result<Self> {
-        let (layout, count) = (family.layout(), groups.count());
+        let (family, layout, count) = (engine.family(), engine.layout(), groups.count());
         rows.check_length(groups.rows(), layout.components)?;
-        let source = Source { family, layout, rows, groups };
-        if family.implicit().is_some() {
+        let source = Source { summarizer: engine.summarizer()?, layout, rows, groups };
+        if engine.implicit().is_some() {
             let tasks = source.tasks().map(|task| (prepare(task.len()), task));
             let lists = job.map(tasks, |(prepared, task)| {
                 let (values, report) = source.list(job, task.clone())?;
@@ -73,7 +74,7 @@ impl Summaries {
 
 /// The rows of a call, on their way to summaries.
 struct Source<'a, 'columns> {
-    family: &'a dyn Family,
+    summarizer: &'a dyn Summarizer,
     layout: Layout,
     rows: &'a Rows<'columns>,
     groups: &'a Groups,
@@ -106,7 +107,7 @@ impl Source<'_, '_> {
         let positions = self.positions(&task);
         if positions.len() > self.task_rows() {
             return self.in_pieces(job, task, |piece, is_first| {
-                add(self.family, self.layout, summaries, piece, is_first)
+                add(self.summarizer, summaries, piece, is_first)
             });
         }
         self.summarize_block(positions, self.groups.bounds(task.clone()), task.start, summaries)
@@ -116,7 +117,7 @@ impl Source<'_, '_> {
     fn list(&self, job: &Job, task: Range<usize>) -> Result<(Vec<f64>, Report)> {
         let (layout, positions) = (self.layout, self.positions(&task));
         if positions.len() > self.task_rows() {
-            let mut list = Lists::new(self.family);
+            let mut list = Lists::new(self.summarizer);
             let report = self.in_pieces(job, task, |piece, _| list.add(piece))?;
             list.close();
             return Ok((list.finish(), report));
@@ -170,8 +171,8 @@ impl Source<'_, '_> {
         let _room = reserve(BLOCK_COPIES * values * size_of::<f64>())?;
         let selection = self.groups.select(positions);
         let mut block = self.rows.read(&selection, bounds, self.layout.components);
-        let removed = clean(&mut block, self.family, self.layout, &selection, first_group);
-        self.family.summarize(&block, summaries);
+        let removed = clean(&mut block, self.summarizer, self.layout, &selection, first_group);
+        self.summarizer.summarize(&block, summaries);
         Ok(Report { removed, fractions: fractions(&block) })
     }
 }

@@ -1,29 +1,19 @@
 //! One group's summary, from those of its parts.
 
-use crate::family::{Family, Layout};
+use crate::family::{Layout, Summarizer};
 
 /// Adds a part to `summary`, which starts as zeros. Where summaries list rows, it must have room
 /// for those of the part.
-pub fn add(family: &dyn Family, layout: Layout, summary: &mut [f64], part: &[f64], is_first: bool) {
-    if is_first {
-        summary[..part.len()].copy_from_slice(part);
-    } else if layout.per_row == 0 {
-        family.merge(summary, part);
-    } else {
-        let (end, rows) = (length(layout, summary), &part[layout.summary..]);
-        summary[end..][..rows.len()].copy_from_slice(rows);
-        (0..2).for_each(|i| summary[i] += part[i]);
+pub fn add(summarizer: &dyn Summarizer, summary: &mut [f64], part: &[f64], is_first: bool) {
+    match is_first {
+        true => summary[..part.len()].copy_from_slice(part),
+        false => summarizer.merge(summary, part),
     }
-}
-
-/// The length of the summary at the start of a table.
-fn length(layout: Layout, table: &[f64]) -> usize {
-    layout.records(table).next().map_or(0, <[f64]>::len)
 }
 
 /// Summaries of unknown length, one after another. The last may still grow.
 pub struct Lists<'a> {
-    family: &'a dyn Family,
+    summarizer: &'a dyn Summarizer,
     layout: Layout,
     values: Vec<f64>,
     /// Where the last summary starts, and its length when it was last pooled.
@@ -32,8 +22,8 @@ pub struct Lists<'a> {
 }
 
 impl<'a> Lists<'a> {
-    pub fn new(family: &'a dyn Family) -> Self {
-        Self { family, layout: family.layout(), values: Vec::new(), start: 0, pooled: 0 }
+    pub fn new(summarizer: &'a dyn Summarizer) -> Self {
+        Self { summarizer, layout: summarizer.layout(), values: Vec::new(), start: 0, pooled: 0 }
     }
 
     /// Adds a part to the last summary. Pooling whenever that has doubled keeps both the time and
@@ -42,7 +32,7 @@ impl<'a> Lists<'a> {
         let is_first = self.values.len() == self.start;
         let growth = part.len() - if is_first { 0 } else { self.layout.summary };
         self.values.resize(self.values.len() + growth, 0.0);
-        add(self.family, self.layout, &mut self.values[self.start..], part, is_first);
+        add(self.summarizer, &mut self.values[self.start..], part, is_first);
         if is_first {
             self.pooled = part.len();
         } else if self.values.len() - self.start > 2 * self.pooled {
@@ -51,8 +41,9 @@ impl<'a> Lists<'a> {
     }
 
     fn pool(&mut self) {
-        self.family.pool(&mut self.values[self.start..]);
-        self.pooled = length(self.layout, &self.values[self.start..]);
+        self.summarizer.pool(&mut self.values[self.start..]);
+        self.pooled =
+            self.layout.records(&self.values[self.start..]).next().map_or(0, <[f64]>::len);
         self.values.truncate(self.start + self.pooled);
     }
 

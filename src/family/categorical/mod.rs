@@ -1,15 +1,15 @@
+//! The Categorical, under a Dirichlet prior. Its predictive is a member, and so is the estimate.
+
 mod sparse;
 
-use std::sync::Arc;
+pub use sparse::Sparse;
 
-use self::sparse::Sparse;
-use super::direct::Direct;
-use super::{Block, Family, Layout, Learning, Method, Status, Summarizer};
+use super::*;
 use crate::distribution::{self, Dirichlet, Distribution, Range};
 use crate::inference::{Draws, Posterior};
 use crate::numeric::elementary::{ln_gap, log_sum_exp};
-use crate::project::NaturalForm;
-use crate::runtime::Stream;
+use crate::project::{NaturalForm, Trust};
+use crate::runtime::{Job, Result, Status, Stream};
 
 /// Up to so many classes, a count for each is quicker than a list, and not much larger. Files
 /// depend on this number.
@@ -24,17 +24,14 @@ pub struct Categorical {
 struct Shares(Dirichlet);
 
 impl Categorical {
-    /// The family in the form that suits its number of classes.
-    pub fn with_prior(prior: Vec<f64>) -> Arc<dyn Family> {
-        match prior.len() {
-            ..=MOST_DENSE => Arc::new(Self { prior }),
-            _ => Arc::new(Sparse::new(Self { prior })),
-        }
+    /// Whether it has so many classes that it is to be [`Sparse`].
+    pub fn is_sparse(&self) -> bool {
+        self.prior.len() > MOST_DENSE
     }
 
-    /// The layout of that form.
+    /// The layout of the form that suits so many classes.
     pub fn layout_of(classes: usize) -> Layout {
-        let dense = Layout::scalar(Range::up_to(classes as f64 - 1.0), 1 + classes, classes);
+        let dense = Layout::new(Range::up_to(classes as f64 - 1.0), 1 + classes, classes);
         match classes {
             ..=MOST_DENSE => dense,
             _ => Layout { summary: 2, per_row: 2, group_cost: MOST_DENSE, ..dense },
@@ -68,13 +65,23 @@ impl Categorical {
         table[start + 1] = entries.len() as f64;
     }
 
-    fn belief(&self, summary: &[f64]) -> impl Iterator<Item = f64> {
+    fn shapes(&self, summary: &[f64]) -> impl Iterator<Item = f64> {
         self.prior.iter().zip(&summary[1..]).map(|(shape, count)| shape + count)
     }
 
     fn expected(&self, summary: &[f64]) -> Vec<f64> {
-        let total: f64 = self.belief(summary).sum();
-        self.belief(summary).map(|shape| shape / total).collect()
+        let total: f64 = self.shapes(summary).sum();
+        self.shapes(summary).map(|shape| shape / total).collect()
+    }
+
+    #[inline(always)]
+    fn estimate(&self, summary: &[f64], method: Method, params: &mut [f64]) -> Status {
+        for ((p, &shape), &count) in params.iter_mut().zip(&self.prior).zip(&summary[1..]) {
+            *p = mass(method, shape, count);
+        }
+        let total: f64 = params.iter().sum();
+        params.iter_mut().for_each(|p| *p /= total);
+        status(total)
     }
 }
 
@@ -89,6 +96,14 @@ impl Summarizer for Categorical {
             summary[0] = n;
             rows.for_each(|row| summary[1 + block.x[row] as usize] += block.weight(row));
         }
+    }
+
+    fn merge(&self, summary: &mut [f64], other: &[f64]) {
+        summary.iter_mut().zip(other).for_each(|(total, other)| *total += other);
+    }
+
+    fn reweigh(&self, summary: &mut [f64], factor: f64) {
+        summary.iter_mut().for_each(|total| *total *= factor);
     }
 }
 
@@ -108,43 +123,49 @@ fn status(total: f64) -> Status {
     Status::Ok.unless(total == 0.0, Status::TooFew).unless(total.is_infinite(), Status::OutOfRange)
 }
 
-impl Direct for Categorical {
-    fn estimate(&self, summary: &[f64], method: Method, params: &mut [f64]) -> Status {
-        for ((p, &shape), &count) in params.iter_mut().zip(&self.prior).zip(&summary[1..]) {
-            *p = mass(method, shape, count);
-        }
-        let total: f64 = params.iter().sum();
-        params.iter_mut().for_each(|p| *p /= total);
-        status(total)
+impl Family for Categorical {
+    fn summarizer(&self) -> &dyn Summarizer {
+        self
     }
 
-    fn distribution(&self, params: &[f64], _size: f64) -> Option<Box<dyn Distribution>> {
+    fn member(&self, params: &[f64], _size: f64) -> Option<Box<dyn Distribution>> {
         Some(Box::new(distribution::Categorical::new(params.to_vec())))
     }
 
-    fn posterior(&self, summary: &[f64]) -> Option<Box<dyn Posterior>> {
-        Some(Box::new(Shares(Dirichlet::new(self.belief(summary).collect()))))
-    }
-
-    fn predictive(&self, summary: &[f64], size: f64) -> Option<Box<dyn Distribution>> {
-        Direct::distribution(self, &self.expected(summary), size)
-    }
-
-    fn discrepancy(&self, summary: &[f64], params: &[f64]) -> Option<f64> {
-        Some(self.expected(summary).iter().zip(params).map(|(&h, &f)| h * ln_gap(f, h)).sum())
-    }
-
-    fn project(&self, draws: &Draws, params: &mut [f64]) -> Status {
+    fn project(&self, _: &Job, draws: &Draws, params: &mut [f64]) -> Result<Trust> {
         params.copy_from_slice(&draws.mean());
-        Status::Ok
+        // Shares are bounded, so they have no tail.
+        Ok(Trust { error: f64::NAN, tail: 0.0 })
+    }
+
+    fn natural_form(&self) -> Option<&dyn NaturalForm> {
+        Some(self)
     }
 
     fn learning(&self) -> Option<Learning<'_>> {
         Some(Learning::Categorical)
     }
+}
 
-    fn natural_form(&self) -> Option<&dyn NaturalForm> {
-        Some(self)
+impl ClosedForm for Categorical {
+    fn estimate_all(&self, table: &[f64], method: Method, rows: &mut [f64], out: &mut [Status]) {
+        let layout = self.layout();
+        let rows = table.chunks_exact(layout.summary).zip(rows.chunks_exact_mut(layout.params));
+        for ((summary, params), status) in rows.zip(out) {
+            *status = self.estimate(summary, method, params).unless_infinite(params);
+        }
+    }
+
+    fn posterior(&self, summary: &[f64]) -> Option<Box<dyn Posterior>> {
+        Some(Box::new(Shares(Dirichlet::new(self.shapes(summary).collect()))))
+    }
+
+    fn predictive(&self, summary: &[f64], size: f64) -> Option<Box<dyn Distribution>> {
+        self.member(&self.expected(summary), size)
+    }
+
+    fn discrepancy(&self, summary: &[f64], params: &[f64]) -> Option<f64> {
+        Some(self.expected(summary).iter().zip(params).map(|(&h, &f)| h * ln_gap(f, h)).sum())
     }
 }
 

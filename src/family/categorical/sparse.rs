@@ -5,13 +5,13 @@ use std::sync::Arc;
 use rand::RngExt;
 use rand::distr::Open01;
 
-use super::{Categorical, mass};
+use super::mass;
 use crate::distribution::{self, Distribution, Range, Univariate};
-use crate::family::direct::Direct;
-use crate::family::{Block, Implicit, Layout, Learning, Method, Status, Summarizer};
+use crate::family::*;
 use crate::inference::{Draws, Posterior};
-use crate::project::NaturalForm;
-use crate::runtime::Stream;
+use crate::numeric::root::Bracket;
+use crate::project::{NaturalForm, Trust};
+use crate::runtime::{Job, Result, Status, Stream};
 
 /// An estimate's row is its method's place in this list.
 const METHODS: [Method; 3] = [Method::Mpd, Method::Mle, Method::Map];
@@ -87,19 +87,32 @@ impl Summarizer for Sparse {
         summary[2..][..2 * entries.len()].copy_from_slice(entries.as_flattened());
     }
 
-    fn reweigh(&self, summary: &mut [f64], factor: f64) {
-        summary[0] *= factor;
-        summary[2..].as_chunks_mut().0.iter_mut().for_each(|[_, count]| *count *= factor);
+    delegate::delegate! {
+        to RowList(self.layout()) {
+            fn merge(&self, summary: &mut [f64], other: &[f64]);
+            fn reweigh(&self, summary: &mut [f64], factor: f64);
+        }
+    }
+}
+
+impl Family for Sparse {
+    fn summarizer(&self) -> &dyn Summarizer {
+        self
     }
 
-    fn implicit(&self) -> Option<&dyn Implicit> {
-        Some(self)
+    delegate::delegate! {
+        to self.dense {
+            fn member(&self, params: &[f64], size: f64) -> Option<Box<dyn Distribution>>;
+            fn project(&self, job: &Job, draws: &Draws, params: &mut [f64]) -> Result<Trust>;
+            fn natural_form(&self) -> Option<&dyn NaturalForm>;
+            fn learning(&self) -> Option<Learning<'_>>;
+        }
     }
 }
 
 impl Implicit for Sparse {
     fn write_params(&self, summary: &[f64], row: &[f64], params: &mut [f64]) {
-        self.estimate(summary, method(row), params);
+        self.dense.estimate(&self.dense_summary(summary), method(row), params);
     }
 
     fn member(&self, summary: &[f64], row: &[f64]) -> Box<dyn Distribution> {
@@ -116,7 +129,7 @@ impl Implicit for Sparse {
         }
         let mut params = vec![0.0; self.dense.prior.len()];
         self.write_params(summary, row, &mut params);
-        Direct::discrepancy(self, summary, &params).unwrap_or(f64::NAN)
+        ClosedForm::discrepancy(self, summary, &params).unwrap_or(f64::NAN)
     }
 
     fn is_sound(&self, summary: &[f64]) -> bool {
@@ -133,27 +146,17 @@ fn place(method: Method) -> usize {
     METHODS.iter().position(|&own| own == method).expect("every method is listed")
 }
 
-impl Direct for Sparse {
-    fn estimate(&self, summary: &[f64], method: Method, params: &mut [f64]) -> Status {
-        self.dense.estimate(&self.dense_summary(summary), method, params)
+impl ClosedForm for Sparse {
+    fn implicit(&self) -> Option<&dyn Implicit> {
+        Some(self)
     }
 
-    fn estimate_table(
-        &self,
-        summaries: &[f64],
-        method: Method,
-        rows: &mut [f64],
-        statuses: &mut [Status],
-    ) {
+    fn estimate_all(&self, table: &[f64], method: Method, rows: &mut [f64], out: &mut [Status]) {
         rows.fill(place(method) as f64);
         let floor = self.floors[place(method)].total();
-        for (summary, status) in self.layout().records(summaries).zip(statuses) {
+        for (summary, status) in self.layout().records(table).zip(out) {
             *status = super::status(floor + self.rises(summary, method).sum::<f64>());
         }
-    }
-
-    fn distribution(&self, params: &[f64], size: f64) -> Option<Box<dyn Distribution>> {
-        self.dense.distribution(params, size)
     }
 
     fn posterior(&self, summary: &[f64]) -> Option<Box<dyn Posterior>> {
@@ -161,23 +164,11 @@ impl Direct for Sparse {
     }
 
     fn predictive(&self, summary: &[f64], _size: f64) -> Option<Box<dyn Distribution>> {
-        Some(self.member(summary, MPD))
+        Some(Implicit::member(self, summary, MPD))
     }
 
     fn discrepancy(&self, summary: &[f64], params: &[f64]) -> Option<f64> {
         self.dense.discrepancy(&self.dense_summary(summary), params)
-    }
-
-    fn project(&self, draws: &Draws, params: &mut [f64]) -> Status {
-        self.dense.project(draws, params)
-    }
-
-    fn learning(&self) -> Option<Learning<'_>> {
-        self.dense.learning()
-    }
-
-    fn natural_form(&self) -> Option<&dyn NaturalForm> {
-        self.dense.natural_form()
     }
 }
 
@@ -243,15 +234,8 @@ impl Univariate for Raised {
     }
 
     fn quantile(&self, p: f64) -> f64 {
-        let (mut low, mut high) = (0, self.floor.each.len() - 1);
-        while low < high {
-            let middle = low.midpoint(high);
-            match self.tails(middle as f64).0 < p {
-                true => low = middle + 1,
-                false => high = middle,
-            }
-        }
-        low as f64
+        let ends = Bracket { low: -1.0, high: self.range().high };
+        ends.bisect(|class| self.tails(class).0 < p, |ends| Some(ends.middle().floor())).high
     }
 
     fn sample(&self, rng: &mut Stream, out: &mut [f64]) {

@@ -5,18 +5,19 @@
 //! better their differences are known. No normal distribution fits that, but one fits each slice at a
 //! given level. So the level is integrated by the trapezoid rule, and the rest by Laplace's method.
 
+use std::borrow::Cow;
+
+use bytemuck::cast_slice;
 use faer::{Col, ColRef, Mat};
 
-use super::{Belief, Dirichlet, ShapePrior};
-use crate::family::sampled::find_guide;
+use super::{Dirichlet, LogPosterior, ShapePrior};
 use crate::family::shares::{Shares, match_shares};
-use crate::family::{Learner, Method, Status};
+use crate::family::{Learner, Method, laplace_approximation};
 use crate::inference::sampling::{Density, Gaussian};
 use crate::inference::{Domain, JointNormal};
 use crate::numeric::elementary::{exp, log_sum_exp};
 use crate::numeric::matrix::solve;
-use crate::runtime::settle;
-use crate::runtime::{Job, Result};
+use crate::runtime::{Job, Result, Status, settle};
 
 /// A group whose mean lies so many of a learned prior's sds away does not teach it.
 const CONTRADICTION: f64 = 6.0;
@@ -37,7 +38,7 @@ const PROBE: f64 = 0.3;
 /// The posterior at the level of `origin`. Its coordinates move all log shapes but the last, which
 /// makes up for them.
 struct Section<'a> {
-    belief: &'a Belief<'a>,
+    posterior: &'a LogPosterior<'a>,
     origin: Vec<f64>,
 }
 
@@ -51,8 +52,8 @@ impl Section<'_> {
     fn curvature(&self, moves: &[f64], out: &mut [f64]) {
         let (point, last) = (self.log_shapes(moves), moves.len());
         let (mut expected, mut slopes) = (vec![0.0; point.len().pow(2)], vec![0.0; point.len()]);
-        self.belief.curvature(&point, &mut expected);
-        self.belief.log_likelihood(&point, &mut slopes);
+        self.posterior.curvature(&point, &mut expected);
+        self.posterior.log_likelihood(&point, &mut slopes);
         // In the logarithms of natural parameters, the two differ by the likelihood's slopes.
         for observed in [1.0 - EXPECTED_SHARE, 0.0] {
             let full = |i: usize, j: usize| {
@@ -77,7 +78,7 @@ impl Density for Section<'_> {
 
     fn log_density(&self, moves: &[f64], gradient: &mut [f64]) -> Result<f64> {
         let mut slopes = vec![0.0; self.origin.len()];
-        let value = self.belief.log_density(&self.log_shapes(moves), &mut slopes)?;
+        let value = self.posterior.log_density(&self.log_shapes(moves), &mut slopes)?;
         for (own, slope) in gradient.iter_mut().zip(&slopes) {
             *own = slope - slopes[moves.len()];
         }
@@ -95,30 +96,31 @@ struct Slice {
 
 impl Slice {
     /// The slice whose level is `rise` above that of `near`.
-    fn new(job: &Job, belief: &Belief, near: &[f64], rise: f64) -> Result<Self> {
+    fn new(job: &Job, posterior: &LogPosterior, near: &[f64], rise: f64) -> Result<Self> {
         job.check(0.0)?;
-        let section = Section { belief, origin: near.iter().map(|free| free + rise).collect() };
+        let section = Section { posterior, origin: near.iter().map(|free| free + rise).collect() };
         let (curvature, last) =
             (|at: &[f64], out: &mut [f64]| section.curvature(at, out), section.size());
-        let Gaussian { mean, factor } = find_guide(&section, curvature, vec![0.0; last], 1e-2)?;
+        let Gaussian { mean, factor } =
+            laplace_approximation(&section, curvature, vec![0.0; last], 1e-2)?;
         let mode = section.log_shapes(&mean);
         let log_volume: f64 = (0..last).map(|i| factor[(i, i)].ln()).sum();
         let entry =
             |i: usize, j: usize| if i < last { factor[(i, j)] } else { -factor.col(j).sum() };
-        let log_mass = belief.log_density(&mode, &mut [])? + log_volume;
+        let log_mass = posterior.log_density(&mode, &mut [])? + log_volume;
         Ok(Self { mode, root: Mat::from_fn(last + 1, last, entry), log_mass })
     }
 
     /// In whitened coordinates, the mean lies half the gradient of the log density's Laplacian from
     /// the mode. The prior adds nothing to that.
-    fn mean(&self, belief: &Belief) -> Col<f64> {
+    fn mean(&self, posterior: &LogPosterior) -> Col<f64> {
         let size = self.mode.len();
         let (mut point, mut slopes, mut sum) = (vec![0.0; size], vec![0.0; size], vec![0.0; size]);
-        belief.log_likelihood(&self.mode, &mut slopes);
+        posterior.log_likelihood(&self.mode, &mut slopes);
         let central = slopes.clone();
         for (axis, side) in (0..size - 1).flat_map(|axis| [(axis, -PROBE), (axis, PROBE)]) {
             (0..size).for_each(|i| point[i] = self.mode[i] + side * self.root[(i, axis)]);
-            belief.log_likelihood(&point, &mut slopes);
+            posterior.log_likelihood(&point, &mut slopes);
             (0..size).for_each(|i| sum[i] += slopes[i] - central[i]);
         }
         let mut shift = self.root.transpose() * ColRef::from_slice(&sum) * (0.5 / (PROBE * PROBE));
@@ -129,11 +131,16 @@ impl Slice {
 }
 
 /// Three slices around the level's peak, and their spacing, by Newton's method on their log masses.
-fn bracket(job: &Job, belief: &Belief, start: &[f64], sd: f64) -> Result<([Slice; 3], f64)> {
-    let (mut middle, mut spacing) = (Slice::new(job, belief, start, 0.0)?, SPACING * sd);
+fn bracket(
+    job: &Job,
+    posterior: &LogPosterior,
+    start: &[f64],
+    sd: f64,
+) -> Result<([Slice; 3], f64)> {
+    let (mut middle, mut spacing) = (Slice::new(job, posterior, start, 0.0)?, SPACING * sd);
     for _ in 0..MOST_STEPS {
-        let below = Slice::new(job, belief, &middle.mode, -spacing)?;
-        let above = Slice::new(job, belief, &middle.mode, spacing)?;
+        let below = Slice::new(job, posterior, &middle.mode, -spacing)?;
+        let above = Slice::new(job, posterior, &middle.mode, spacing)?;
         // Both are per spacing. Where the log mass is not concave, the spacing doubles.
         let slope = 0.5 * (above.log_mass - below.log_mass);
         let bend = (2.0 * middle.log_mass - above.log_mass - below.log_mass).max(1e-9);
@@ -143,7 +150,7 @@ fn bracket(job: &Job, belief: &Belief, start: &[f64], sd: f64) -> Result<([Slice
         let rise = (spacing * slope / bend).clamp(-LONGEST_MOVE, LONGEST_MOVE);
         let mut next = None;
         for share in [1.0, 0.25, 0.0625] {
-            let trial = settle(Slice::new(job, belief, &middle.mode, share * rise))?;
+            let trial = settle(Slice::new(job, posterior, &middle.mode, share * rise))?;
             next = trial.ok().filter(|trial| trial.log_mass > middle.log_mass);
             if next.is_some() {
                 break;
@@ -157,15 +164,15 @@ fn bracket(job: &Job, belief: &Belief, start: &[f64], sd: f64) -> Result<([Slice
 }
 
 /// Evenly spaced slices that hold the whole posterior.
-fn slices(job: &Job, belief: &Belief, start: &[f64], sd: f64) -> Result<Vec<Slice>> {
-    let ([below, middle, above], spacing) = bracket(job, belief, start, sd)?;
+fn slices(job: &Job, posterior: &LogPosterior, start: &[f64], sd: f64) -> Result<Vec<Slice>> {
+    let ([below, middle, above], spacing) = bracket(job, posterior, start, sd)?;
     let (floor, mut slices) = (middle.log_mass - DEPTH, vec![middle]);
     for (mut slice, rise) in [(below, -spacing), (above, spacing)] {
         while slice.log_mass > floor {
             Status::Ok
                 .unless(slices.len() > 2 * MOST_STEPS, Status::NoConvergence)
                 .into_result()?;
-            let next = Slice::new(job, belief, &slice.mode, rise)?;
+            let next = Slice::new(job, posterior, &slice.mode, rise)?;
             slices.push(std::mem::replace(&mut slice, next));
         }
         slices.push(slice);
@@ -174,14 +181,16 @@ fn slices(job: &Job, belief: &Belief, start: &[f64], sd: f64) -> Result<Vec<Slic
 }
 
 /// Rough log shapes and a rough sd of their level, which weigh the prior against the group's own.
-fn start(belief: &Belief, prior: &JointNormal) -> (Vec<f64>, f64) {
+fn start(posterior: &LogPosterior, prior: &JointNormal) -> (Vec<f64>, f64) {
     let size = prior.mean.len();
     let entry = |at: usize| prior.correlation[at] * prior.sd[at / size] * prior.sd[at % size];
     let precision = (size * size) as f64 / (0..size * size).map(entry).sum::<f64>();
     // Each row after the first tells about ½ per free share if the shapes are large, and 1 if small.
-    let information = 0.7 * (belief.n - 1.0).max(0.0) * (size - 1) as f64;
+    let information = 0.7 * (posterior.n - 1.0).max(0.0) * (size - 1) as f64;
     let (share, mut point) = (information / (information + precision), prior.mean.clone());
-    if let Some(own) = (belief.shares.gap > 0.0).then(|| match_shares(&belief.shares)).flatten() {
+    if let Some(own) =
+        (posterior.shares.gap > 0.0).then(|| match_shares(&posterior.shares)).flatten()
+    {
         point.iter_mut().zip(own).for_each(|(free, own)| *free += share * (own.ln() - *free));
     }
     (point, (information + precision).sqrt().recip())
@@ -193,7 +202,7 @@ impl Learner for Dirichlet {
     }
 
     fn guess(&self, summary: &[f64]) -> Option<Vec<f64>> {
-        let shares = Shares::from_summary(summary);
+        let shares = Shares::from_summary(cast_slice(summary));
         match shares.gap > 0.0 {
             true => Some(match_shares(&shares)?.iter().map(|shape| shape.ln()).collect()),
             false => (summary[0] <= 1.0).then(|| vec![f64::NAN; self.form.0]),
@@ -207,15 +216,16 @@ impl Learner for Dirichlet {
         prior: &JointNormal,
     ) -> Result<Option<Vec<f64>>> {
         let Some(joint) = ShapePrior::joint(prior) else { return Ok(None) };
-        let (size, shares) = (self.form.0, Shares::from_summary(summary));
-        let belief = Belief { n: summary[0], shares, prior: &joint, method: Method::Mpd };
-        let (point, sd) = start(&belief, prior);
-        let Ok(slices) = settle(slices(job, &belief, &point, sd))? else { return Ok(None) };
+        let (size, shares) = (self.form.0, Shares::from_summary(cast_slice(summary)));
+        let posterior =
+            LogPosterior { n: summary[0], shares, prior: Cow::Owned(joint), method: Method::Mpd };
+        let (point, sd) = start(&posterior, prior);
+        let Ok(slices) = settle(slices(job, &posterior, &point, sd))? else { return Ok(None) };
 
         let log_total = log_sum_exp(slices.iter().map(|slice| slice.log_mass));
         let weights: Col<f64> =
             slices.iter().map(|slice| exp(slice.log_mass - log_total)).collect();
-        let means: Vec<Col<f64>> = slices.iter().map(|slice| slice.mean(&belief)).collect();
+        let means: Vec<Col<f64>> = slices.iter().map(|slice| slice.mean(&posterior)).collect();
         let means = Mat::from_fn(size, slices.len(), |i, k| means[k][i]);
         let mean = &means * &weights / weights.sum();
         let offsets = Mat::from_fn(size, slices.len(), |i, k| means[(i, k)] - mean[i]);

@@ -1,24 +1,29 @@
+//! The Dirichlet. Its posterior is sampled over the logarithms of the shapes.
+
 mod learned;
 
+use std::borrow::Cow;
+
+use bytemuck::{cast_slice, cast_slice_mut};
 use faer::Side;
 use faer::linalg::solvers::DenseSolveCore;
 
-use super::gamma::{self, SUMMARY};
-use super::sampled::{Sampler, Source, find_guide};
+use super::gamma::Summary;
 use super::shares::{ShareForm, Shares, match_shares, share_covariance};
-use super::{Block, Layout, Learning, Method, Status, Summarizer};
+use super::*;
 use crate::distribution::{self, Distribution, Range};
-use crate::inference::sampling::Density;
+use crate::inference::sampling::{Density, Gaussian};
 use crate::inference::{Domain, Draws, Explorer, JointNormal, ScalarPrior};
 use crate::numeric::elementary::{exp, exp_gap, ln, ln_ratio};
 use crate::numeric::matrix::view;
 use crate::numeric::special::{digamma_gap, ln_gamma_peak};
 use crate::project::{NaturalForm, Trust};
-use crate::runtime::{Error, Job, Result};
+use crate::runtime::{Error, Job, Result, Status};
 
 const MAX_COMPONENTS: usize = 500;
 
 /// A prior on the logarithms of the shapes.
+#[derive(Clone)]
 pub enum ShapePrior {
     Flat,
     Each(Vec<ScalarPrior>),
@@ -48,14 +53,14 @@ pub struct Dirichlet {
 }
 
 /// One group's posterior over the logarithms of the shapes.
-struct Belief<'a> {
+struct LogPosterior<'a> {
     n: f64,
     shares: Shares,
-    prior: &'a ShapePrior,
+    prior: Cow<'a, ShapePrior>,
     method: Method,
 }
 
-impl Belief<'_> {
+impl LogPosterior<'_> {
     /// Writes the gradient too, unless that is empty.
     fn log_likelihood(&self, point: &[f64], gradient: &mut [f64]) -> f64 {
         let total: f64 = point.iter().map(|&free| exp(free)).sum();
@@ -78,7 +83,7 @@ impl Belief<'_> {
         let (size, jacobian) = (point.len(), f64::from(self.method == Method::Map));
         let mut value = -jacobian * point.iter().sum::<f64>();
         gradient.iter_mut().for_each(|slope| *slope -= jacobian);
-        match self.prior {
+        match &*self.prior {
             _ if self.method == Method::Mle => {}
             ShapePrior::Flat => {}
             ShapePrior::Each(priors) => {
@@ -120,24 +125,24 @@ impl Belief<'_> {
         self.prior_terms(point, &mut [], out);
     }
 
-    fn guide(&self, tolerance: f64) -> Result<crate::inference::sampling::Gaussian> {
-        let start = match (match_shares(&self.shares).filter(|_| self.shares.gap > 0.0), self.prior)
-        {
-            (Some(shapes), ShapePrior::Flat) => shapes.iter().map(|shape| shape.ln()).collect(),
-            (Some(shapes), _) if self.n >= 3.0 || self.method == Method::Mle => {
-                shapes.iter().map(|shape| shape.ln()).collect()
-            }
-            (_, ShapePrior::Each(priors)) => {
-                priors.iter().map(|prior| prior.centre(Domain::Positive)).collect()
-            }
-            (_, ShapePrior::Joint(mean, _)) => mean.clone(),
-            (None, ShapePrior::Flat) => return Err(Status::NoConvergence.into()),
-        };
-        find_guide(self, |point, out| self.curvature(point, out), start, tolerance)
+    fn laplace(&self, tolerance: f64) -> Result<Gaussian> {
+        let start =
+            match (match_shares(&self.shares).filter(|_| self.shares.gap > 0.0), &*self.prior) {
+                (Some(shapes), ShapePrior::Flat) => shapes.iter().map(|shape| shape.ln()).collect(),
+                (Some(shapes), _) if self.n >= 3.0 || self.method == Method::Mle => {
+                    shapes.iter().map(|shape| shape.ln()).collect()
+                }
+                (_, ShapePrior::Each(priors)) => {
+                    priors.iter().map(|prior| prior.centre(Domain::Positive)).collect()
+                }
+                (_, ShapePrior::Joint(mean, _)) => mean.clone(),
+                (None, ShapePrior::Flat) => return Err(Status::NoConvergence.into()),
+            };
+        laplace_approximation(self, |point, out| self.curvature(point, out), start, tolerance)
     }
 }
 
-impl Density for Belief<'_> {
+impl Density for LogPosterior<'_> {
     fn size(&self) -> usize {
         self.shares.logs.len()
     }
@@ -157,31 +162,34 @@ impl Dirichlet {
         Ok(Self { form: ShareForm(size), prior })
     }
 
-    fn belief(&self, summary: &[f64], method: Method) -> Result<Belief<'_>> {
-        let (n, size) = (summary[0], self.form.0);
+    fn posterior(&self, group: Group, method: Method) -> Result<LogPosterior<'_>> {
+        let (summary, size) = (cast_slice::<_, Summary>(group.summary), self.form.0);
+        let n = summary[0].n;
+        let prior = match group.prior {
+            Some(own) => Cow::Owned(ShapePrior::joint(own).ok_or(Status::Singular)?),
+            None => Cow::Borrowed(&self.prior),
+        };
         let shares = if n > 0.0 {
             Shares::from_summary(summary)
         } else {
             Shares { logs: vec![-(size as f64).ln(); size], gap: 0.0 }
         };
-        if method == Method::Mle || matches!(self.prior, ShapePrior::Flat) {
+        if method == Method::Mle || matches!(*prior, ShapePrior::Flat) {
             let enough = if method == Method::Mle { n > 0.0 } else { n >= 3.0 };
             Status::Ok
                 .unless(!enough, Status::TooFew)
                 .unless(!(shares.gap > 0.0), Status::NoSpread)
                 .into_result()?;
         }
-        Ok(Belief { n, shares, prior: &self.prior, method })
+        Ok(LogPosterior { n, shares, prior, method })
     }
 }
 
 impl Summarizer for Dirichlet {
     fn layout(&self) -> Layout {
-        let support = Range { high: 1.0, ..Range::ABOVE_ZERO };
-        Layout {
-            components: self.form.0,
-            ..Layout::scalar(support, SUMMARY * self.form.0, self.form.0)
-        }
+        let (size, support) = (self.form.0, Range { high: 1.0, ..Range::ABOVE_ZERO });
+        let length = size * size_of::<Summary>() / size_of::<f64>();
+        Layout { components: size, ..Layout::new(support, length, size) }
     }
 
     fn screen(&self, x: &[f64]) -> Option<Vec<bool>> {
@@ -189,48 +197,33 @@ impl Summarizer for Dirichlet {
     }
 
     fn summarize(&self, block: &Block, summaries: &mut [f64]) {
-        let column = |i: usize| block.x.chunks(self.form.0).map(|row| row[i]).collect();
-        let columns: Vec<Vec<f64>> = (0..self.form.0).map(column).collect();
-        gamma::summarize_components(
-            block,
-            &columns.iter().map(Vec::as_slice).collect::<Vec<_>>(),
-            summaries,
-        );
+        let (size, summaries) = (self.form.0, cast_slice_mut(summaries));
+        for i in 0..size {
+            let column: Vec<f64> = block.x.chunks(size).map(|row| row[i]).collect();
+            Summary::write(block, &column, summaries.iter_mut().skip(i).step_by(size));
+        }
     }
 
     fn merge(&self, summary: &mut [f64], other: &[f64]) {
-        gamma::merge_components(summary, other);
+        let pairs = cast_slice_mut::<_, Summary>(summary).iter_mut().zip(cast_slice(other));
+        pairs.for_each(|(own, &other)| *own = own.merge(other));
     }
 
     fn reweigh(&self, summary: &mut [f64], factor: f64) {
-        gamma::reweigh_components(summary, factor);
+        cast_slice_mut::<_, Summary>(summary).iter_mut().for_each(|own| *own = own.reweigh(factor));
     }
 }
 
-impl Sampler for Dirichlet {
-    const MOST_LENGTH: usize = 1 << 18;
-
-    fn settles(&self, summary: &[f64]) -> bool {
-        summary[0] >= 3.0 || matches!(self.prior, ShapePrior::Joint(..))
+impl Family for Dirichlet {
+    fn summarizer(&self) -> &dyn Summarizer {
+        self
     }
 
-    fn with_source<T>(
-        &self,
-        job: &Job,
-        summary: &[f64],
-        seed: u64,
-        work: impl FnOnce(&Source) -> Result<T>,
-    ) -> Result<T> {
-        let belief = self.belief(summary, Method::Mpd)?;
-        let explorer = Explorer::new(job, &belief, belief.guide(1e-3)?, seed)?;
-        work(&|length| {
-            let (mut draws, divergences) = explorer.draw(job, length)?;
-            draws.values.iter_mut().for_each(|free| *free = exp(free.clamp(-700.0, 700.0)));
-            Ok((draws, divergences))
-        })
+    fn member(&self, params: &[f64], _size: f64) -> Option<Box<dyn Distribution>> {
+        Some(Box::new(distribution::Dirichlet::new(params.to_vec())))
     }
 
-    fn project(&self, _: &Job, draws: &Draws, _seed: u64, params: &mut [f64]) -> Result<Trust> {
+    fn project(&self, _: &Job, draws: &Draws, params: &mut [f64]) -> Result<Trust> {
         let size = draws.size;
         let typical = draws.rows().max_by(|a, b| a.0.total_cmp(&b.0)).ok_or(Status::TooFew)?.1;
         let centre: Vec<f64> =
@@ -255,32 +248,52 @@ impl Sampler for Dirichlet {
         Ok(Trust::of(&moves, &covariance))
     }
 
-    fn peak(
-        &self,
-        _: &Job,
-        summary: &[f64],
-        method: Method,
-        _seed: u64,
-        params: &mut [f64],
-    ) -> Result<()> {
-        let belief = self.belief(summary, method)?;
-        let shapes = match method {
-            Method::Mle => match_shares(&belief.shares).ok_or(Status::NoConvergence)?,
-            _ => belief.guide(1e-9)?.mean.iter().map(|free| free.exp()).collect(),
-        };
-        params.copy_from_slice(&shapes);
-        Ok(())
-    }
-
-    fn member(&self, params: &[f64]) -> Option<Box<dyn Distribution>> {
-        Some(Box::new(distribution::Dirichlet::new(params.to_vec())))
-    }
-
     fn natural_form(&self) -> Option<&dyn NaturalForm> {
         Some(&self.form)
     }
 
     fn learning(&self) -> Option<Learning<'_>> {
         Some(Learning::Joint(self))
+    }
+}
+
+impl Sampler for Dirichlet {
+    fn family(&self) -> &dyn Family {
+        self
+    }
+
+    fn with_source(
+        &self,
+        job: &Job,
+        group: Group,
+        seed: u64,
+        work: &mut dyn FnMut(&Source) -> Result<()>,
+    ) -> Result<()> {
+        let posterior = self.posterior(group, Method::Mpd)?;
+        let explorer = Explorer::new(job, &posterior, posterior.laplace(1e-3)?, seed)?;
+        work(&|length| {
+            let (mut draws, divergences) = explorer.draw(job, length)?;
+            draws.values.iter_mut().for_each(|free| *free = exp(free.clamp(-700.0, 700.0)));
+            Ok((draws, divergences))
+        })
+    }
+
+    fn mode(&self, _: &Job, group: Group, method: Method, _seed: u64) -> Result<Vec<f64>> {
+        let posterior = self.posterior(group, method)?;
+        Ok(match method {
+            Method::Mle => match_shares(&posterior.shares).ok_or(Status::NoConvergence)?,
+            _ => posterior.laplace(1e-9)?.mean.iter().map(|free| free.exp()).collect(),
+        })
+    }
+
+    /// Draws are cheap here.
+    fn lengths(&self) -> (usize, usize) {
+        (128, 1 << 18)
+    }
+
+    fn settles(&self, group: Group) -> bool {
+        group.summary[0] >= 3.0
+            || group.prior.is_some()
+            || matches!(self.prior, ShapePrior::Joint(..))
     }
 }

@@ -2,67 +2,67 @@
 //! posterior has a series. So one line over the log shape does it.
 
 use super::shape_with_gap;
-use crate::family::integrated::{Joint, Sample, Shortcut};
+use crate::family::{Joint, Sample, Shortcut};
 use crate::inference::{Line, LogRate, Precision, WIDEST};
 use crate::numeric::fused::exp;
 use crate::numeric::special::{digamma_gap, stirling_rest};
-use crate::numeric::vector::{add_each, weighted_sums};
+use crate::numeric::vector::{add_each, inlined, weighted_sums};
 
 /// Below this gap, the difference of two modes would cancel.
 const TIGHTEST: f64 = 1e-7;
 
-pub fn shortcut(sample: &Sample, prior: &Joint) -> Option<Shortcut> {
-    let ([n, gap, ..], origin) = (sample.statistics?, sample.frame.origin);
-    let Joint { mean: [likely, likely_rate], precision: [firmness, root], correlation } = *prior;
+pub fn under_joint(sample: &Sample, prior: &Joint) -> Option<Shortcut> {
+    let ([n, gap], origin) = (sample.statistics?, sample.frame.origin);
+    let Joint { mean: [likely, likely_rate], inverse_sd: [inverse_sd, root], correlation } = *prior;
     let (log_n, precision) = (n.ln(), root * root / (1.0 - correlation * correlation));
     // The log rate less the log shape, which is −v, and the log shape's standard score.
-    let given = {
-        #[inline(always)]
-        move |t: f64| {
-            let score = (t - likely) * firmness;
-            let centre = likely_rate + correlation / root * score + origin - t;
-            (LogRate { events: n * exp(t), log_exposure: log_n + t, centre, precision }, score)
-        }
-    };
-    let density = |t: &[f64], out: &mut [f64]| {
+    let given = inlined!(move |t: f64| {
+        let score = (t - likely) * inverse_sd;
+        let centre = likely_rate + correlation / root * score + origin - t;
+        (LogRate { events: n * exp(t), log_exposure: log_n + t, centre, precision }, score)
+    });
+    let mut density = |t: &[f64], out: &mut [f64]| {
         add_each(
             t,
             t,
             out,
-            #[inline(always)]
-            move |t, _| {
+            inlined!(move |t, _| {
                 let ((rate, score), shape) = (given(t), exp(t));
                 n * (0.5 * t - stirling_rest(shape) - shape * gap) - 0.5 * score * score
                     + rate.log_mass(rate.expand())
-            },
+            }),
         )
     };
     let (known, own) =
         if gap > 0.0 { (0.5 * (n - 1.0).max(0.0), -2.0 * sample.start.0) } else { (0.0, 0.0) };
-    let variance = 1.0 / (known + firmness * firmness);
-    let start = (known * own + firmness * firmness * likely) * variance - 0.5 * variance;
+    let variance = 1.0 / (known + inverse_sd * inverse_sd);
+    let start = (known * own + inverse_sd * inverse_sd * likely) * variance - 0.5 * variance;
     // Weighing by 1/shape moves the mass down, so the line is deeper.
     let depth = 12.0 + 6.0 * variance.sqrt() + variance;
-    let line =
-        Line::trace(density, start, 1.1 * variance.sqrt(), Precision { depth, ..Precision::FAST })?;
-    let [a, b, aa, ab, bb, w, mean, expected_gap, doubt, far_doubt] = weighted_sums(
+    let line = Line::trace(
+        &mut density,
+        start,
+        1.1 * variance.sqrt(),
+        Precision { depth, ..Precision::FAST },
+    )?;
+    let [a, b, aa, ab, bb, w, mean, expected_gap, error, far_error] = weighted_sums(
         &line.nodes,
         &line.nodes,
         &line.masses,
-        #[inline(always)]
-        move |t, _| {
+        inlined!(move |t, _| {
             let (rate, a) = given(t);
             let (own, tilted) = (rate.expand(), rate.tilted(-1.0).expand());
             let (w, mean) = (own.mean(), exp(-tilted.log_mean_rate()));
-            let (b, doubt) =
+            // The series' error grows as the fourth power of the width, and is 1 at its limit.
+            let (b, error) =
                 ((w + t - origin - likely_rate) * root, (tilted.width / WIDEST).powi(4));
             let bb = b * b + own.variance() * root * root;
-            [a, b, a * a, a * b, bb, w, mean, digamma_gap(exp(t)), doubt, doubt * mean]
-        },
+            [a, b, a * a, a * b, bb, w, mean, digamma_gap(exp(t)), error, error * mean]
+        }),
     )
     .map(|sum| sum / line.total());
     let expected_gap = expected_gap + mean.ln() + w;
-    if !(doubt + far_doubt / mean < 1.0 && expected_gap > TIGHTEST) {
+    if !(error + far_error / mean < 1.0 && expected_gap > TIGHTEST) {
         return None;
     }
     let moments = [a, b, aa - a * a, ab - a * b, ab - a * b, bb - b * b];

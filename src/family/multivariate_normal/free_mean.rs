@@ -6,15 +6,11 @@ use faer::linalg::solvers::DenseSolveCore;
 
 use super::posterior::Factored;
 use super::{MultivariateNormal, NormalInverseWishart};
-use crate::distribution::Distribution;
-use crate::family::direct::Direct;
-use crate::family::sampled::{Sampler, Source, find_guide};
-use crate::family::{Block, Layout, Method, Status, Summarizer};
+use crate::family::{Family, Group, Method, Sampler, Source, Summarizer, laplace_approximation};
 use crate::inference::sampling::{Density, Gaussian};
 use crate::inference::{Draws, Explorer, Posterior};
 use crate::numeric::matrix::{cholesky, view};
-use crate::project::Trust;
-use crate::runtime::{Job, Result, stream};
+use crate::runtime::{Job, Result, Status, stream};
 
 pub struct FreeMean {
     /// With a flat prior on the mean, and the prior on the covariance.
@@ -23,7 +19,7 @@ pub struct FreeMean {
     pub sds: Vec<f64>,
 }
 
-struct Belief<'a> {
+struct MeanPosterior<'a> {
     prior: &'a FreeMean,
     flat: NormalInverseWishart,
     /// The inverse of the scale matrix, times n.
@@ -32,7 +28,7 @@ struct Belief<'a> {
 }
 
 impl FreeMean {
-    fn belief(&self, summary: &[f64], method: Method) -> Result<Belief<'_>> {
+    fn posterior(&self, summary: &[f64], method: Method) -> Result<MeanPosterior<'_>> {
         let (size, mut flat) = (self.means.len(), self.flat.prior.update(summary));
         if summary[0] == 0.0 {
             (flat.mean, flat.scale) = (self.means.clone(), self.flat.prior.scale.clone());
@@ -43,11 +39,11 @@ impl FreeMean {
                 * summary[0];
         let power =
             0.5 * (flat.df + 1.0 + if method == Method::Map { size as f64 + 1.0 } else { 0.0 });
-        Ok(Belief { prior: self, flat, inverse, power })
+        Ok(MeanPosterior { prior: self, flat, inverse, power })
     }
 }
 
-impl Belief<'_> {
+impl MeanPosterior<'_> {
     /// The inverse times the distance from the data's mean, and 1 plus that squared distance.
     fn pull(&self, mean: &[f64]) -> (faer::Col<f64>, f64) {
         let gap = faer::Col::from_fn(mean.len(), |i| mean[i] - self.flat.mean[i]);
@@ -57,7 +53,7 @@ impl Belief<'_> {
     }
 
     /// A prior that contradicts the data has a peak of its own, so both are tried.
-    fn guide(&self, tolerance: f64) -> Result<Gaussian> {
+    fn laplace(&self, tolerance: f64) -> Result<Gaussian> {
         let size = self.size();
         let curvature = |mean: &[f64], out: &mut [f64]| {
             let factor = 2.0 * self.power / self.pull(mean).1;
@@ -67,9 +63,10 @@ impl Belief<'_> {
                     + if i == j { self.prior.sds[i].powi(-2) } else { 0.0 };
             }
         };
-        let height = |guide: &Gaussian| self.log_density(&guide.mean, &mut []).unwrap_or(f64::NAN);
+        let height =
+            |normal: &Gaussian| self.log_density(&normal.mean, &mut []).unwrap_or(f64::NAN);
         let [first, second] = [&self.flat.mean, &self.prior.means]
-            .map(|start| find_guide(self, curvature, start.clone(), tolerance));
+            .map(|start| laplace_approximation(self, curvature, start.clone(), tolerance));
         [first, second]
             .into_iter()
             .flatten()
@@ -90,7 +87,7 @@ impl Belief<'_> {
     }
 }
 
-impl Density for Belief<'_> {
+impl Density for MeanPosterior<'_> {
     fn size(&self) -> usize {
         self.flat.mean.len()
     }
@@ -105,45 +102,33 @@ impl Density for Belief<'_> {
     }
 }
 
-impl Summarizer for FreeMean {
-    fn layout(&self) -> Layout {
-        self.flat.layout()
-    }
-
-    fn summarize(&self, block: &Block, summaries: &mut [f64]) {
-        self.flat.summarize(block, summaries);
-    }
-
-    fn reweigh(&self, summary: &mut [f64], factor: f64) {
-        self.flat.reweigh(summary, factor);
-    }
-
-    fn merge(&self, summary: &mut [f64], other: &[f64]) {
-        self.flat.merge(summary, other);
-    }
-}
-
 impl Sampler for FreeMean {
-    fn with_source<T>(
+    fn family(&self) -> &dyn Family {
+        &self.flat
+    }
+
+    fn with_source(
         &self,
         job: &Job,
-        summary: &[f64],
+        group: Group,
         seed: u64,
-        work: impl FnOnce(&Source) -> Result<T>,
-    ) -> Result<T> {
-        let belief = self.belief(summary, Method::Mpd)?;
-        let (explorer, width) =
-            (Explorer::new(job, &belief, belief.guide(1e-4)?, seed)?, self.layout().params);
+        work: &mut dyn FnMut(&Source) -> Result<()>,
+    ) -> Result<()> {
+        let posterior = self.posterior(group.summary, Method::Mpd)?;
+        let (explorer, width) = (
+            Explorer::new(job, &posterior, posterior.laplace(1e-4)?, seed)?,
+            self.flat.layout().params,
+        );
         work(&|length| {
             let ((means, divergences), rng) =
                 (explorer.draw(job, length)?, &mut stream(!seed, length));
             let mut values = vec![0.0; means.weights.len() * width];
             for ((_, mean), params) in means.rows().zip(values.chunks_mut(width)) {
                 job.check(0.0)?;
-                let belief = belief.given(mean);
+                let updated = posterior.given(mean);
                 Factored {
-                    factor: cholesky(&belief.scale, mean.len()).ok_or(Status::Singular)?,
-                    belief,
+                    factor: cholesky(&updated.scale, mean.len()).ok_or(Status::Singular)?,
+                    updated,
                 }
                 .draw(rng, params);
             }
@@ -151,32 +136,15 @@ impl Sampler for FreeMean {
         })
     }
 
-    fn project(&self, _: &Job, draws: &Draws, _seed: u64, params: &mut [f64]) -> Result<Trust> {
-        Ok(self.flat.match_draws(draws, params).ok_or(Status::Singular)?)
-    }
-
-    fn peak(
-        &self,
-        _: &Job,
-        summary: &[f64],
-        method: Method,
-        _seed: u64,
-        params: &mut [f64],
-    ) -> Result<()> {
+    fn mode(&self, _: &Job, group: Group, method: Method, _seed: u64) -> Result<Vec<f64>> {
         if method == Method::Mle {
-            return Ok(self.flat.estimate(summary, method, params).into_result()?);
+            let mut params = vec![0.0; self.flat.layout().params];
+            self.flat.estimate(group.summary, method, &mut params).into_result()?;
+            return Ok(params);
         }
-        let belief = self.belief(summary, method)?;
-        let given = belief.given(&belief.guide(1e-10)?.mean);
-        let cov = given.scale.iter().map(|entry| entry / (2.0 * belief.power));
-        params
-            .iter_mut()
-            .zip(given.mean.iter().copied().chain(cov))
-            .for_each(|(param, value)| *param = value);
-        Ok(())
-    }
-
-    fn member(&self, params: &[f64]) -> Option<Box<dyn Distribution>> {
-        self.flat.distribution(params, 1.0)
+        let posterior = self.posterior(group.summary, method)?;
+        let given = posterior.given(&posterior.laplace(1e-10)?.mean);
+        let cov = given.scale.iter().map(|entry| entry / (2.0 * posterior.power));
+        Ok(given.mean.iter().copied().chain(cov).collect())
     }
 }

@@ -1,3 +1,5 @@
+//! The multivariate normal, under its default prior or a normal-inverse-Wishart one.
+
 mod free_mean;
 mod natural;
 mod posterior;
@@ -8,14 +10,13 @@ use faer::linalg::matmul::matmul;
 use faer::{Accum, Mat, Par};
 
 use self::posterior::Factored;
-use super::direct::Direct;
 use super::normal::student_discrepancy;
-use super::{Block, Layout, Learning, Method, Status, Summarizer};
+use super::*;
 use crate::distribution::{Distribution, Elliptical, Range};
 use crate::inference::{Draws, Posterior};
 use crate::numeric::matrix::{cholesky, view_mut};
-use crate::project::{HEAVY_TAIL, NaturalForm};
-use crate::runtime::{Error, Result};
+use crate::project::{NaturalForm, Trust};
+use crate::runtime::{Error, Job, Result, Status};
 
 const MAX_COMPONENTS: usize = 2000;
 /// A column is redundant if the earlier ones leave less than this share of its variance.
@@ -30,8 +31,33 @@ pub struct NormalInverseWishart {
     pub scale: Vec<f64>,
 }
 
-/// The summary is `n`, an origin, the mean's offset from it, and the scatter matrix. The
-/// parameters are the mean and then the covariance.
+/// A summary, by the names of its parts.
+#[derive(Clone, Copy)]
+pub struct Scatter<'a> {
+    pub n: f64,
+    /// One of the rows, and the mean's offset from it.
+    origin: &'a [f64],
+    offset: &'a [f64],
+    /// The sums of products about the mean.
+    matrix: &'a [f64],
+}
+
+impl<'a> Scatter<'a> {
+    pub fn read(summary: &'a [f64], size: usize) -> Self {
+        let (origin, rest) = summary[1..].split_at(size);
+        Self { n: summary[0], origin, offset: &rest[..size], matrix: &rest[size..] }
+    }
+
+    pub fn mean(self, i: usize) -> f64 {
+        self.origin[i] + self.offset[i]
+    }
+
+    pub fn squares(self, i: usize) -> f64 {
+        self.matrix[i * (self.origin.len() + 1)]
+    }
+}
+
+/// The parameters are the mean and then the covariance.
 pub struct MultivariateNormal {
     size: usize,
     prior: NormalInverseWishart,
@@ -44,10 +70,10 @@ impl NormalInverseWishart {
     }
 
     pub fn update(&self, summary: &[f64]) -> Self {
-        let (size, n) = (self.mean.len(), summary[0]);
-        let (count, mean) = (self.count + n, |i: usize| summary[1 + i] + summary[1 + size + i]);
+        let (size, own) = (self.mean.len(), Scatter::read(summary, self.mean.len()));
+        let (n, count, mean) = (own.n, self.count + own.n, |i: usize| own.mean(i));
         let gap = |i: usize| (self.count * n / count).sqrt() * (mean(i) - self.mean[i]);
-        let scale = self.scale.iter().zip(&summary[1 + 2 * size..]).enumerate();
+        let scale = self.scale.iter().zip(own.matrix).enumerate();
         Self {
             mean: (0..size)
                 .map(|i| self.count / count * self.mean[i] + n / count * mean(i))
@@ -90,19 +116,50 @@ impl MultivariateNormal {
         Ok(Self { size, prior })
     }
 
-    fn member(&self, params: &[f64]) -> Option<Elliptical> {
+    fn normal(&self, params: &[f64]) -> Option<Elliptical> {
         let (mean, cov) = params.split_at(self.size);
         Some(Elliptical { centre: mean.to_vec(), factor: cholesky(cov, self.size)?, df: None })
+    }
+
+    fn estimate(&self, summary: &[f64], method: Method, params: &mut [f64]) -> Status {
+        let updated = match method {
+            Method::Mle => NormalInverseWishart::vague(self.size).update(summary),
+            _ => self.prior.update(summary),
+        };
+        let (count, size) = (updated.count, self.size as f64);
+        let divisor = match method {
+            Method::Mpd => (updated.df - size - 1.0) / (1.0 + 1.0 / count),
+            Method::Map => updated.df + size + 2.0,
+            Method::Mle => count,
+        };
+        let (mean, cov) = params.split_at_mut(self.size);
+        mean.copy_from_slice(&updated.mean);
+        cov.iter_mut().zip(&updated.scale).for_each(|(cov, scale)| *cov = scale / divisor);
+        let variances = || cov.iter().step_by(self.size + 1).copied();
+        let full_rank = cholesky(cov, self.size).is_some_and(|factor| {
+            variances()
+                .enumerate()
+                .all(|(i, variance)| factor[(i, i)].powi(2) > RANK_TOLERANCE * variance)
+        });
+        // A constant column has no offset, which tells it from one whose squares underflow.
+        let constant = variances()
+            .zip(Scatter::read(summary, self.size).offset)
+            .any(|(v, &offset)| v == 0.0 && offset == 0.0);
+        Status::Ok
+            .unless(!(divisor > 0.0 && count > 0.0), Status::TooFew)
+            .unless(constant, Status::NoSpread)
+            .unless(
+                variances().any(|variance| !(1e-290..f64::INFINITY).contains(&variance)),
+                Status::OutOfRange,
+            )
+            .unless(!full_rank, Status::Singular)
     }
 }
 
 impl Summarizer for MultivariateNormal {
     fn layout(&self) -> Layout {
         let params = self.size * (self.size + 1);
-        Layout {
-            components: self.size,
-            ..Layout::scalar(Range::REAL, 1 + self.size + params, params)
-        }
+        Layout { components: self.size, ..Layout::new(Range::REAL, 1 + self.size + params, params) }
     }
 
     fn summarize(&self, block: &Block, summaries: &mut [f64]) {
@@ -157,49 +214,41 @@ impl Summarizer for MultivariateNormal {
     }
 }
 
-impl Direct for MultivariateNormal {
-    fn estimate(&self, summary: &[f64], method: Method, params: &mut [f64]) -> Status {
-        let belief = match method {
-            Method::Mle => NormalInverseWishart::vague(self.size).update(summary),
-            _ => self.prior.update(summary),
-        };
-        let (count, size) = (belief.count, self.size as f64);
-        let divisor = match method {
-            Method::Mpd => (belief.df - size - 1.0) / (1.0 + 1.0 / count),
-            Method::Map => belief.df + size + 2.0,
-            Method::Mle => count,
-        };
-        let (mean, cov) = params.split_at_mut(self.size);
-        mean.copy_from_slice(&belief.mean);
-        cov.iter_mut().zip(&belief.scale).for_each(|(cov, scale)| *cov = scale / divisor);
-        let variances = || cov.iter().step_by(self.size + 1).copied();
-        let full_rank = cholesky(cov, self.size).is_some_and(|factor| {
-            variances()
-                .enumerate()
-                .all(|(i, variance)| factor[(i, i)].powi(2) > RANK_TOLERANCE * variance)
-        });
-        // A constant column has no offset, which tells it from one whose squares underflow.
-        let constant = variances()
-            .zip(&summary[1 + self.size..])
-            .any(|(v, &offset)| v == 0.0 && offset == 0.0);
-        Status::Ok
-            .unless(!(divisor > 0.0 && count > 0.0), Status::TooFew)
-            .unless(constant, Status::NoSpread)
-            .unless(
-                variances().any(|variance| !(1e-290..f64::INFINITY).contains(&variance)),
-                Status::OutOfRange,
-            )
-            .unless(!full_rank, Status::Singular)
+impl Family for MultivariateNormal {
+    fn summarizer(&self) -> &dyn Summarizer {
+        self
     }
 
-    fn distribution(&self, params: &[f64], _size: f64) -> Option<Box<dyn Distribution>> {
-        Some(Box::new(self.member(params)?))
+    fn member(&self, params: &[f64], _size: f64) -> Option<Box<dyn Distribution>> {
+        Some(Box::new(self.normal(params)?))
+    }
+
+    fn project(&self, _: &Job, draws: &Draws, params: &mut [f64]) -> Result<Trust> {
+        Ok(self.match_draws(draws, params).ok_or(Status::Singular)?)
+    }
+
+    fn natural_form(&self) -> Option<&dyn NaturalForm> {
+        Some(self)
+    }
+
+    fn learning(&self) -> Option<Learning<'_>> {
+        Some(Learning::Multivariate(self.size))
+    }
+}
+
+impl ClosedForm for MultivariateNormal {
+    fn estimate_all(&self, table: &[f64], method: Method, rows: &mut [f64], out: &mut [Status]) {
+        let layout = self.layout();
+        let rows = table.chunks_exact(layout.summary).zip(rows.chunks_exact_mut(layout.params));
+        for ((summary, params), status) in rows.zip(out) {
+            *status = self.estimate(summary, method, params).unless_infinite(params);
+        }
     }
 
     fn posterior(&self, summary: &[f64]) -> Option<Box<dyn Posterior>> {
-        let belief =
-            Some(self.prior.update(summary)).filter(|belief| belief.marginal_df() > 0.0)?;
-        Some(Box::new(Factored { factor: cholesky(&belief.scale, self.size)?, belief }))
+        let updated =
+            Some(self.prior.update(summary)).filter(|updated| updated.marginal_df() > 0.0)?;
+        Some(Box::new(Factored { factor: cholesky(&updated.scale, self.size)?, updated }))
     }
 
     fn predictive(&self, summary: &[f64], _size: f64) -> Option<Box<dyn Distribution>> {
@@ -208,27 +257,12 @@ impl Direct for MultivariateNormal {
 
     fn discrepancy(&self, summary: &[f64], params: &[f64]) -> Option<f64> {
         let (mut student, normal) =
-            (self.prior.update(summary).predictive()?, self.member(params)?);
+            (self.prior.update(summary).predictive()?, self.normal(params)?);
         let mut shift = Mat::from_fn(self.size, 1, |i, _| student.centre[i] - normal.centre[i]);
         normal.whiten(shift.as_mut());
         normal.whiten(student.factor.as_mut());
         let half_log_det = (0..self.size).map(|i| student.factor[(i, i)].ln()).sum();
         let (trace, distance) = (student.factor.squared_norm_l2(), shift.squared_norm_l2());
         Some(student_discrepancy(0.5 * student.df?, self.size, half_log_det, trace, distance))
-    }
-
-    fn project(&self, draws: &Draws, params: &mut [f64]) -> Status {
-        match self.match_draws(draws, params) {
-            Some(trust) => Status::Ok.unless(trust.tail > HEAVY_TAIL, Status::Diverges),
-            None => Status::Singular,
-        }
-    }
-
-    fn learning(&self) -> Option<Learning<'_>> {
-        Some(Learning::Multivariate(self.size))
-    }
-
-    fn natural_form(&self) -> Option<&dyn NaturalForm> {
-        Some(self)
     }
 }

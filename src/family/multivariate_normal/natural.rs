@@ -22,9 +22,9 @@ impl MultivariateNormal {
             moments
         };
         params.copy_from_slice(&moments(draws));
-        let estimate = self.member(params)?;
+        let estimate = self.normal(params)?;
         let loss = |batch: &Draws| {
-            let Some(mut own) = self.member(&moments(batch)) else { return f64::NAN };
+            let Some(mut own) = self.normal(&moments(batch)) else { return f64::NAN };
             let mut shift = Mat::from_fn(size, 1, |i, _| own.centre[i] - estimate.centre[i]);
             estimate.whiten(shift.as_mut());
             estimate.whiten(own.factor.as_mut());

@@ -16,19 +16,19 @@ const INTERVAL_DRAWS: usize = 20_000;
 
 /// A posterior with the Cholesky factor of its scale.
 pub struct Factored {
-    pub belief: NormalInverseWishart,
+    pub updated: NormalInverseWishart,
     pub factor: Mat<f64>,
 }
 
 impl Posterior for Factored {
     /// By Bartlett's decomposition: with A·Aᵀ standard Wishart, the covariance is RᵀR for R = A⁻¹Lᵀ.
     fn draw(&self, rng: &mut Stream, out: &mut [f64]) {
-        let (belief, size) = (&self.belief, self.belief.mean.len());
+        let (updated, size) = (&self.updated, self.updated.mean.len());
         for params in out.chunks_mut(size * (size + 1)) {
             let bartlett = Mat::from_fn(size, size, |i, j| match i.cmp(&j) {
                 std::cmp::Ordering::Less => 0.0,
                 std::cmp::Ordering::Equal => {
-                    (2.0 * draw_gamma(0.5 * (belief.df - i as f64), rng)).sqrt()
+                    (2.0 * draw_gamma(0.5 * (updated.df - i as f64), rng)).sqrt()
                 }
                 std::cmp::Ordering::Greater => rng.sample(StandardNormal),
             });
@@ -44,17 +44,17 @@ impl Posterior for Factored {
                 let out = out.subcols_mut(from, count);
                 matmul(out, Accum::Replace, root.transpose(), columns, 1.0, Par::Seq);
             }
-            mean.copy_from_slice(&belief.mean);
+            mean.copy_from_slice(&updated.mean);
             for direction in root.row_iter() {
-                let length = rng.sample::<f64, _>(StandardNormal) / belief.count.sqrt();
+                let length = rng.sample::<f64, _>(StandardNormal) / updated.count.sqrt();
                 mean.iter_mut().zip(direction.iter()).for_each(|(mean, r)| *mean += length * r);
             }
         }
     }
 
     fn intervals(&self, tail: f64, out: &mut [f64]) {
-        let (belief, size) = (&self.belief, self.belief.mean.len());
-        let (df, scale) = (belief.marginal_df(), view(&belief.scale, size));
+        let (updated, size) = (&self.updated, self.updated.mean.len());
+        let (df, scale) = (updated.marginal_df(), view(&updated.scale, size));
         let (means, covs) = out.as_chunks_mut::<2>().0.split_at_mut(size);
         let log_precision = LogGamma::new(0.5 * df, 0.0);
         let variance_ends = [1.0 - tail, tail].map(|p| (-log_precision.quantile(p)).exp() / df);
@@ -71,7 +71,7 @@ impl Posterior for Factored {
             })
             .collect();
         for i in 0..size {
-            StudentT::new(belief.mean[i], (scale[(i, i)] / (belief.count * df)).sqrt(), df)
+            StudentT::new(updated.mean[i], (scale[(i, i)] / (updated.count * df)).sqrt(), df)
                 .intervals(tail, &mut means[i]);
             covs[i * size + i] = variance_ends.map(|end| end * scale[(i, i)]);
             for j in 0..i {

@@ -1,18 +1,17 @@
 //! The Normal under a learned prior. Given the sd, the mean's posterior is normal, so one line over
 //! the sd does it.
 
-use crate::family::integrated::{Joint, Point, Sample, Shortcut};
-use crate::family::location_scale;
+use crate::family::{Joint, Point, Sample, Shortcut};
 use crate::inference::{Line, Precision};
 use crate::numeric::fused;
-use crate::numeric::vector::{add_each, weighted_sums};
+use crate::numeric::vector::{add_each, inlined, weighted_sums};
 
 /// A learned prior in a frame's coordinates, as the law of `u` and that of `v` given `u`.
 #[derive(Clone, Copy)]
 struct Conditional {
     n: f64,
     centre: Point,
-    firmness: f64,
+    inverse_sd: f64,
     slope: f64,
     between: f64,
 }
@@ -21,7 +20,7 @@ impl Conditional {
     /// The standard score of `u`, the prior mean of `v` there, σ², and the variance of the data's mean.
     #[inline(always)]
     fn at(self, u: f64) -> (f64, f64, f64, f64) {
-        let (score, variance) = ((u - self.centre.0) * self.firmness, fused::exp(2.0 * u));
+        let (score, variance) = ((u - self.centre.0) * self.inverse_sd, fused::exp(2.0 * u));
         (
             score,
             self.centre.1 + self.slope * score,
@@ -31,20 +30,19 @@ impl Conditional {
     }
 }
 
-pub fn shortcut(sample: &Sample, prior: &Joint) -> Option<Shortcut> {
-    let ([n, sd, ..], centre) =
-        (sample.statistics?, location_scale::point(&sample.frame, prior.mean));
-    let (firmness, spread, correlation) =
-        (prior.precision[1], 1.0 / (prior.precision[0] * sample.frame.unit), prior.correlation);
+/// `centre` is the point at the prior's mean.
+pub fn under_joint(sample: &Sample, prior: &Joint, centre: Point) -> Option<Shortcut> {
+    let [n, sd] = sample.statistics?;
+    let (inverse_sd, spread, correlation) =
+        (prior.inverse_sd[1], 1.0 / (prior.inverse_sd[0] * sample.frame.unit), prior.correlation);
     let between = spread * spread * (1.0 - correlation * correlation);
-    let conditional = Conditional { n, centre, firmness, slope: correlation * spread, between };
-    let density = |u: &[f64], out: &mut [f64]| {
+    let conditional = Conditional { n, centre, inverse_sd, slope: correlation * spread, between };
+    let mut density = |u: &[f64], out: &mut [f64]| {
         add_each(
             u,
             u,
             out,
-            #[inline(always)]
-            move |u, _| {
+            inlined!(move |u, _| {
                 let (score, mean, variance, total) = conditional.at(u);
                 (1.0 - n) * u
                     - 0.5
@@ -52,34 +50,33 @@ pub fn shortcut(sample: &Sample, prior: &Joint) -> Option<Shortcut> {
                             + mean * mean / total
                             + fused::ln(total)
                             + score * score)
-            },
+            }),
         )
     };
     // Weighing by σ² moves the mass up by twice the variance of u, so the line is deeper by that.
     let (known, own) =
         ((2.0 * n - 2.0).max(0.0), if sd > 0.0 { sd.ln() + 0.7 / n } else { centre.0 });
-    let variance = 1.0 / (known + firmness * firmness);
-    let start = (known * own + firmness * firmness * centre.0) * variance + variance;
+    let variance = 1.0 / (known + inverse_sd * inverse_sd);
+    let start = (known * own + inverse_sd * inverse_sd * centre.0) * variance + variance;
     let precision =
         Precision { depth: 12.0 + 12.0 * variance.sqrt() + 2.0 * variance, ..Precision::FAST };
-    let line = Line::trace(density, start, 1.1 * variance.sqrt(), precision)?;
+    let line = Line::trace(&mut density, start, 1.1 * variance.sqrt(), precision)?;
     let [a, b, aa, ab, bb, variance] = weighted_sums(
         &line.nodes,
         &line.nodes,
         &line.masses,
-        #[inline(always)]
-        move |u, _| {
+        inlined!(move |u, _| {
             let (score, mean, variance, total) = conditional.at(u);
-            let pull = variance / (n * total);
+            let shrinkage = variance / (n * total);
             [
-                pull * mean,
+                shrinkage * mean,
                 score,
-                pull * (pull * mean * mean + between),
-                pull * mean * score,
+                shrinkage * (shrinkage * mean * mean + between),
+                shrinkage * mean * score,
                 score * score,
                 variance,
             ]
-        },
+        }),
     )
     .map(|sum| sum / line.total());
     let (own, across) = (aa - a * a, (ab - a * b) / spread);

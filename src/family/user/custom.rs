@@ -7,14 +7,13 @@ use rand::Rng;
 
 use super::Mailbox;
 use crate::distribution::{Distribution, Query, Range};
-use crate::family::sampled::{Sampler, Source};
-use crate::family::{Block, Layout, Method, Status, Summarizer};
+use crate::family::*;
 use crate::inference::sampling::{Gaussian, Smc, Target, pareto_shape};
 use crate::inference::{BATCHES, Draws, Posterior, ScalarPrior};
 use crate::numeric::elementary::log_sum_exp;
 use crate::numeric::newton::maximize;
-use crate::project::Trust;
-use crate::runtime::{Error, Job, Result, Stream, reserve, sort_by, stream};
+use crate::project::{NaturalForm, Trust};
+use crate::runtime::{Error, Job, Result, Status, Stream, reserve, sort_by, stream};
 
 /// One call of the user's density has about so many results.
 const CALL_VALUES: usize = 1 << 17;
@@ -22,6 +21,8 @@ const CALL_VALUES: usize = 1 << 17;
 const VALUES_PER_DRAW: usize = 12;
 /// However few the draws, there are at least so many values.
 const LEAST_VALUES: usize = 1 << 17;
+/// One run of SMC has at least so many particles.
+const PARTICLES: usize = 768;
 /// A climb that takes more stencils than this has no top.
 const MAX_EVALUATIONS: i32 = 100;
 /// The distribution function and the quantiles are those of so many draws.
@@ -38,15 +39,21 @@ pub trait CustomFunctions: Send + Sync {
 struct Model {
     functions: Box<dyn CustomFunctions>,
     priors: Vec<ScalarPrior>,
+    list: RowList,
+    /// For the values that are drawn from the predictive.
+    seed: u64,
     mailbox: Mailbox,
 }
 
-/// The summary is `n`, the number of rows, and each one's value and weight.
 pub struct Custom(Arc<Model>);
 
 impl Custom {
-    pub fn new(functions: Box<dyn CustomFunctions>, priors: Vec<ScalarPrior>) -> Self {
-        Self(Arc::new(Model { functions, priors, mailbox: Mailbox::default() }))
+    pub fn new(functions: Box<dyn CustomFunctions>, priors: Vec<ScalarPrior>, seed: u64) -> Self {
+        let list = RowList(Layout {
+            per_row: 2,
+            ..Layout::new(Range::REAL, RowList::HEADER, priors.len())
+        });
+        Self(Arc::new(Model { functions, priors, list, seed, mailbox: Mailbox::default() }))
     }
 }
 
@@ -79,11 +86,11 @@ struct Data<'a> {
 impl<'a> Data<'a> {
     /// Sorted and merged, so that weights equal repeats to the bit.
     fn new(model: &'a Model, summary: &[f64]) -> Self {
-        let mut rows = summary[2..].as_chunks::<2>().0.to_vec();
-        sort_by(&mut rows, |a, b| a[0].total_cmp(&b[0]));
+        let mut rows: Vec<Row> = model.list.rows(summary).collect();
+        sort_by(&mut rows, |a, b| a.value.total_cmp(&b.value));
         let (x, weights) = rows
-            .chunk_by(|a, b| a[0] == b[0])
-            .map(|equal| (equal[0][0], equal.iter().map(|row| row[1]).sum::<f64>()))
+            .chunk_by(|a, b| a.value == b.value)
+            .map(|equal| (equal[0].value, equal.iter().map(|row| row.weight).sum::<f64>()))
             .unzip();
         Self { model, x, weights }
     }
@@ -93,7 +100,7 @@ impl<'a> Data<'a> {
         match (Smc { particles: count }).sample(job, self, seed) {
             Ok(particles) => Ok(particles.draws),
             Err(Error::NoEstimate(_)) => Err(Status::Impossible.into()),
-            Err(error) => Err(error.into()),
+            Err(error) => Err(error),
         }
     }
 
@@ -195,55 +202,27 @@ impl Target for Data<'_> {
     }
 }
 
-impl Summarizer for Custom {
-    fn layout(&self) -> Layout {
-        Layout { per_row: 2, ..Layout::scalar(Range::REAL, 2, self.0.priors.len()) }
+impl Family for Custom {
+    fn summarizer(&self) -> &dyn Summarizer {
+        &self.0.list
     }
 
-    fn summarize(&self, block: &Block, summaries: &mut [f64]) {
-        block.keep_rows(summaries, 2, |row, out| {
-            out.copy_from_slice(&[block.x[row], block.weight(row)])
-        });
+    fn member(&self, params: &[f64], size: f64) -> Option<Box<dyn Distribution>> {
+        self.mixture(&Draws::new(params.len(), params.to_vec(), vec![1.0]), size)
     }
 
-    fn raised(&self) -> Result<()> {
-        self.0.mailbox.take()
-    }
-}
-
-impl Sampler for Custom {
-    const FIRST_LENGTH: usize = 768;
-
-    /// Each batch is a run of its own, since the particles of one run are not independent.
-    fn with_source<T>(
-        &self,
-        job: &Job,
-        summary: &[f64],
-        seed: u64,
-        work: impl FnOnce(&Source) -> Result<T>,
-    ) -> Result<T> {
-        let data = Data::new(&self.0, summary);
-        work(&|length| {
-            let mut values = Vec::new();
-            for batch in 0..BATCHES {
-                values.extend(self.0.constrain(&data.particles(
-                    job,
-                    length,
-                    stream(seed, length * BATCHES + batch).next_u64(),
-                )?));
-            }
-            Ok((Draws::new(data.size(), values, vec![1.0; length * BATCHES]), 0))
-        })
+    fn mixture(&self, draws: &Draws, _size: f64) -> Option<Box<dyn Distribution>> {
+        Some(Box::new(Mixture { model: self.0.clone(), draws: draws.clone() }))
     }
 
-    fn project(&self, job: &Job, draws: &Draws, seed: u64, params: &mut [f64]) -> Result<Trust> {
+    fn project(&self, job: &Job, draws: &Draws, params: &mut [f64]) -> Result<Trust> {
         let (model, size, count) = (&*self.0, draws.size, draws.weights.len());
         let each = VALUES_PER_DRAW.max(LEAST_VALUES / count);
         // Parameters are repeated and passed on, and each value has a few logarithms and scores.
         let _room = reserve(count * each * (4 * size + 8) * size_of::<f64>())?;
         let repeated: Vec<f64> =
             draws.values.chunks(size).flat_map(|row| row.repeat(each)).collect();
-        let x = model.functions.sample(&repeated, stream(!seed, count).next_u64())?;
+        let x = model.functions.sample(&repeated, stream(!model.seed, count).next_u64())?;
         Status::Ok.unless(!x.iter().all(|x| x.is_finite()), Status::Diverges).into_result()?;
         let data = Data { model, weights: vec![1.0 / x.len() as f64; x.len()], x };
         let spread =
@@ -258,7 +237,7 @@ impl Sampler for Custom {
         let curvature =
             data.climb(job, &mut point, &scale, step, |_| 0.0).map_err(
                 |failure| match failure {
-                    crate::runtime::Error::Refused { .. } => Status::Diverges.into(),
+                    Error::Refused { .. } => Status::Diverges.into(),
                     call => call,
                 },
             )?;
@@ -285,20 +264,52 @@ impl Sampler for Custom {
         Ok(Trust::of(&scores, &curvature))
     }
 
-    fn peak(
+    fn natural_form(&self) -> Option<&dyn NaturalForm> {
+        None
+    }
+
+    fn learning(&self) -> Option<Learning<'_>> {
+        None
+    }
+
+    fn raised(&self) -> Result<()> {
+        self.0.mailbox.take()
+    }
+}
+
+impl Sampler for Custom {
+    fn family(&self) -> &dyn Family {
+        self
+    }
+
+    /// Each batch is a run of its own, since the particles of one run are not independent.
+    fn with_source(
         &self,
         job: &Job,
-        summary: &[f64],
-        method: Method,
+        group: Group,
         seed: u64,
-        params: &mut [f64],
+        work: &mut dyn FnMut(&Source) -> Result<()>,
     ) -> Result<()> {
+        let data = Data::new(&self.0, group.summary);
+        work(&|length| {
+            let mut values = Vec::new();
+            for batch in 0..BATCHES {
+                values.extend(self.0.constrain(&data.particles(
+                    job,
+                    length,
+                    stream(seed, length * BATCHES + batch).next_u64(),
+                )?));
+            }
+            Ok((Draws::new(data.size(), values, vec![1.0; length * BATCHES]), 0))
+        })
+    }
+
+    fn mode(&self, job: &Job, group: Group, method: Method, seed: u64) -> Result<Vec<f64>> {
         Status::Ok
-            .unless(method == Method::Mle && summary[0] == 0.0, Status::TooFew)
+            .unless(method == Method::Mle && group.summary[0] == 0.0, Status::TooFew)
             .into_result()?;
-        let data = Data::new(&self.0, summary);
-        let (count, particles) =
-            (Self::FIRST_LENGTH, data.particles(job, Self::FIRST_LENGTH, seed)?);
+        let data = Data::new(&self.0, group.summary);
+        let (count, particles) = (PARTICLES, data.particles(job, PARTICLES, seed)?);
         let mut spread = Gaussian::from_rows(&particles, &vec![1.0 / count as f64; count])
             .ok_or(Status::NoConvergence)?;
         let natural = |(prior, &free): (&ScalarPrior, &f64)| {
@@ -313,26 +324,21 @@ impl Sampler for Custom {
         };
         let scale = spread.sd();
         data.climb(job, &mut spread.mean, &scale, 1e-3, prior)?;
-        params.copy_from_slice(&self.0.constrain(&spread.mean));
-        Ok(())
+        Ok(self.0.constrain(&spread.mean))
     }
 
-    fn member(&self, params: &[f64]) -> Option<Box<dyn Distribution>> {
-        self.mixture(&Draws::new(params.len(), params.to_vec(), vec![1.0]))
-    }
-
-    fn mixture(&self, draws: &Draws) -> Option<Box<dyn Distribution>> {
-        Some(Box::new(Law { model: self.0.clone(), draws: draws.clone() }))
+    fn lengths(&self) -> (usize, usize) {
+        (PARTICLES, 1 << 15)
     }
 }
 
 /// A member, or a mixture of them.
-struct Law {
+struct Mixture {
     model: Arc<Model>,
     draws: Draws,
 }
 
-impl Law {
+impl Mixture {
     fn log_densities(&self, x: &[f64], out: &mut [f64]) -> Result<()> {
         let (length, log_weights): (_, Vec<f64>) = (
             (CALL_VALUES / self.draws.weights.len()).max(1),
@@ -353,7 +359,7 @@ impl Law {
     }
 }
 
-impl Distribution for Law {
+impl Distribution for Mixture {
     fn score(&self, query: Query, x: &[f64], out: &mut [f64]) {
         if query == Query::LogDensity {
             self.model.mailbox.keep(self.log_densities(x, out));

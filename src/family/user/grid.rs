@@ -44,6 +44,12 @@ pub static RULE: LazyLock<[(f64, f64); NODES]> = LazyLock::new(|| {
     })
 });
 
+/// The weights of interpolation at Chebyshev's nodes alternate, and are halved at the ends.
+pub fn barycentric_weight(node: usize) -> f64 {
+    (if node.is_multiple_of(2) { 1.0 } else { -1.0 })
+        * if node.is_multiple_of(NODES - 1) { 0.5 } else { 1.0 }
+}
+
 #[derive(Clone)]
 pub struct Grid {
     pub size: usize,
@@ -97,13 +103,9 @@ impl Grid {
             let powers =
                 (0..12).step_by(2).chain((12..48).step_by(4)).chain((48..=336).step_by(24));
             edges.extend(powers.map(|power| end + inwards * reach * 0.5f64.powi(power)));
-            edges.push(if end == 0.0 {
-                end
-            } else if inwards > 0.0 {
-                end.next_up()
-            } else {
-                end.next_down()
-            });
+            edges.extend(
+                (end != 0.0).then(|| if inwards > 0.0 { end.next_up() } else { end.next_down() }),
+            );
         }
         edges.retain(|&edge| low < edge && edge < high);
         edges.sort_unstable_by(f64::total_cmp);
@@ -158,7 +160,10 @@ impl Grid {
             .map(|(log, energy)| log - energy)
             .collect();
         let peak = masses.iter().fold(f64::MIN, |peak, &log| if log > peak { log } else { peak });
-        widened!(lower(&mut masses, peak));
+        // Subnormal numbers are slow, so what would underflow is zero at once.
+        widened!(for log in masses.iter_mut() {
+            *log = if *log - peak > -700.0 { exp((*log - peak).max(-700.0)) } else { 0.0 };
+        });
         let total: f64 = masses.iter().sum();
         masses.iter_mut().for_each(|mass| *mass *= total.recip());
         (peak + total.ln(), masses)
@@ -257,9 +262,7 @@ impl Grid {
             // The two highest Chebyshev coefficients, in units of the panel's integral.
             let (mut highest, mut next) = (0.0, 0.0);
             for (i, (share, weight)) in RULE.iter().enumerate() {
-                let term = value(panel * NODES + i, j) / weight
-                    * if i % 2 == 0 { 1.0 } else { -1.0 }
-                    * if i % (NODES - 1) == 0 { 0.5 } else { 1.0 };
+                let term = value(panel * NODES + i, j) / weight * barycentric_weight(i);
                 (highest, next) = (highest + term, next + term * (1.0 - 2.0 * share));
             }
             (highest.abs() + next.abs()) / NODES as f64 / sizes[j]
@@ -270,12 +273,5 @@ impl Grid {
             .map(|panel| (panel, (0..=self.size).map(|j| roughness(panel, j)).fold(0.0, f64::max)))
             .filter(|&(_, roughness)| roughness > tolerance)
             .collect()
-    }
-}
-
-#[inline(always)]
-fn lower(logs: &mut [f64], peak: f64) {
-    for log in logs {
-        *log = if *log - peak > -700.0 { exp((*log - peak).max(-700.0)) } else { 0.0 };
     }
 }

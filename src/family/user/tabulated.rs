@@ -3,9 +3,10 @@
 use rand::RngExt;
 use rand::distr::Open01;
 
-use super::grid::{Grid, NODES, RULE};
+use super::grid::{Grid, NODES, RULE, barycentric_weight};
 use crate::distribution::{Categorical, Univariate};
 use crate::numeric::integral::gauss_legendre;
+use crate::numeric::root::{Bracket, Probe};
 use crate::runtime::Stream;
 
 /// A panel, or with `low` equal to `high` one value of a finite support.
@@ -22,15 +23,14 @@ pub struct Tabulated {
 }
 
 impl Piece {
+    /// By barycentric interpolation.
     fn density(&self, share: f64) -> f64 {
         let (mut top, mut bottom) = (0.0, 0.0);
         for (i, ((node, _), density)) in RULE.iter().zip(self.densities).enumerate() {
             if share == *node {
                 return density;
             }
-            let weight = if i % 2 == 0 { 1.0 } else { -1.0 }
-                * if i % (NODES - 1) == 0 { 0.5 } else { 1.0 }
-                / (share - node);
+            let weight = barycentric_weight(i) / (share - node);
             (top, bottom) = (top + weight * density, bottom + weight);
         }
         top / bottom
@@ -45,16 +45,12 @@ impl Piece {
 
     /// The value below which this much of the panel's own mass lies.
     fn quantile(&self, mass: f64, whole: f64) -> f64 {
-        let (mut low, mut high, mut share) = (0.0, 1.0, (mass / whole).clamp(0.0, 1.0));
-        for _ in 0..if self.low < self.high { 50 } else { 0 } {
-            let excess = self.mass(0.0, share) - mass;
-            if excess.abs() <= 1e-12 * whole {
-                break;
-            }
-            *(if excess < 0.0 { &mut low } else { &mut high }) = share;
-            let next = share - excess / self.density(share);
-            share = if low < next && next < high { next } else { 0.5 * (low + high) };
-        }
+        let newton = |share: f64| match self.mass(0.0, share) - mass {
+            excess if self.low == self.high || excess.abs() <= 1e-12 * whole => Probe::Root(share),
+            excess => Probe::Miss { excess, next: share - excess / self.density(share) },
+        };
+        let (ends, start) = (Bracket { low: 0.0, high: 1.0 }, (mass / whole).clamp(0.0, 1.0));
+        let share = ends.search(start, newton, Bracket::middle).unwrap_or_else(Bracket::middle);
         self.low + share * (self.high - self.low)
     }
 }

@@ -1,13 +1,13 @@
 //! A family of two parameters, one of which is known.
 
 use crate::distribution::{Distribution, Range};
-use crate::family::integrated::{Belief, Frame, Model, Point, Prior, Sample, Window, pseudo};
-use crate::family::{Method, Size, Summarizer};
-use crate::inference::{Domain, Nodes, Plane, Precision, find_mode, find_peak, heights};
-use crate::project::NaturalForm;
+use crate::family::*;
+use crate::inference::{Domain, Nodes, Plane, Section, find_mode, find_peak, heights};
 
 /// A free value so far below the start stands for the edge of its parameter's range.
 const EDGE: f64 = 40.0;
+/// A likelihood with less curvature than this has no peak, but a plateau that reaches the edge.
+const FLAT: f64 = 1e-3;
 
 /// A parameter, by its place, and its value.
 #[derive(Clone, Copy, Debug)]
@@ -16,21 +16,21 @@ pub struct Known {
     pub value: f64,
 }
 
-/// The members lie along a curve in the plane of `M`. If the spread is known, the position `t` on
+/// The members lie along a curve in the plane of `F`. If the spread is known, the position `t` on
 /// it is the location, which keeps its digits far from zero. Otherwise it is the free value.
-pub struct Fixed<M> {
-    model: M,
+pub struct Fixed<F> {
+    family: F,
     known: Known,
     /// The known parameter's free value.
     known_free: f64,
     has_known_spread: bool,
 }
 
-impl<M: Model> Fixed<M> {
-    pub fn new(model: M, known: Known) -> Self {
-        let known_free = model.domains()[known.index].free(known.value);
-        let has_known_spread = model.spread_parameters() == [known.index];
-        Self { model, known, known_free, has_known_spread }
+impl<F: ScalarFamily> Fixed<F> {
+    pub fn new(family: F, known: Known) -> Self {
+        let known_free = family.domains()[known.index].free(known.value);
+        let has_known_spread = family.spread_parameters() == [known.index];
+        Self { family, known, known_free, has_known_spread }
     }
 
     fn unknown(&self) -> usize {
@@ -42,10 +42,10 @@ impl<M: Model> Fixed<M> {
         if self.known.index == 0 { [known, unknown] } else { [unknown, known] }
     }
 
-    /// The point of `M`. Its spread is e^`widening` times as large, which only blurring asks for.
+    /// The point of `F`. Its spread is e^`widening` times as large, which only blurring asks for.
     fn lift(&self, frame: &Frame, widening: f64, t: f64) -> Point {
         let unknown = if self.has_known_spread { 0.0 } else { t };
-        let (u, v) = self.model.point(frame, self.pair(self.known_free, unknown));
+        let (u, v) = self.family.point(frame, self.pair(self.known_free, unknown));
         if self.has_known_spread { (u + widening, t) } else { (u, v) }
     }
 
@@ -62,172 +62,181 @@ impl<M: Model> Fixed<M> {
         Nodes { u, v, ..nodes.clone() }
     }
 
-    /// The point of the curve that has the unknown parameter of this point of `M`.
+    /// The point of the curve that has the unknown parameter of this point of `F`.
     fn lower(&self, frame: &Frame, (u, v): Point) -> Point {
-        (0.0, if self.has_known_spread { v } else { self.model.free(frame, u, v)[self.unknown()] })
+        (0.0, if self.has_known_spread { v } else { self.family.free(frame, u, v)[self.unknown()] })
     }
 
-    /// How the point of `M` moves with `t`.
+    /// How the point of `F` moves with `t`.
     fn shift(&self, frame: &Frame, t: f64, dt: f64) -> Point {
         let (from, to) = (self.lift(frame, 0.0, t), self.lift(frame, 0.0, t + dt));
         (to.0 - from.0, to.1 - from.1)
     }
-
-    /// Starts near the likelihood's peak, which the known parameter may move far from the data's own.
-    fn with_start(&self, mut sample: Sample) -> Sample {
-        let (u, v) = sample.start;
-        sample.start.1 = self.lower(&sample.frame, (if u.is_nan() { 0.0 } else { u }, v)).1;
-        if sample.count > 0.0 {
-            let likelihood = Belief::new(self, &sample, Prior::DEFAULT, Method::Mle, None);
-            let peak = find_peak(&likelihood, 1e-2).filter(|peak| peak.curvature[2] > 1e-3);
-            sample.start.1 = peak.map_or(sample.start.1, |peak| peak.v);
-        }
-        // Rows may be pooled only where they are close by the known spread too.
-        sample.start.0 = u.min(self.lift(&sample.frame, 0.0, sample.start.1).0);
-        sample
-    }
 }
 
-impl<M: Model> Model for Fixed<M> {
-    type Latent = M::Latent;
+impl<F: ScalarFamily> ScalarFamily for Fixed<F> {
+    type Latent = F::Latent;
 
-    const SUPPORT: Range = M::SUPPORT;
-    const SIZE: Option<Size> = M::SIZE;
-
-    fn domains(&self) -> &'static [Domain] {
-        &self.model.domains()[self.unknown()..][..1]
-    }
-
-    /// It is the spread's uncertainty that can make D infinite.
-    fn is_trimmed(&self) -> bool {
-        self.model.is_trimmed() && !self.has_known_spread
-    }
-
-    /// A known location saves a row.
-    fn is_enough(&self, count: f64) -> bool {
-        count > 0.0 && (self.has_known_spread || self.model.is_enough(count + 1.0))
-    }
-
-    fn free(&self, frame: &Frame, _: f64, t: f64) -> [f64; 2] {
-        let (u, v) = self.lift(frame, 0.0, t);
-        [if self.has_known_spread { self.model.free(frame, u, v)[self.unknown()] } else { t }, 0.0]
-    }
-
-    fn point(&self, frame: &Frame, [free, _]: [f64; 2]) -> Point {
-        self.lower(frame, self.model.point(frame, self.pair(self.known_free, free)))
-    }
-
-    fn default_prior(&self, frame: &Frame, _: f64, t: f64) -> [f64; 2] {
-        let (u, v) = self.lift(frame, 0.0, t);
-        [self.model.default_prior(frame, u, v)[self.unknown()], 0.0]
+    fn member(&self, params: &[f64], size: f64) -> Box<dyn Distribution> {
+        self.family.member(&self.pair(self.known.value, params[0]), size)
     }
 
     fn latent(&self, frame: &Frame, widening: f64, t: f64, size: f64) -> Self::Latent {
         let (u, v) = self.lift(frame, widening, t);
-        self.model.latent(frame, u, v, size)
+        self.family.latent(frame, u, v, size)
     }
 
-    fn member(&self, params: &[f64], size: f64) -> Option<Box<dyn Distribution>> {
-        self.model.member(&self.pair(self.known.value, params[0]), size)
+    fn default_prior(&self, frame: &Frame, _: f64, t: f64) -> [f64; 2] {
+        let (u, v) = self.lift(frame, 0.0, t);
+        [self.family.default_prior(frame, u, v)[self.unknown()], 0.0]
     }
 
-    fn growth(&self, _: f64, dt: f64) -> f64 {
-        let (du, dv) = self.shift(&Frame::default(), 0.0, dt);
-        self.model.growth(du, dv)
+    /// At a known location, the rows cannot form clusters.
+    fn peaks(&self) -> Peaks<'_> {
+        match self.family.peaks() {
+            Peaks::Several(_) if !self.has_known_spread => Peaks::Smooth,
+            peaks => peaks,
+        }
     }
 
-    fn burden(&self, _: f64, dt: f64, dz: f64) -> f64 {
-        let (du, dv) = self.shift(&Frame::default(), 0.0, dt);
-        self.model.burden(du, dv, dz)
+    fn add_likelihood(&self, sample: &Sample, u: &[f64], t: &[f64], out: &mut [f64]) {
+        let (u, v) = self.lift_all(&sample.frame, u, t);
+        self.family.add_likelihood(sample, &u, &v, out);
     }
 
-    fn tilt(&self, frame: &Frame, window: Window, typical: Point, at: Point) -> f64 {
-        self.model.tilt(
-            frame,
-            window,
-            self.lift(frame, 0.0, typical.1),
-            self.lift(frame, 0.0, at.1),
-        )
+    fn mixture_density(&self, frame: &Frame, nodes: &Nodes, y: &[f64], out: &mut [f64]) {
+        self.family.mixture_density(frame, &self.lift_nodes(frame, nodes), y, out);
+    }
+
+    /// Counts and angles have members at the edge: no events, no dispersion or no concentration.
+    fn mode(&self, _: &Sample, plane: &dyn Plane) -> Option<Point> {
+        let (inside, support) =
+            (find_mode(plane, !matches!(self.peaks(), Peaks::Kinked)), self.support());
+        let t = inside.unwrap_or(plane.start()).1;
+        let has_edge = (support.whole || support.wraps) && self.domains()[0] != Domain::Angle;
+        let falls = || heights(plane, 0.0, [t, t - EDGE].into_iter(), false).is_sorted();
+        if has_edge && falls() { Some((0.0, f64::NEG_INFINITY)) } else { inside }
+    }
+
+    delegate::delegate! {
+        to self.family {
+            fn support(&self) -> Range;
+            fn size(&self) -> Option<Size>;
+        }
+    }
+}
+
+impl<F: ScalarFamily> Coordinates for Fixed<F> {
+    fn domains(&self) -> &'static [Domain] {
+        &self.family.domains()[self.unknown()..][..1]
+    }
+
+    fn spread_parameters(&self) -> &'static [usize] {
+        &[0]
+    }
+
+    fn free(&self, frame: &Frame, _: f64, t: f64) -> [f64; 2] {
+        let (u, v) = self.lift(frame, 0.0, t);
+        [if self.has_known_spread { self.family.free(frame, u, v)[self.unknown()] } else { t }, 0.0]
+    }
+
+    fn point(&self, frame: &Frame, [free, _]: [f64; 2]) -> Point {
+        self.lower(frame, self.family.point(frame, self.pair(self.known_free, free)))
     }
 
     /// The inverse root of the Fisher information, of which a scale family has about 1.5 in `u`.
     fn width(&self, frame: &Frame, widening: f64, t: f64) -> f64 {
         let (u, v) = self.lift(frame, widening, t);
         if self.has_known_spread {
-            return self.model.width(frame, u, v);
+            return self.family.width(frame, u, v);
         }
         let (du, dv) = self.shift(frame, t - 0.5, 1.0);
-        (1.25 * du).hypot(dv / self.model.width(frame, u, v)).recip().min(2.0)
+        (1.25 * du).hypot(dv / self.family.width(frame, u, v)).recip().min(2.0)
     }
 
-    fn read_summary(&self, summary: &[f64], fallback: Frame) -> Sample {
-        self.with_start(self.model.read_summary(summary, fallback))
+    /// The known parameter may move the likelihood's peak far from the data's own guess.
+    fn improve_start(&self, sample: &mut Sample) {
+        let ((u, v), frame) = (sample.start, &sample.frame);
+        let t = self.lower(frame, (if u.is_nan() { 0.0 } else { u }, v)).1;
+        sample.start.1 = t;
+        let clusters = self.peaks().clusters();
+        let likelihood = Section {
+            log_density: &|u, t, out| self.add_likelihood(sample, u, t, out),
+            width: &|u, t| self.width(frame, u, t),
+            start: (0.0, t),
+            count: sample.count,
+            landmarks: &clusters.map_or_default(|clusters| clusters.landmarks(sample, true)),
+        };
+        let peak = (sample.count > 0.0).then(|| find_peak(&likelihood, 1e-2)).flatten();
+        let t = peak.filter(|peak| peak.curvature[2] > FLAT).map_or(t, |peak| peak.v);
+        // Rows may be pooled only where they are close by the known spread too.
+        sample.start = (u.min(self.lift(frame, 0.0, t).0), t);
     }
 
-    fn read_rows(&self, rows: &[[f64; 3]], fallback: Frame) -> Sample {
-        self.with_start(self.model.read_rows(rows, fallback))
+    delegate::delegate! {
+        to self.family {
+            fn frame(&self, typical: f64, spread: f64) -> Frame;
+            fn log_slope(&self, v: f64) -> f64;
+            fn read_rows(&self, rows: Vec<Row>, fallback: Frame) -> Sample;
+        }
+    }
+}
+
+impl<F: ScalarFamily> Tails for Fixed<F> {
+    /// A known location saves a row.
+    fn is_enough(&self, count: f64) -> bool {
+        count > 0.0 && (self.has_known_spread || self.family.is_enough(count + 1.0))
     }
 
-    /// A known spread may be any, however the rows cluster.
-    fn landmarks(&self, sample: &Sample, _: bool) -> Vec<f64> {
-        if self.has_known_spread { self.model.landmarks(sample, true) } else { Vec::new() }
+    /// It is the spread's uncertainty that can make D infinite.
+    fn is_trimmed(&self) -> bool {
+        self.family.is_trimmed() && !self.has_known_spread
     }
 
-    fn add_summary_likelihood(&self, sample: &Sample, u: &[f64], t: &[f64], out: &mut [f64]) {
-        let (u, v) = self.lift_all(&sample.frame, u, t);
-        self.model.add_summary_likelihood(sample, &u, &v, out);
+    fn growth(&self, _: f64, dt: f64) -> f64 {
+        let (du, dv) = self.shift(&Frame::default(), 0.0, dt);
+        self.family.growth(du, dv)
     }
 
-    fn add_rows_likelihood(&self, sample: &Sample, u: &[f64], t: &[f64], out: &mut [f64]) {
-        let (u, v) = self.lift_all(&sample.frame, u, t);
-        self.model.add_rows_likelihood(sample, &u, &v, out);
+    fn tilt(&self, frame: &Frame, window: Window, typical: Point, at: Point) -> f64 {
+        let [typical, at] = [typical, at].map(|(_, t)| self.lift(frame, 0.0, t));
+        self.family.tilt(frame, window, typical, at)
     }
 
-    fn mixture_density(&self, frame: &Frame, nodes: &Nodes, y: &[f64], out: &mut [f64]) {
-        self.model.mixture_density(frame, &self.lift_nodes(frame, nodes), y, out);
+    fn term_size(&self, _: f64, dt: f64, dz: f64) -> f64 {
+        let (du, dv) = self.shift(&Frame::default(), 0.0, dt);
+        self.family.term_size(du, dv, dz)
     }
+}
 
-    fn expected_log_density(&self, frame: &Frame, nodes: &Nodes, (_, t): Point) -> Option<f64> {
-        let nodes = self.lift_nodes(frame, nodes);
-        self.model.expected_log_density(frame, &nodes, self.lift(frame, 0.0, t))
+impl<F: ScalarFamily> Shortcuts for Fixed<F> {
+    fn sufficient(&self) -> Option<&dyn AnySufficient> {
+        self.family.sufficient()
     }
 
     /// In a separable family, the free estimate of the location suits any spread. And if all members
     /// share a location, so does that estimate, whose spread is then the one that is sought.
-    fn project(&self, frame: &Frame, nodes: &Nodes) -> Option<Point> {
-        if M::SEPARABLE && (self.has_known_spread || self.shift(frame, 0.0, 1.0).1 == 0.0) {
-            let free = self.model.project(frame, &self.lift_nodes(frame, nodes))?;
-            return Some(self.lower(frame, free));
-        }
-        pseudo::project(self, frame, nodes, Window::OPEN)
+    fn projection(&self) -> Option<&dyn Projection> {
+        let is_free = self.has_known_spread || self.shift(&Frame::default(), 0.0, 1.0).1 == 0.0;
+        (is_free && self.family.projection()?.is_separable()).then_some(self)
     }
 
-    /// Pseudo-data would put a kink at each of their values, so a median is left to the family.
+    /// The same holds within a window, for a location that lies inside it.
     fn project_within(&self, frame: &Frame, nodes: &Nodes, window: Window) -> Option<Point> {
-        let free = (!M::SMOOTH && self.has_known_spread)
-            .then(|| self.model.project_within(frame, &self.lift_nodes(frame, nodes), window));
-        match free.flatten() {
-            Some((_, v)) if (window.low..=window.high).contains(&v) => Some((0.0, v)),
-            _ => pseudo::project(self, frame, nodes, window),
-        }
+        self.projection().filter(|_| self.has_known_spread)?;
+        let (_, v) = self.family.project_within(frame, &self.lift_nodes(frame, nodes), window)?;
+        (window.low..=window.high).contains(&v).then_some((0.0, v))
     }
 
-    /// Counts and angles have members at the edge: no events, no dispersion or no concentration.
-    fn peak(&self, _: &Sample, plane: &impl Plane) -> Option<Point> {
-        let inside = find_mode(plane, M::SMOOTH);
-        let t = inside.unwrap_or(plane.start()).1;
-        let has_edge = (M::SUPPORT.whole || M::SUPPORT.wraps) && self.domains()[0] != Domain::Angle;
-        let falls = || heights(plane, 0.0, [t, t - EDGE].into_iter(), false).is_sorted();
-        if has_edge && falls() { Some((0.0, f64::NEG_INFINITY)) } else { inside }
+    fn expected_log_density(&self, frame: &Frame, nodes: &Nodes, (_, t): Point) -> Option<f64> {
+        let nodes = self.lift_nodes(frame, nodes);
+        self.family.expected_log_density(frame, &nodes, self.lift(frame, 0.0, t))
     }
+}
 
-    delegate::delegate! {
-        to self.model {
-            fn frame(&self, typical: f64, spread: f64) -> Frame;
-            fn summarizer(&self) -> Option<&dyn Summarizer>;
-            fn log_slope(&self, v: f64) -> f64;
-            fn inner_precision(&self, usual: Precision) -> Precision;
-            fn natural_form(&self) -> Option<&dyn NaturalForm>;
-        }
+impl<F: ScalarFamily> Projection for Fixed<F> {
+    fn project(&self, frame: &Frame, nodes: &Nodes) -> Option<Point> {
+        let free = self.family.projection()?.project(frame, &self.lift_nodes(frame, nodes))?;
+        Some(self.lower(frame, free))
     }
 }

@@ -13,6 +13,10 @@ const BATCH: usize = 8;
 const MAX_NODES: usize = 2048;
 /// Among several centres the steps grow early, since each centre adds its own nodes everywhere.
 const SHARED_BEND: f64 = 1.5;
+/// Each move may change the unit fourfold, so these cover all that a start can be wrong by.
+const MOST_MOVES: usize = 120;
+/// A step that is halved so often is lost in the rounding of its position.
+const MOST_HALVINGS: usize = 40;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Precision {
@@ -37,6 +41,9 @@ impl Precision {
         Self { depth: 22.0, mismatch: 2e-3, step: 0.5 * FIRST_STEP, ..Self::FAST };
 }
 
+/// Writes the log density at the nodes that it is given.
+type Density<'a> = &'a mut dyn FnMut(&[f64], &mut [f64]);
+
 /// A density on nodes that cover its mass.
 pub struct Line {
     pub warp: Warp,
@@ -51,22 +58,16 @@ pub struct Line {
 
 impl Line {
     /// Finds the mass of a density, starting from a guess at its centre and its standard
-    /// deviation. `density` writes the log density at the nodes it is given. There is no line if
-    /// that does not fade, or is nowhere finite.
-    pub fn trace(
-        mut density: impl FnMut(&[f64], &mut [f64]),
-        centre: f64,
-        unit: f64,
-        precision: Precision,
-    ) -> Option<Self> {
+    /// deviation. There is no line if the density does not fade, or is nowhere finite.
+    pub fn trace(density: Density, centre: f64, unit: f64, precision: Precision) -> Option<Self> {
         let within_reach = |node: f64| (node - centre).abs() <= precision.reach;
         let warp = Warp::new(Centre { at: centre, unit }, &[], precision.bend);
-        Self::locate(&mut density, warp, within_reach)?.complete(density, precision, within_reach)
+        Self::locate(density, warp, within_reach)?.complete(density, precision, within_reach)
     }
 
     /// The same, for a density that may peak at each of these centres, however deep the valleys.
     pub fn trace_around(
-        mut density: impl FnMut(&[f64], &mut [f64]),
+        density: Density,
         centres: &[Centre],
         precision: Precision,
     ) -> Option<Self> {
@@ -77,7 +78,7 @@ impl Line {
         });
         let (start, end) = (warp.position(low).0, warp.position(high).0);
         let count = (((end - start) / FIRST_STEP) as usize).clamp(BATCH, MAX_NODES) + 1;
-        let line = Self::evaluate(&mut density, warp, start, FIRST_STEP, count);
+        let line = Self::evaluate(density, warp, start, FIRST_STEP, count);
         let within_reach = |node: f64| (node - first.at).abs() <= precision.reach;
         (line.peak() > 0.0).then(|| line.complete(density, precision, within_reach))?
     }
@@ -85,7 +86,7 @@ impl Line {
     /// Extends the line until the density has faded, and halves its step until it is smooth.
     fn complete(
         self,
-        mut density: impl FnMut(&[f64], &mut [f64]),
+        density: Density,
         precision: Precision,
         within_reach: impl Fn(f64) -> bool,
     ) -> Option<Self> {
@@ -101,20 +102,13 @@ impl Line {
             if count > MAX_NODES || !within_reach(line.nodes[end]) {
                 return None;
             }
-            let mut more = Self::evaluate(
-                &mut density,
-                line.warp.clone(),
-                line.first + offset * line.step,
-                line.step,
-                BATCH,
-            );
-            line.align(&mut more);
+            let more = line.shifted(density, offset, BATCH);
             let at = if end == 0 { 0 } else { count };
             line.nodes.splice(at..at, more.nodes);
             line.masses.splice(at..at, more.masses);
             line.first = line.first.min(more.first);
         }
-        for _ in 0..40 {
+        for _ in 0..MOST_HALVINGS {
             line.trim(fade);
             let mismatch = line.mismatch();
             if line.step <= precision.step && mismatch < precision.mismatch {
@@ -123,14 +117,7 @@ impl Line {
                 // A kink or rounding noise keeps the rules apart, but they have long converged.
                 return (mismatch < 0.2).then_some(line);
             }
-            let mut between = Self::evaluate(
-                &mut density,
-                line.warp.clone(),
-                line.first + 0.5 * line.step,
-                line.step,
-                line.nodes.len(),
-            );
-            line.align(&mut between);
+            let between = line.shifted(density, 0.5, line.nodes.len());
             let weave = |own: &[f64], new: &[f64]| {
                 own.iter().zip(new).flat_map(|(&a, &b)| [a, b]).collect()
             };
@@ -143,12 +130,13 @@ impl Line {
 
     /// Moves and scales a short line until the peak lies in its middle and spans several nodes.
     fn locate(
-        density: &mut impl FnMut(&[f64], &mut [f64]),
+        density: Density,
         mut warp: Warp,
         within_reach: impl Fn(f64) -> bool,
     ) -> Option<Self> {
         let (count, mut blind) = (2 * BATCH, 0);
-        for attempt in 0..120 {
+        for attempt in 0..MOST_MOVES {
+            // A quarter step off centre, no node lies on a kink at the guess.
             let line = Self::evaluate(density, warp.clone(), -7.25 * FIRST_STEP, FIRST_STEP, count);
             let (peak, total) = (line.peak(), line.total());
             let Some(best) = line.masses.iter().position(|&mass| mass == peak && mass > 0.0) else {
@@ -175,13 +163,7 @@ impl Line {
         None
     }
 
-    fn evaluate(
-        density: &mut impl FnMut(&[f64], &mut [f64]),
-        warp: Warp,
-        first: f64,
-        step: f64,
-        count: usize,
-    ) -> Self {
+    fn evaluate(density: Density, warp: Warp, first: f64, step: f64, count: usize) -> Self {
         let padded = count.next_multiple_of(BATCH);
         let (mut nodes, mut masses, mut logs) =
             (vec![0.0; padded], vec![0.0; padded], vec![0.0; padded]);
@@ -194,12 +176,16 @@ impl Line {
         Self { warp, first, step, nodes, masses, level }
     }
 
-    /// Brings two lines to one level.
-    fn align(&mut self, other: &mut Self) {
-        let (low, high) = if self.level < other.level { (self, other) } else { (other, self) };
+    /// So many more nodes, from `offset` steps after the first. Both lines are brought to one level.
+    fn shifted(&mut self, density: Density, offset: f64, count: usize) -> Self {
+        let first = self.first + offset * self.step;
+        let mut other = Self::evaluate(density, self.warp.clone(), first, self.step, count);
+        let (low, high) =
+            if self.level < other.level { (self, &mut other) } else { (&mut other, self) };
         let factor = (low.level - high.level).exp();
         low.masses.iter_mut().for_each(|mass| *mass *= factor);
         low.level = high.level;
+        other
     }
 
     fn peak(&self) -> f64 {
@@ -236,13 +222,8 @@ impl Line {
         }
         let mean = sum / total;
         let (centre, slope) = self.warp.at(self.first + mean * self.step);
-        (
-            centre,
-            self.warp.centre.unit
-                * slope
-                * self.step
-                * (squares / total - mean * mean).max(0.1).sqrt(),
-        )
+        let sd = (squares / total - mean * mean).max(0.1).sqrt();
+        (centre, self.warp.centre.unit * slope * self.step * sd)
     }
 
     /// Drops the negligible nodes, but for one at either end.
@@ -280,11 +261,8 @@ fn weigh(logs: &[f64], slopes: &mut [f64]) -> f64 {
     let mut peaks = [f64::MIN; BATCH];
     for logs in logs.as_chunks::<BATCH>().0 {
         for lane in 0..BATCH {
-            peaks[lane] = if (logs[lane] > peaks[lane]) & (logs[lane] < f64::INFINITY) {
-                logs[lane]
-            } else {
-                peaks[lane]
-            };
+            let is_higher = (logs[lane] > peaks[lane]) & (logs[lane] < f64::INFINITY);
+            peaks[lane] = if is_higher { logs[lane] } else { peaks[lane] };
         }
     }
     let level =
@@ -301,10 +279,10 @@ mod tests {
     use super::*;
 
     fn trace(density: impl Fn(f64) -> f64, centre: f64, unit: f64) -> Option<Line> {
-        let density = |nodes: &[f64], out: &mut [f64]| {
+        let mut density = |nodes: &[f64], out: &mut [f64]| {
             out.iter_mut().zip(nodes).for_each(|(out, &u)| *out = density(u))
         };
-        Line::trace(density, centre, unit, Precision::FINE)
+        Line::trace(&mut density, centre, unit, Precision::FINE)
     }
 
     #[test]
@@ -325,13 +303,13 @@ mod tests {
     #[test]
     fn covers_peaks_with_a_deep_valley_between_them() {
         let centres = [Centre { at: 0.0, unit: 1.0 }, Centre { at: 1e6, unit: 0.01 }];
-        let density = |nodes: &[f64], out: &mut [f64]| {
+        let mut density = |nodes: &[f64], out: &mut [f64]| {
             for (out, x) in out.iter_mut().zip(nodes) {
                 let bump = |centre: &Centre| (-((x - centre.at) / centre.unit).powi(2)).exp();
                 *out = centres.iter().map(bump).sum::<f64>().ln();
             }
         };
-        let line = Line::trace_around(density, &centres, Precision::FINE).unwrap();
+        let line = Line::trace_around(&mut density, &centres, Precision::FINE).unwrap();
         assert!((line.log_mass().exp() - 1.01 * std::f64::consts::PI.sqrt()).abs() < 1e-6);
     }
 

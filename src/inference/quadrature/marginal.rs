@@ -55,6 +55,7 @@ impl Marginal {
 pub(super) fn cubic(values: &[f64], at: f64) -> f64 {
     let start = (at as usize).saturating_sub(1).min(values.len() - 4);
     let ([a, b, c, d], t) = ([0, 1, 2, 3].map(|i| values[start + i]), at - start as f64);
+    // Newton's forward differences.
     a + t
         * ((b - a)
             + (t - 1.0) * (0.5 * (c - 2.0 * b + a) + (t - 2.0) * (d - 3.0 * (c - b) - a) / 6.0))

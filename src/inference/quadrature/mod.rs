@@ -12,7 +12,7 @@ mod warp;
 pub use line::{Line, Precision};
 pub use log_rate::{LogRate, WIDEST};
 pub use mode::{Peak, find_mode, find_peak, find_peaks};
-pub use plane::{Nodes, Plane, heights, integrate};
+pub use plane::{Nodes, Plane, Section, heights, integrate};
 pub use scores::ScoreTable;
 pub use trimmed::{Region, trimmed_line};
 pub use warp::{Centre, thinned};

@@ -38,7 +38,7 @@ impl Peak {
     }
 
     /// A point that stands in for a peak, such as one at a kink, where Newton's method fails.
-    pub fn guessed(plane: &impl Plane, (u, v): (f64, f64)) -> Self {
+    pub fn guessed(plane: &dyn Plane, (u, v): (f64, f64)) -> Self {
         let ((outer, inner), mut heights) = (plane.deviations(u, v), [0.0; 8]);
         plane.log_density(&[u; 8], &[v; 8], &mut heights);
         Self { u, v, height: heights[0], curvature: [outer.powi(-2), 0.0, inner.powi(-2)] }
@@ -46,7 +46,7 @@ impl Peak {
 }
 
 /// The different peaks that are reached from these starts, in a plane with a spread.
-pub fn find_peaks(plane: &impl Plane, starts: &[(f64, f64)]) -> Vec<Peak> {
+pub fn find_peaks(plane: &dyn Plane, starts: &[(f64, f64)]) -> Vec<Peak> {
     let mut peaks: Vec<Peak> = Vec::new();
     for &start in starts {
         let peak = climb(plane, start, 1e-3).unwrap_or_else(|| Peak::guessed(plane, start));
@@ -57,7 +57,7 @@ pub fn find_peaks(plane: &impl Plane, starts: &[(f64, f64)]) -> Vec<Peak> {
     peaks
 }
 
-pub fn find_peak(plane: &impl Plane, tolerance: f64) -> Option<Peak> {
+pub fn find_peak(plane: &dyn Plane, tolerance: f64) -> Option<Peak> {
     let (u, v) = plane.start();
     // With a spread, the start already is the best of several peaks.
     let others = if plane.has_spread() { &[] } else { plane.landmarks() };
@@ -66,7 +66,7 @@ pub fn find_peak(plane: &impl Plane, tolerance: f64) -> Option<Peak> {
 }
 
 /// The highest point, to the precision of an estimate.
-pub fn find_mode(plane: &impl Plane, is_smooth: bool) -> Option<(f64, f64)> {
+pub fn find_mode(plane: &dyn Plane, is_smooth: bool) -> Option<(f64, f64)> {
     match is_smooth {
         true => find_peak(plane, 1e-6).map(|peak| (peak.u, peak.v)),
         false => find_rough_peak(plane),
@@ -74,7 +74,7 @@ pub fn find_mode(plane: &impl Plane, is_smooth: bool) -> Option<(f64, f64)> {
 }
 
 /// Newton's method on central differences. One stencil is one vector.
-fn climb(plane: &impl Plane, (u0, v0): (f64, f64), tolerance: f64) -> Option<Peak> {
+fn climb(plane: &dyn Plane, (u0, v0): (f64, f64), tolerance: f64) -> Option<Peak> {
     let size = 1 + usize::from(plane.has_spread());
     let (unit, count) = (plane.width(u0, v0), plane.count() + 1.0);
     let mut peak = Peak { u: u0, v: v0, height: f64::NAN, curvature: [f64::NAN; 3] };
@@ -113,7 +113,7 @@ fn climb(plane: &impl Plane, (u0, v0): (f64, f64), tolerance: f64) -> Option<Pea
 }
 
 /// For a density with kinks along `v`: bisection on its slopes. Of a flat top, it takes the middle.
-fn find_rough_peak(plane: &impl Plane) -> Option<(f64, f64)> {
+fn find_rough_peak(plane: &dyn Plane) -> Option<(f64, f64)> {
     let (u0, v0) = plane.start();
     let slope = |u: f64, v: f64, du: f64, dv: f64| {
         let (sides, mut f) = ([1.0, -1.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0], [0.0; 8]);

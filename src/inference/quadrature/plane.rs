@@ -3,7 +3,7 @@
 use super::line::{FIRST_STEP, Line, Precision};
 use super::{Centre, Peak, thinned};
 use crate::numeric::elementary::{exp, exp_gap, logistic};
-use crate::numeric::vector::{weighted_sums, widened};
+use crate::numeric::vector::{inlined, weighted_sums, widened};
 
 /// The spread may be e^±250 times its start.
 const OUTER_REACH: f64 = 250.0;
@@ -13,8 +13,10 @@ const STEEP_LIFT: f64 = 7.0;
 const SIGHT: f64 = 6.0;
 /// A landmark may lie this many nats below the peak that it marks.
 const OFF_PEAK: f64 = 3.0;
+/// A light slice may stop this many nats below its own peak, and no sooner.
+const LEAST_DEPTH: f64 = 5.0;
 /// A slice with less than this share of the mass leaves no mark on a mixture of the members.
-const FAINT: f64 = 1e-5;
+const NEGLIGIBLE: f64 = 1e-5;
 
 /// A posterior over the logarithm `u` of a spread, and a location `v` in the spread's units.
 pub trait Plane {
@@ -55,6 +57,44 @@ pub trait Plane {
     /// What the density's shape in `v` asks beyond the usual.
     fn inner_precision(&self, usual: Precision) -> Precision {
         usual
+    }
+}
+
+type LogDensity<'a> = dyn Fn(&[f64], &[f64], &mut [f64]) + 'a;
+
+/// One slice of a density, as a plane without a spread.
+pub struct Section<'a> {
+    pub log_density: &'a LogDensity<'a>,
+    pub width: &'a dyn Fn(f64, f64) -> f64,
+    pub start: (f64, f64),
+    pub count: f64,
+    pub landmarks: &'a [f64],
+}
+
+impl Plane for Section<'_> {
+    fn log_density(&self, u: &[f64], v: &[f64], out: &mut [f64]) {
+        out.fill(0.0);
+        (self.log_density)(u, v, out);
+    }
+
+    fn start(&self) -> (f64, f64) {
+        self.start
+    }
+
+    fn count(&self) -> f64 {
+        self.count
+    }
+
+    fn width(&self, u: f64, v: f64) -> f64 {
+        (self.width)(u, v)
+    }
+
+    fn has_spread(&self) -> bool {
+        false
+    }
+
+    fn landmarks(&self) -> &[f64] {
+        self.landmarks
     }
 }
 
@@ -112,19 +152,16 @@ impl Nodes {
 
     /// E[v], and how far ln E[eᵛ] lies above it. That mass may lie where the weights underflow.
     pub fn mean_and_excess(&self) -> (f64, f64) {
-        let [mean] = self.average(
-            #[inline(always)]
-            |_, v| [v],
-        );
+        let [mean] = self.average(inlined!(|_, v| [v]));
+        // Beyond 30 nats the factor moves into the exponent, where the tilt cancels it.
         let [excess] = weighted_sums(
             &self.v,
             &self.tilts,
             &self.tilted,
-            #[inline(always)]
-            move |v, tilt| {
+            inlined!(move |v, tilt| {
                 let far = (v - mean - 30.0).max(0.0);
                 [exp_gap(v - mean - far) * exp(far - tilt)]
-            },
+            }),
         );
         (mean, excess.ln_1p())
     }
@@ -140,8 +177,8 @@ pub struct Slice {
 }
 
 /// Traces slices, each from what its neighbours showed.
-pub struct Slicer<'a, P> {
-    plane: &'a P,
+pub struct Slicer<'a> {
+    plane: &'a dyn Plane,
     precision: Precision,
     tilted: bool,
     /// In order of `u`.
@@ -151,8 +188,8 @@ pub struct Slicer<'a, P> {
     failed: bool,
 }
 
-impl<'a, P: Plane> Slicer<'a, P> {
-    pub fn new(plane: &'a P, precision: Precision, tilted: bool) -> Self {
+impl<'a> Slicer<'a> {
+    pub fn new(plane: &'a dyn Plane, precision: Precision, tilted: bool) -> Self {
         let best = (plane.start().0, f64::NEG_INFINITY);
         Self { plane, precision, tilted, slices: Vec::with_capacity(32), best, failed: false }
     }
@@ -163,10 +200,10 @@ impl<'a, P: Plane> Slicer<'a, P> {
         let unit = self.plane.deviations(centre, v).0;
         let precision = Precision { reach: OUTER_REACH, bend: 2.5, ..self.precision };
         let centres = thinned(self.plane.peaks().iter().map(|peak| peak.centres()[0]));
-        let density = |nodes: &[f64], out: &mut [f64]| self.log_masses(nodes, out);
+        let mut density = |nodes: &[f64], out: &mut [f64]| self.log_masses(nodes, out);
         let line = match centres.is_empty() {
-            true => Line::trace(density, centre, unit, precision),
-            false => Line::trace_around(density, &centres, precision),
+            true => Line::trace(&mut density, centre, unit, precision),
+            false => Line::trace_around(&mut density, &centres, precision),
         };
         line.filter(|_| !self.failed)
     }
@@ -234,7 +271,7 @@ impl<'a, P: Plane> Slicer<'a, P> {
         let mut precision = plane.inner_precision(self.precision);
         // A light slice needs less care.
         let deficit = self.inward(u).next().map_or(0.0, |near| self.best.1 - near.log_mass);
-        precision.depth = (precision.depth - deficit).max(5.0);
+        precision.depth = (precision.depth - deficit).max(LEAST_DEPTH);
         precision.mismatch *= 1.0 + 0.4 * deficit;
         let longest = precision.step;
         // Neighbouring members must overlap, or their mixture is a comb.
@@ -252,7 +289,8 @@ impl<'a, P: Plane> Slicer<'a, P> {
         let is_simple = centres.iter().all(|other| (other.at - centre).abs() < SIGHT * other.unit);
         let line = is_simple.then(|| Line::trace(&mut density, centre, unit, precision)).flatten();
         let precision = Precision { step: longest, ..precision };
-        let Some(line) = line.or_else(|| Line::trace_around(density, &centres, precision)) else {
+        let Some(line) = line.or_else(|| Line::trace_around(&mut density, &centres, precision))
+        else {
             // Far out, a slice may be lost to rounding. Near the mass, it does not fade.
             self.failed |= finite && deficit < 0.7 * self.precision.depth;
             return None;
@@ -268,7 +306,7 @@ impl<'a, P: Plane> Slicer<'a, P> {
 }
 
 /// The log density at one `u`, for any number of `v`.
-pub fn heights(plane: &impl Plane, u: f64, v: impl Iterator<Item = f64>, tilted: bool) -> Vec<f64> {
+pub fn heights(plane: &dyn Plane, u: f64, v: impl Iterator<Item = f64>, tilted: bool) -> Vec<f64> {
     let mut v: Vec<f64> = v.collect();
     let count = v.len();
     v.resize(count.next_multiple_of(8), 0.0);
@@ -283,7 +321,7 @@ pub fn heights(plane: &impl Plane, u: f64, v: impl Iterator<Item = f64>, tilted:
 }
 
 /// Covers the posterior with nodes, unless it is improper or, if `tilted`, the tilt's mean is infinite.
-pub fn integrate(plane: &impl Plane, precision: Precision, tilted: bool) -> Option<Nodes> {
+pub fn integrate(plane: &dyn Plane, precision: Precision, tilted: bool) -> Option<Nodes> {
     let (nodes, lift) = cover(plane, precision, tilted)?;
     if lift < STEEP_LIFT {
         return Some(nodes);
@@ -291,11 +329,11 @@ pub fn integrate(plane: &impl Plane, precision: Precision, tilted: bool) -> Opti
     let deeper = Precision { depth: 2.0 * precision.depth, ..precision };
     let (tail, lift) = cover(plane, deeper, true).unwrap_or((nodes, lift));
     let (bulk, _) = cover(plane, deeper, false).or_else(|| cover(plane, precision, false))?;
-    Some(blend(plane, bulk, tail, lift))
+    Some(combine(plane, bulk, tail, lift))
 }
 
 /// The nodes, and ln E[e^tilt] over them.
-fn cover(plane: &impl Plane, precision: Precision, tilted: bool) -> Option<(Nodes, f64)> {
+fn cover(plane: &dyn Plane, precision: Precision, tilted: bool) -> Option<(Nodes, f64)> {
     let mut slicer = Slicer::new(plane, precision, tilted);
     let (outer, log_mass): (Vec<(f64, f64)>, f64) = match plane.has_spread() {
         true => slicer.outer().map(|line| (line.weighted_nodes().collect(), line.log_mass()))?,
@@ -311,7 +349,7 @@ fn cover(plane: &impl Plane, precision: Precision, tilted: bool) -> Option<(Node
     let is_rough = !plane.landmarks().is_empty() || !plane.peaks().is_empty();
     for (u, share) in outer.into_iter().filter(|&(_, share)| share > floor) {
         let line = &slicer.slices[slicer.slices.partition_point(|slice| slice.u < u)].line;
-        if is_rough && share > FAINT {
+        if is_rough && share > NEGLIGIBLE {
             let centres = line.warp.centres().map(|Centre { at, .. }| at);
             nodes.centres.extend(centres.map(|at| Centre { at, unit: plane.width(u, at) }));
         }
@@ -346,8 +384,9 @@ fn cover(plane: &impl Plane, precision: Precision, tilted: bool) -> Option<(Node
 }
 
 /// Nodes that follow a steep tilt may miss the posterior's bulk. So the `bulk` and the `tail` each
-/// take the share of a point that their own density has there.
-fn blend(plane: &impl Plane, mut bulk: Nodes, mut tail: Nodes, own_lift: f64) -> Nodes {
+/// take the share of a point that their own density has there: the balance heuristic of multiple
+/// importance sampling.
+fn combine(plane: &dyn Plane, mut bulk: Nodes, mut tail: Nodes, own_lift: f64) -> Nodes {
     let (lift, mut tilts) = (tail.log_mass + own_lift - bulk.log_mass, vec![0.0; bulk.u.len()]);
     plane.add_tilt(&bulk.u, &bulk.v, &mut tilts);
     for (weight, tilt) in bulk.tilted.iter_mut().zip(tilts) {

@@ -8,9 +8,11 @@ use super::marginal::{Marginal, cubic};
 use super::plane::Slicer;
 use super::{Plane, Precision};
 use crate::inference::{Domain, Posterior};
+use crate::numeric::root::Bracket;
 use crate::numeric::special::normal_tails;
 use crate::runtime::Stream;
 
+/// The scores run from −5 to 5, beyond which lies less than a millionth of the mass.
 const SIDE: usize = 41;
 const STEP: f64 = 0.25;
 const LOWEST: f64 = -5.0;
@@ -30,9 +32,9 @@ fn scores() -> [f64; SIDE] {
 impl ScoreTable {
     /// `free` takes a point of the plane to the parameters' free values.
     pub fn new(
-        plane: &impl Plane,
+        plane: &dyn Plane,
         domains: &'static [Domain],
-        free: impl Fn(f64, f64) -> [f64; 2],
+        free: &dyn Fn(f64, f64) -> [f64; 2],
     ) -> Option<Self> {
         let levels = scores().map(|z| normal_tails(z).0);
         let mut slicer = Slicer::new(plane, Precision::FINE, false);
@@ -76,17 +78,13 @@ fn quantile(table: &Table, p: f64) -> f64 {
     };
     let total: f64 = lines.iter().map(|(weight, _)| weight).sum();
     let all = || table.iter().flatten().copied();
-    let (mut low, mut high) =
-        (all().fold(f64::INFINITY, f64::min), all().fold(f64::NEG_INFINITY, f64::max));
+    let (low, high) = (all().fold(f64::MAX, f64::min), all().fold(f64::MIN, f64::max));
+    // A millionth of about one sd.
     let enough = 1e-6
         * ((table[middle + 4][middle] - table[middle][middle]).abs()
             + (table[middle][middle + 4] - table[middle][middle]).abs());
-    for _ in 0..((high - low) / enough).log2().min(200.0) as usize {
-        let cut = 0.5 * (low + high);
-        let mass: f64 = lines.iter().map(|(weight, values)| weight * below(values, cut)).sum();
-        *(if mass < p * total { &mut low } else { &mut high }) = cut;
-    }
-    0.5 * (low + high)
+    let mass = |cut| lines.iter().map(|(weight, values)| weight * below(values, cut)).sum::<f64>();
+    Bracket { low, high }.halve(2.0 * enough, |cut| mass(cut) < p * total).middle()
 }
 
 impl Posterior for ScoreTable {

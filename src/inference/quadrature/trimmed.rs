@@ -20,7 +20,7 @@ const DROP: f64 = 2.0 * std::f64::consts::LN_10;
 const LINE_DROP: f64 = 3.317_448_300_510_606;
 
 /// Nodes over the region of a plane without a spread, which is an interval.
-pub fn trimmed_line(plane: &impl Plane) -> Option<Nodes> {
+pub fn trimmed_line(plane: &dyn Plane) -> Option<Nodes> {
     let peak = find_peak(plane, 1e-4)?;
     let at = |v: &[f64]| heights(plane, peak.u, v.iter().copied(), false);
     let is_inside = |v: f64| at(&[v])[0] > peak.height - LINE_DROP;
@@ -35,15 +35,15 @@ pub fn trimmed_line(plane: &impl Plane) -> Option<Nodes> {
 }
 
 /// The rays from a peak to the edge of its region.
-pub struct Region<'a, P> {
-    plane: &'a P,
+pub struct Region<'a> {
+    plane: &'a dyn Plane,
     peak: Peak,
     /// The lower triangle that takes a whitened point to the two coordinates.
     factor: [f64; 3],
 }
 
-impl<'a, P: Plane> Region<'a, P> {
-    pub fn new(plane: &'a P) -> Option<Self> {
+impl<'a> Region<'a> {
+    pub fn new(plane: &'a dyn Plane) -> Option<Self> {
         let peak = find_peak(plane, 1e-2)?;
         let ([uu, uv, vv], scale) = (peak.curvature, peak.u.exp());
         let (across, along) = (-uv * scale, vv * scale * scale);

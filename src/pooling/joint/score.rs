@@ -18,6 +18,7 @@ use crate::pooling::ascent::{Survey, join, split};
 /// The barrier is this times the trace of the correlation matrix's inverse. For two parameters it
 /// costs a nat at a correlation of 0.9, and a hundred at 0.999.
 const BARRIER: f64 = 0.1;
+/// That of the mean's hyperprior, whose sd is two units.
 const MEAN_PRECISION: f64 = 0.25;
 /// A ridge is sought along so many axes, those of which least is known. Along all, its size would
 /// be the cube of their number.

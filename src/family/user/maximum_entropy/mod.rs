@@ -1,6 +1,6 @@
 //! The paper's exponential model, ψ(x)·exp(−θ·s(x))/Z(θ), with the user's s, ψ and support.
 
-mod belief;
+mod posterior;
 
 use std::sync::Arc;
 
@@ -8,17 +8,17 @@ use faer::Mat;
 use rand::RngExt;
 use rand_distr::StandardNormal;
 
-use self::belief::Belief;
+use self::posterior::LogPosterior;
 use super::Mailbox;
 use super::grid::{Describe, Grid, Support};
 use super::tabulated::Tabulated;
 use crate::distribution::{Distribution, Query, Range};
-use crate::family::sampled::{Sampler, Source, find_guide};
-use crate::family::{Block, Layout, Method, Status, Summarizer};
+use crate::family::*;
+use crate::inference::sampling::Gaussian;
 use crate::inference::{Draws, Explorer, ScalarPrior};
 use crate::numeric::elementary::log_sum_exp;
 use crate::project::{NaturalForm, Trust, match_moments};
-use crate::runtime::{Error, Job, Result, Stream, chunks, stream};
+use crate::runtime::{Error, Job, Result, Status, Stream, chunks, stream};
 
 const MAX_STATISTICS: usize = 200;
 
@@ -184,7 +184,7 @@ impl MaximumEntropy {
         OnGrid { grid, model: Some(&self.model), start: None }
     }
 
-    fn belief(&self, summary: &[f64], method: Method) -> Result<Belief<'_>> {
+    fn posterior(&self, summary: &[f64], method: Method) -> Result<LogPosterior<'_>> {
         let (mut count, mut totals) = (summary[0], summary[3..].to_vec());
         if let (ThetaPrior::Conjugate { count: prior_count, moments }, false) =
             (&self.prior, method == Method::Mle)
@@ -213,60 +213,67 @@ impl MaximumEntropy {
             false => self.grid.clone(),
         };
         let prior = (method != Method::Mle).then_some(&self.prior);
-        Ok(Belief { grid, count, totals, prior, method, has_spread: scale > 1e-5 * centre.abs() })
+        Ok(LogPosterior {
+            grid,
+            count,
+            totals,
+            prior,
+            method,
+            has_spread: scale > 1e-5 * centre.abs(),
+        })
     }
 
     /// Finds the peak, refining the grid around it until that no longer moves it.
-    fn explore(
-        &self,
-        belief: &mut Belief,
-        tolerance: f64,
-    ) -> Result<crate::inference::sampling::Gaussian> {
+    fn explore(&self, posterior: &mut LogPosterior, tolerance: f64) -> Result<Gaussian> {
         let moments: Vec<f64> =
-            belief.totals.iter().map(|total| total / belief.count.max(1e-300)).collect();
-        let likely = belief.each().map(|priors| {
+            posterior.totals.iter().map(|total| total / posterior.count.max(1e-300)).collect();
+        let likely = posterior.each().map(|priors| {
             priors
                 .iter()
                 .map(|prior| prior.domain().constrain(prior.centre(prior.domain())))
                 .collect::<Vec<f64>>()
         });
         let start = likely
-            .filter(|theta| belief.grid.masses(theta).is_some())
-            .or_else(|| self.form(&belief.grid).start(&moments));
-        let mut point = belief.free(&start.ok_or(Status::Unnormalizable)?);
+            .filter(|theta| posterior.grid.masses(theta).is_some())
+            .or_else(|| self.form(&posterior.grid).start(&moments));
+        let mut point = posterior.free(&start.ok_or(Status::Unnormalizable)?);
         for _ in 0..20 {
-            belief.grid.refine(&self.model.describe, &belief.theta(&point))?;
-            let guide =
-                find_guide(belief, |point, out| belief.curvature(point, out), point, tolerance)
-                    .map_err(|_| {
-                        // Where the likelihood has a peak and the posterior none, the prior outweighs the data.
-                        let likelihood = OnGrid { grid: &belief.grid, model: None, start: None };
-                        if belief.method != Method::Mle
-                            && belief.has_spread
-                            && match_moments(&likelihood, &moments).is_ok()
-                        {
-                            Status::Diverges
-                        } else {
-                            Status::Unreachable
-                        }
-                    })?;
-            let (panels, size) = (belief.grid.panels.len(), guide.size());
+            posterior.grid.refine(&self.model.describe, &posterior.theta(&point))?;
+            let normal = laplace_approximation(
+                posterior,
+                |point, out| posterior.curvature(point, out),
+                point,
+                tolerance,
+            )
+            .map_err(|_| {
+                // Where the likelihood has a peak and the posterior none, the prior outweighs the data.
+                let likelihood = OnGrid { grid: &posterior.grid, model: None, start: None };
+                if posterior.method != Method::Mle
+                    && posterior.has_spread
+                    && match_moments(&likelihood, &moments).is_ok()
+                {
+                    Status::Diverges
+                } else {
+                    Status::Unreachable
+                }
+            })?;
+            let (panels, size) = (posterior.grid.panels.len(), normal.size());
             // The members a few standard deviations out must be resolved too.
             let sides = (0..2 * size.min(8)).map(|k| {
                 (0..size)
                     .map(|j| {
-                        guide.mean[j]
-                            + guide.factor[(j, k / 2)] * if k % 2 == 0 { 3.0 } else { -3.0 }
+                        normal.mean[j]
+                            + normal.factor[(j, k / 2)] * if k % 2 == 0 { 3.0 } else { -3.0 }
                     })
                     .collect()
             });
-            for probe in std::iter::once(guide.mean.clone()).chain(sides) {
-                belief.grid.refine(&self.model.describe, &belief.theta(&probe))?;
+            for probe in std::iter::once(normal.mean.clone()).chain(sides) {
+                posterior.grid.refine(&self.model.describe, &posterior.theta(&probe))?;
             }
-            if belief.grid.panels.len() == panels {
-                return Ok(guide);
+            if posterior.grid.panels.len() == panels {
+                return Ok(normal);
             }
-            point = guide.mean;
+            point = normal.mean;
         }
         Err(Status::NoConvergence.into())
     }
@@ -300,7 +307,7 @@ fn first_redundant(grid: &Grid) -> Option<usize> {
 
 impl Summarizer for MaximumEntropy {
     fn layout(&self) -> Layout {
-        Layout::scalar(Range::REAL, 3 + self.model.size, self.model.size)
+        Layout::new(Range::REAL, 3 + self.model.size, self.model.size)
     }
 
     fn screen(&self, x: &[f64]) -> Option<Vec<bool>> {
@@ -328,33 +335,40 @@ impl Summarizer for MaximumEntropy {
         }
     }
 
-    fn raised(&self) -> Result<()> {
-        self.model.mailbox.take()
+    fn merge(&self, summary: &mut [f64], other: &[f64]) {
+        summary.iter_mut().zip(other).for_each(|(total, other)| *total += other);
+    }
+
+    fn reweigh(&self, summary: &mut [f64], factor: f64) {
+        summary.iter_mut().for_each(|total| *total *= factor);
     }
 }
 
-impl Sampler for MaximumEntropy {
-    fn with_source<T>(
-        &self,
-        job: &Job,
-        summary: &[f64],
-        seed: u64,
-        work: impl FnOnce(&Source) -> Result<T>,
-    ) -> Result<T> {
-        let mut belief = self.belief(summary, Method::Mpd)?;
-        let guide = self.explore(&mut belief, 1e-4)?;
-        let explorer = Explorer::new(job, &belief, guide, seed)?;
-        work(&|length| {
-            let (mut draws, divergences) = explorer.draw(job, length)?;
-            draws
-                .values
-                .chunks_mut(draws.size)
-                .for_each(|point| point.copy_from_slice(&belief.theta(point)));
-            Ok((draws, divergences))
-        })
+impl Family for MaximumEntropy {
+    fn summarizer(&self) -> &dyn Summarizer {
+        self
     }
 
-    fn project(&self, job: &Job, draws: &Draws, _seed: u64, params: &mut [f64]) -> Result<Trust> {
+    fn member(&self, params: &[f64], size: f64) -> Option<Box<dyn Distribution>> {
+        self.mixture(&Draws::new(params.len(), params.to_vec(), vec![1.0]), size)
+    }
+
+    fn mixture(&self, draws: &Draws, _size: f64) -> Option<Box<dyn Distribution>> {
+        let grid = self.model.mailbox.keep(self.model.grid_for_draws(&self.grid, draws))?;
+        let (mut total, mut members) = (vec![0.0; grid.x.len()], Vec::new());
+        for (weight, theta) in draws.rows().filter(|&(weight, _)| weight > 0.0) {
+            let (log_partition, masses) = grid.masses(theta)?;
+            total.iter_mut().zip(masses).for_each(|(total, mass)| *total += weight * mass);
+            members.push((weight.ln() - log_partition, theta.to_vec()));
+        }
+        Some(Box::new(Mixture {
+            model: self.model.clone(),
+            table: Tabulated::new(&grid, &total),
+            members,
+        }))
+    }
+
+    fn project(&self, job: &Job, draws: &Draws, params: &mut [f64]) -> Result<Trust> {
         let (size, grid) = (draws.size, self.model.grid_for_draws(&self.grid, draws)?);
         let parts = job.map(chunks(0..draws.weights.len(), 1024), |rows| {
             let mut moments = vec![0.0; rows.len() * size];
@@ -379,41 +393,48 @@ impl Sampler for MaximumEntropy {
         Ok(Trust::of(&moments, &covariance))
     }
 
-    fn peak(
-        &self,
-        _: &Job,
-        summary: &[f64],
-        method: Method,
-        _seed: u64,
-        params: &mut [f64],
-    ) -> Result<()> {
-        let mut belief = self.belief(summary, method)?;
-        let guide = self.explore(&mut belief, 1e-8)?;
-        params.copy_from_slice(&belief.theta(&guide.mean));
-        Ok(())
-    }
-
-    fn member(&self, params: &[f64]) -> Option<Box<dyn Distribution>> {
-        self.mixture(&Draws::new(params.len(), params.to_vec(), vec![1.0]))
-    }
-
-    fn mixture(&self, draws: &Draws) -> Option<Box<dyn Distribution>> {
-        let grid = self.model.mailbox.keep(self.model.grid_for_draws(&self.grid, draws))?;
-        let (mut total, mut members) = (vec![0.0; grid.x.len()], Vec::new());
-        for (weight, theta) in draws.rows().filter(|&(weight, _)| weight > 0.0) {
-            let (log_partition, masses) = grid.masses(theta)?;
-            total.iter_mut().zip(masses).for_each(|(total, mass)| *total += weight * mass);
-            members.push((weight.ln() - log_partition, theta.to_vec()));
-        }
-        Some(Box::new(Law {
-            model: self.model.clone(),
-            table: Tabulated::new(&grid, &total),
-            members,
-        }))
-    }
-
     fn natural_form(&self) -> Option<&dyn NaturalForm> {
         Some(self)
+    }
+
+    fn learning(&self) -> Option<Learning<'_>> {
+        None
+    }
+
+    fn raised(&self) -> Result<()> {
+        self.model.mailbox.take()
+    }
+}
+
+impl Sampler for MaximumEntropy {
+    fn family(&self) -> &dyn Family {
+        self
+    }
+
+    fn with_source(
+        &self,
+        job: &Job,
+        group: Group,
+        seed: u64,
+        work: &mut dyn FnMut(&Source) -> Result<()>,
+    ) -> Result<()> {
+        let mut posterior = self.posterior(group.summary, Method::Mpd)?;
+        let normal = self.explore(&mut posterior, 1e-4)?;
+        let explorer = Explorer::new(job, &posterior, normal, seed)?;
+        work(&|length| {
+            let (mut draws, divergences) = explorer.draw(job, length)?;
+            draws
+                .values
+                .chunks_mut(draws.size)
+                .for_each(|point| point.copy_from_slice(&posterior.theta(point)));
+            Ok((draws, divergences))
+        })
+    }
+
+    fn mode(&self, _: &Job, group: Group, method: Method, _seed: u64) -> Result<Vec<f64>> {
+        let mut posterior = self.posterior(group.summary, method)?;
+        let normal = self.explore(&mut posterior, 1e-8)?;
+        Ok(posterior.theta(&normal.mean))
     }
 }
 
@@ -432,14 +453,14 @@ impl NaturalForm for MaximumEntropy {
 }
 
 /// A member, or a mixture of them.
-struct Law {
+struct Mixture {
     model: Arc<Model>,
     table: Tabulated,
     /// The logarithm of each one's weight over Z, and its θ.
     members: Vec<(f64, Vec<f64>)>,
 }
 
-impl Distribution for Law {
+impl Distribution for Mixture {
     fn score(&self, query: Query, x: &[f64], out: &mut [f64]) {
         let (width, described) = (
             1 + self.model.size,

@@ -1,8 +1,8 @@
-//! From a group's rows, each a value, a weight and an upper end, to its sample.
+//! From a group's rows to its sample.
 
-use super::{Censored, Exact, Frame, Model, Point, Sample};
+use super::{Block, Censored, Exact, Frame, Point, Row, Sample, Summarizer};
 use crate::distribution::Link;
-use crate::family::{Block, Summarizer};
+use crate::family::ScalarFamily;
 use crate::numeric::order::weighted_rank;
 use crate::runtime::{checked, checkpoint, sort_by};
 
@@ -22,11 +22,11 @@ struct Ends {
 impl Ends {
     /// From the lowest upper end to the highest lower end: the shortest interval that meets every
     /// row. Its ends are in order only if no one value lies in all the rows.
-    fn meeting<'a>(rows: impl Iterator<Item = &'a [f64; 3]>) -> Self {
+    fn meeting<'a>(rows: impl Iterator<Item = &'a Row>) -> Self {
         let nothing = Self { low: f64::INFINITY, high: f64::NEG_INFINITY };
-        checked(rows).fold(nothing, |ends, &[x, _, upper]| Self {
-            low: ends.low.min(upper),
-            high: ends.high.max(x),
+        checked(rows).fold(nothing, |ends, row| Self {
+            low: ends.low.min(row.upper),
+            high: ends.high.max(row.value),
         })
     }
 
@@ -36,68 +36,67 @@ impl Ends {
 }
 
 impl Sample {
-    pub fn from_rows<M: Model>(model: &M, rows: &[[f64; 3]], fallback: Frame) -> Self {
-        let (bottom, top) = (M::SUPPORT.low.floor(), M::SUPPORT.high.ceil());
-        let mut kept = Vec::with_capacity(rows.len());
-        kept.extend(checked(rows.iter()).filter(|&&[x, _, upper]| x > bottom || upper < top));
-        let mut rows: Vec<[f64; 3]> = kept;
+    pub fn from_rows(family: &impl ScalarFamily, mut rows: Vec<Row>, fallback: Frame) -> Self {
+        let (bottom, top) = (family.support().low.floor(), family.support().high.ceil());
+        rows.retain(|row| row.value > bottom || row.upper < top);
         // What an interval covers beyond all the other rows says nothing of where they lie.
         let core = Ends::meeting(rows.iter());
         let clip = |x: f64| if core.are_apart() { x.clamp(core.low, core.high) } else { x };
-        let typical = |&[x, _, upper]: &[f64; 3]| match (x <= bottom, upper >= top) {
+        let typical = |&Row { value: x, upper, .. }: &Row| match (x <= bottom, upper >= top) {
             _ if x == upper => x,
             (true, _) => clip(upper),
             (_, true) => clip(x),
             _ => clip(x).midpoint(clip(upper)),
         };
         sort_by(&mut rows, |a, b| {
-            let by_ends = || a[0].total_cmp(&b[0]).then(a[2].total_cmp(&b[2]));
+            let by_ends = || a.value.total_cmp(&b.value).then(a.upper.total_cmp(&b.upper));
             typical(a).total_cmp(&typical(b)).then_with(by_ends)
         });
         rows.dedup_by(|row, kept| {
-            let same = row[0] == kept[0] && row[2] == kept[2];
-            kept[1] += if same { row[1] } else { 0.0 };
+            let same = row.value == kept.value && row.upper == kept.upper;
+            kept.weight += if same { row.weight } else { 0.0 };
             same
         });
-        let is_bounded = |&[x, _, upper]: &[f64; 3]| x == upper || (x > bottom && upper < top);
-        let any_exact = rows.iter().any(|row| row[0] == row[2]);
+        let is_bounded = |row: &Row| row.is_exact() || (row.value > bottom && row.upper < top);
+        let any_exact = rows.iter().any(Row::is_exact);
         // Rows that are all open to one side locate nothing.
         let is_closed = core.high > bottom && core.low < top;
         let counted = rows.iter().filter(|row| (!any_exact && is_closed) || is_bounded(row));
         let has_spread = Ends::meeting(counted.clone()).are_apart();
 
         // The start comes from the rows that say most, if they differ, and must reach the others.
-        let guide = |row: &[f64; 3]| match !has_spread || !any_exact || is_bounded(row) {
+        let guide = |row: &Row| match !has_spread || !any_exact || is_bounded(row) {
             _ if typical(row) <= bottom => None,
-            true => Some((typical(row), row[1])),
-            false if row[0] == core.high || row[2] == core.low => {
-                Some((typical(row), row[1].min(1.0)))
+            true => Some((typical(row), row.weight)),
+            false if row.value == core.high || row.upper == core.low => {
+                Some((typical(row), row.weight.min(1.0)))
             }
             false => None,
         };
         let guides = rows.iter().filter_map(guide);
-        let (frame, start) = match model.summarizer() {
-            Some(summarizer) => {
-                let summary = summarize_rows(summarizer, guides.map(|(x, weight)| [x, weight, x]));
-                let sample = (summary[0] > 0.0).then(|| model.read_summary(&summary, fallback));
+        let (frame, start) = match family.sufficient() {
+            Some(sufficient) => {
+                let summary =
+                    summarize_rows(sufficient, guides.map(|(x, weight)| Row::exact(x, weight)));
+                let sample = (summary[0] > 0.0).then(|| sufficient.sample(&summary, fallback));
                 sample.map(|sample| (sample.frame, sample.start))
             }
-            None => start_by_quartiles(model, guides, fallback),
+            None => start_by_quartiles(family, guides, fallback),
         }
         .unwrap_or((fallback, (f64::NAN, 0.0)));
-        let (count, any_spread) = (checked(counted).map(|row| row[1]).sum(), core.are_apart());
+        let (count, any_spread) = (checked(counted).map(|row| row.weight).sum(), core.are_apart());
         Self { frame, start, count, has_spread, any_spread, ..Self::default() }
             .with_rows(rows, bottom, top)
     }
 
-    fn with_rows(mut self, rows: Vec<[f64; 3]>, bottom: f64, top: f64) -> Self {
+    fn with_rows(mut self, rows: Vec<Row>, bottom: f64, top: f64) -> Self {
         let link = self.frame.link;
         let latent = |x: f64| match x {
             _ if x >= top => f64::INFINITY,
             _ if x <= bottom => f64::NEG_INFINITY,
             _ => link.forward(x).clamp(-FARTHEST, FARTHEST),
         };
-        let sort_out = |[x, weight, upper]: [f64; 3]| {
+        let sort_out = |Row { value: x, upper, weight, .. }| {
             let low = latent(x);
             let high = if x == upper { low } else { latent(upper) };
             // An interval whose ends round to one value is that value.
@@ -123,8 +122,8 @@ impl Sample {
 
 /// A frame and a start from sorted, weighted values. On a linear scale the start is the frame's
 /// unit, so that no spread near it overflows.
-fn start_by_quartiles<M: Model>(
-    model: &M,
+fn start_by_quartiles(
+    family: &impl ScalarFamily,
     values: impl DoubleEndedIterator<Item = (f64, f64)> + Clone,
     fallback: Frame,
 ) -> Option<(Frame, Point)> {
@@ -133,15 +132,17 @@ fn start_by_quartiles<M: Model>(
     let rank = |share: f64| weighted_rank(checked(values.clone()), share * total);
     let at = |share: f64| Some(rank(share - 1e-7)?.midpoint(rank(share + 1e-7)?));
     let (lower, middle, upper) = (at(0.25)?, at(0.5)?, at(0.75)?);
-    let [low, high] = bulk(values, middle, model.breakdown_point() * total)?;
+    let spare = family.peaks().clusters().map_or(0.0, |clusters| clusters.breakdown_point());
+    let [low, high] = bulk(values, middle, spare * total)?;
     let half_range = 0.5 * high - 0.5 * low;
-    let frame = model.frame(middle, if half_range > 0.0 { half_range } else { fallback.unit });
+    let frame = family.frame(middle, if half_range > 0.0 { half_range } else { fallback.unit });
     let latent = |x: f64| frame.link.forward(x.clamp(low, high));
     let (range, quartiles) = (latent(high) - latent(low), latent(upper) - latent(lower));
-    let u = model.start(if quartiles > 0.0 { 0.7 * quartiles } else { 0.5 * range }, range);
+    // The sd of a bell-shaped distribution is about 0.7 of the distance between its quartiles.
+    let u = family.guess_spread(if quartiles > 0.0 { 0.7 * quartiles } else { 0.5 * range }, range);
     Some(match frame.link {
         _ if !(range > 0.0) => (frame, (f64::NAN, 0.0)),
-        Link::Linear { unit, .. } => (model.frame(middle, unit * u.exp()), (0.0, 0.0)),
+        Link::Linear { unit, .. } => (family.frame(middle, unit * u.exp()), (0.0, 0.0)),
         _ => (frame, (u, 0.0)),
     })
 }
@@ -170,11 +171,11 @@ fn bulk(
 
 pub fn summarize_rows(
     summarizer: &dyn Summarizer,
-    mut rows: impl Iterator<Item = [f64; 3]>,
+    mut rows: impl Iterator<Item = Row>,
 ) -> Vec<f64> {
     let mut summarize_next = || {
         let (x, weights, upper): (Vec<f64>, Vec<f64>, Vec<f64>) =
-            rows.by_ref().take(BLOCK_ROWS).map(<(f64, f64, f64)>::from).collect();
+            rows.by_ref().take(BLOCK_ROWS).map(|row| (row.value, row.weight, row.upper)).collect();
         let (bounds, mut summary) = (vec![0, x.len()], vec![0.0; summarizer.layout().summary]);
         let (is_full, weights, upper) =
             (x.len() == BLOCK_ROWS, Some(weights.into()), Some(upper.into()));

@@ -1,5 +1,6 @@
 //! What a family offers for learning its prior across groups.
 
+use crate::family::Scatter;
 use crate::inference::{Domain, JointNormal};
 use crate::runtime::{Job, Result};
 
@@ -52,6 +53,7 @@ pub trait Learner: Sync {
     }
 }
 
+/// Beyond so many groups, the error of a learned prior is lost in the spread that it describes.
 const MOST_TEACHERS: usize = 50_000;
 
 impl Learning<'_> {
@@ -63,11 +65,8 @@ impl Learning<'_> {
             Self::Joint(learner) => learner.guess(summary).is_some(),
             Self::Categorical => true,
             Self::Multivariate(size) => {
-                summary[0] <= 1.0
-                    || summary[1 + 2 * size..]
-                        .iter()
-                        .step_by(size + 1)
-                        .all(|&scatter| scatter > 0.0)
+                let own = Scatter::read(summary, size);
+                own.n <= 1.0 || (0..size).all(|i| own.squares(i) > 0.0)
             }
         }
     }

@@ -1,17 +1,19 @@
 //! Shortens a long sample before quadrature.
 
-use super::{Censored, Exact, Model, Sample};
+use super::{Censored, Exact, Sample};
 use crate::runtime::checked;
 
 /// Longer samples are pooled into about twice as many rows.
 const BINS: usize = 1024;
+/// A bin spans at most this share of the spread, or far out of a tenth of its distance.
+const BIN_WIDTH: f64 = 0.02;
 
 impl Sample {
     /// Replaces close rows of a long sample by pairs with their weight, mean and variance, which
     /// changes the likelihood by the third power of their distance at most.
-    pub fn pool<M: Model>(&mut self) {
+    pub fn pool(&mut self) {
         let spread = self.start.0.exp();
-        if M::SUPPORT.whole || self.rows() < 4 * BINS || spread.is_nan() {
+        if self.rows() < 4 * BINS || spread.is_nan() {
             return;
         }
         let exact = pool(self.exact.iter().map(|row| (row.value, row.weight)), spread);
@@ -44,7 +46,7 @@ fn pool<I: Iterator<Item = (f64, f64)> + Clone>(
     let most = checked(sorted.clone()).map(|(_, weight)| weight).sum::<f64>() / BINS as f64;
     let (mut rest, mut bin, mut pooled) = (checked(sorted).peekable(), Vec::new(), Vec::new());
     while let Some((first, mut weight)) = rest.next() {
-        let reach = first + 0.02 * spread.max(0.1 * first.abs());
+        let reach = first + BIN_WIDTH * spread.max(0.1 * first.abs());
         bin.splice(.., [(first, weight)]);
         while let Some(row) = rest.next_if(|row| row.0 <= reach && weight + row.1 <= most) {
             weight += row.1;

@@ -9,7 +9,7 @@ use crate::inference::{Domain, ScalarPrior};
 use crate::runtime::Result;
 
 /// One group's posterior, over θ or, under priors by entry, their free values.
-pub struct Belief<'a> {
+pub struct LogPosterior<'a> {
     pub grid: Grid,
     pub count: f64,
     pub totals: Vec<f64>,
@@ -18,7 +18,7 @@ pub struct Belief<'a> {
     pub has_spread: bool,
 }
 
-impl Belief<'_> {
+impl LogPosterior<'_> {
     pub fn each(&self) -> Option<&[ScalarPrior]> {
         if let Some(ThetaPrior::Each(priors)) = self.prior { Some(priors) } else { None }
     }
@@ -78,7 +78,7 @@ impl Belief<'_> {
     }
 }
 
-impl Density for Belief<'_> {
+impl Density for LogPosterior<'_> {
     fn size(&self) -> usize {
         self.totals.len()
     }

@@ -50,22 +50,6 @@ impl Block<'_> {
         segment_powers(values, self.weights.as_deref(), &self.bounds)
     }
 
-    /// Writes, for each group, its total weight, its number of rows, and `width` numbers a row.
-    pub fn keep_rows(
-        &self,
-        mut summaries: &mut [f64],
-        width: usize,
-        write: impl Fn(usize, &mut [f64]),
-    ) {
-        for (rows, n) in self.groups().zip(self.counts()) {
-            let summary = summaries
-                .split_off_mut(..2 + width * rows.len())
-                .expect("there is room for every row");
-            (summary[0], summary[1]) = (n, rows.len() as f64);
-            summary[2..].chunks_mut(width).zip(rows).for_each(|(out, row)| write(row, out));
-        }
-    }
-
     /// Each group's first value, and for an empty group some other value, or 1.
     pub fn firsts(&self, values: &[f64]) -> Vec<f64> {
         self.groups().map(|rows| values.get(rows.start).copied().unwrap_or(1.0)).collect()

@@ -1,7 +1,10 @@
 //! One group's data on the latent scale, near zero whatever the units.
 
-use super::Point;
 use crate::distribution::Link;
+
+/// The logarithm `u` of a member's spread, and its location `v`, on the latent scale of a
+/// [`Frame`]. With one parameter, `u` is 0.
+pub type Point = (f64, f64);
 
 /// Ties the latent scale to the data and to the parameters.
 #[derive(Clone, Copy, Debug)]
@@ -87,12 +90,12 @@ pub struct Censored {
 #[derive(Default)]
 pub struct Sample {
     pub frame: Frame,
-    /// What the model keeps of a summary. Without it, the rows are all there is.
-    pub statistics: Option<[f64; 4]>,
+    /// What the family keeps of a summary. Without it, the rows are all there is.
+    pub statistics: Option<[f64; 2]>,
     /// Sorted, with equal rows merged.
     pub exact: Vec<Exact>,
     pub censored: Vec<Censored>,
-    /// Whatever else a model keeps of each row.
+    /// Whatever else a family keeps of each row.
     pub columns: [Vec<f64>; 3],
     /// The weight of the rows that have two finite ends, or of all if none is exact.
     pub count: f64,
@@ -107,8 +110,12 @@ pub struct Sample {
 }
 
 impl Sample {
-    /// For `read_summary`.
-    pub fn summarized(frame: Frame, count: f64, u: f64, statistics: [f64; 4]) -> Self {
+    pub fn empty(frame: Frame) -> Self {
+        Self { frame, start: (f64::NAN, 0.0), ..Self::default() }
+    }
+
+    /// From sufficient statistics, and the guess at `u` that they give.
+    pub fn summarized(frame: Frame, count: f64, u: f64, statistics: [f64; 2]) -> Self {
         let (spread, u) = if u.is_finite() { (true, u) } else { (false, f64::NAN) };
         Self {
             frame,

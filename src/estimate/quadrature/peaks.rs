@@ -1,8 +1,8 @@
 //! The search for a posterior's other peaks. There are two causes of them: a prior that the data
 //! contradict, and clusters of rows in a family with heavy tails.
 
-use super::{Belief, Model, Point, Prior};
-use crate::family::Method;
+use super::LogPosterior;
+use crate::family::{Method, Point, Prior, ScalarFamily};
 use crate::inference::{Peak, Plane, Precision, ScalarPrior, find_peaks, heights};
 
 /// A prior that is this many nats lower at the data than at its centre may make a peak of its own.
@@ -10,11 +10,11 @@ const CONFLICT: f64 = 8.0;
 /// Beyond the depth of the finest quadrature, a peak holds nothing.
 const DEPTH: f64 = Precision::FINE.depth;
 
-impl<M: Model> Belief<'_, M> {
+impl<F: ScalarFamily> LogPosterior<'_, F> {
     /// The peaks that matter, greatest first, or none where only one is possible.
     pub(super) fn search_peaks(&self) -> Vec<Peak> {
         let mut starts = self.starts_at_prior();
-        if self.model.has_one_peak() {
+        if self.family.peaks().clusters().is_none_or(|clusters| clusters.has_one_peak()) {
             let spreads = starts.iter().map(|start| start.0).chain([self.start.0]);
             let ridges: Vec<Point> = spreads.flat_map(|u| self.ridges(u)).collect();
             starts.extend(ridges);
@@ -41,13 +41,13 @@ impl<M: Model> Belief<'_, M> {
         let (Prior::Each(priors), true) = (self.prior, self.method != Method::Mle) else {
             return Vec::new();
         };
-        let (model, frame, (u, v)) = (self.model, &self.sample.frame, self.start);
+        let (family, frame, (u, v)) = (self.family, &self.sample.frame, self.start);
         let moved = |(index, prior): (usize, Option<ScalarPrior>)| {
             let (prior, domain, mut free) =
-                (prior?, model.domains()[index], model.free(frame, u, v));
+                (prior?, family.domains()[index], family.free(frame, u, v));
             let own = std::mem::replace(&mut free[index], prior.centre(domain));
             let gain = prior.log_density(domain, free[index]) - prior.log_density(domain, own);
-            (gain > CONFLICT).then(|| model.point(frame, free))
+            (gain > CONFLICT).then(|| family.point(frame, free))
         };
         let moved = priors.into_iter().enumerate().filter_map(moved);
         moved.flat_map(|at| [at, (at.0.exp().hypot(at.1 - v).ln(), at.1)]).collect()
@@ -56,7 +56,7 @@ impl<M: Model> Belief<'_, M> {
     /// The landmarks that stand above their neighbours at this spread, if there are several. Under
     /// the default prior, such ridges all lead to one peak.
     fn ridges(&self, u: f64) -> Vec<Point> {
-        if self.landmarks.is_empty() || self.method == Method::Mle || self.prior.is_all_default() {
+        if self.landmarks.is_empty() || self.method == Method::Mle || self.prior.is_default() {
             return Vec::new();
         }
         let heights = heights(self, u, self.landmarks.iter().copied(), false);

@@ -1,13 +1,12 @@
 //! The predictive as weighted pseudo-data. D is then their log likelihood, and the estimate their
 //! maximum likelihood estimate: the paper's section 3.1, with quadrature in place of draws.
 
-use super::belief::Belief;
-use super::sample::{Censored, Exact};
-use super::{Frame, Model, Point, Prior, Sample, Window};
+use super::density::{LogPosterior, inner_precision};
 use crate::distribution::Univariate;
-use crate::family::Method;
+use crate::family::{Censored, Exact, Frame, Method, Point, Prior, Sample, ScalarFamily, Window};
 use crate::inference::{Centre, Line, Nodes, Precision, find_peak, thinned};
 use crate::numeric::elementary::{exp_gap, exp_m1, ln, ln_1m_exp, logistic, softplus};
+use crate::numeric::vector::inlined;
 
 /// A predictive's tails are powers, so its nodes thin out sooner than a posterior's.
 const PREDICTIVE: Precision =
@@ -43,24 +42,17 @@ impl Window {
 }
 
 impl Pseudo {
-    fn new<M: Model>(
-        model: &M,
+    fn new(
+        family: &impl ScalarFamily,
         frame: &Frame,
         nodes: &Nodes,
         window: Window,
         precision: Precision,
     ) -> Option<Self> {
-        let [u, v] = nodes.average(
-            #[inline(always)]
-            |u, v| [u, v],
-        );
-        let (centre, scale) = model.latent(frame, u, v, frame.size).bulk();
-        let scale = scale.hypot(
-            1.2 * nodes.average(
-                #[inline(always)]
-                move |_, at| [(at - v).abs()],
-            )[0],
-        );
+        let [u, v] = nodes.average(inlined!(|u, v| [u, v]));
+        let (centre, scale) = family.latent(frame, u, v, frame.size).bulk();
+        // A normal's sd is about 1.2 times its mean absolute deviation.
+        let scale = scale.hypot(1.2 * nodes.average(inlined!(move |_, at| [(at - v).abs()]))[0]);
         // A bend that is far wider than the narrowest peak would round it away. At an end that is
         // very far out, the bend is itself rounded away, where there is no mass to miss.
         let bend = nodes.centres.iter().map(|centre| 1e3 * centre.unit).fold(scale, f64::min);
@@ -68,20 +60,20 @@ impl Pseudo {
         let place =
             |x: f64| if window == Window::OPEN { (x, 1.0) } else { window.squeeze(x, bend) };
         // The line covers the density times a bound on the terms of D, which is taken out below.
-        let bound = |y: f64| 1.0 + model.burden(0.0, 0.0, (y - centre) / scale);
-        let density = |x: &[f64], out: &mut [f64]| {
+        let bound = |y: f64| 1.0 + family.term_size(0.0, 0.0, (y - centre) / scale);
+        let mut density = |x: &[f64], out: &mut [f64]| {
             let (y, slopes): (Vec<f64>, Vec<f64>) = x.iter().map(|&x| place(x)).unzip();
-            model.mixture_density(frame, nodes, &y, out);
+            family.mixture_density(frame, nodes, &y, out);
             out.iter_mut()
                 .zip(y.iter().zip(slopes))
                 .for_each(|(out, (&y, slope))| *out = ln(*out * slope * bound(y)));
         };
         let line = if nodes.centres.is_empty() {
-            Line::trace(density, centre.clamp(window.low, window.high), scale, precision)?
+            Line::trace(&mut density, centre.clamp(window.low, window.high), scale, precision)?
         } else {
             let peaks = nodes.centres.iter().map(|&centre| window.unsqueeze(centre, bend));
             let centres = thinned(peaks.chain(ends.map(|at| Centre { at, unit: bend })));
-            Line::trace_around(density, &centres, precision)?
+            Line::trace_around(&mut density, &centres, precision)?
         };
         let (mut pseudo, mass) =
             (Self { sample: Sample::default(), log_densities: Vec::new() }, line.log_mass().exp());
@@ -98,7 +90,7 @@ impl Pseudo {
             .filter(|(low, high)| low < high)
         {
             let members =
-                nodes.u.iter().zip(&nodes.v).map(|(&u, &v)| model.latent(frame, u, v, frame.size));
+                nodes.u.iter().zip(&nodes.v).map(|(&u, &v)| family.latent(frame, u, v, frame.size));
             let weight = members
                 .zip(&nodes.weights)
                 .map(|(member, weight)| weight * member.log_interval(low, high).exp())
@@ -106,44 +98,49 @@ impl Pseudo {
             pseudo.sample.censored.extend((weight > 0.0).then_some(Censored { low, high, weight }));
         }
         (pseudo.sample.frame, pseudo.sample.start) =
-            (*frame, (u + (scale / model.latent(frame, u, v, frame.size).bulk().1).ln(), v));
+            (*frame, (u + (scale / family.latent(frame, u, v, frame.size).bulk().1).ln(), v));
         Some(pseudo)
     }
 }
 
-pub fn project<M: Model>(model: &M, frame: &Frame, nodes: &Nodes, window: Window) -> Option<Point> {
+pub fn project(
+    family: &impl ScalarFamily,
+    frame: &Frame,
+    nodes: &Nodes,
+    window: Window,
+) -> Option<Point> {
     let mut sample =
-        Pseudo::new(model, frame, nodes, window, model.inner_precision(PREDICTIVE))?.sample;
+        Pseudo::new(family, frame, nodes, window, inner_precision(family, PREDICTIVE))?.sample;
     // The exact rows weigh one in all, as the solver's tolerances suppose.
     let total: f64 = sample.exact.iter().map(|row| row.weight).sum();
     sample.exact.iter_mut().for_each(|row| row.weight /= total);
     sample.censored.iter_mut().for_each(|row| row.weight /= total);
     sample.count = 1.0;
-    let likelihood = Belief::new(model, &sample, Prior::DEFAULT, Method::Mle, None);
+    let likelihood = LogPosterior::new(family, &sample, Prior::DEFAULT, Method::Mle);
     find_peak(&likelihood, 1e-4).map(|peak| (peak.u, peak.v))
 }
 
 /// The divergence from the predictive to the member at `estimate`.
-pub fn divergence<M: Model>(
-    model: &M,
+pub fn divergence(
+    family: &impl ScalarFamily,
     frame: &Frame,
     nodes: &Nodes,
     window: Window,
     estimate: Point,
 ) -> Option<f64> {
     let precision =
-        model.inner_precision(Precision { bend: PREDICTIVE.bend, step: 0.25, ..Precision::FINE });
-    let Pseudo { sample, log_densities } = Pseudo::new(model, frame, nodes, window, precision)?;
+        inner_precision(family, Precision { bend: PREDICTIVE.bend, step: 0.25, ..Precision::FINE });
+    let Pseudo { sample, log_densities } = Pseudo::new(family, frame, nodes, window, precision)?;
     let rows = sample.exact.iter().zip(log_densities);
     if let Some(expected) =
-        model.expected_log_density(frame, nodes, estimate).filter(|_| window == Window::OPEN)
+        family.expected_log_density(frame, nodes, estimate).filter(|_| window == Window::OPEN)
     {
         return Some(
             (rows.map(|(row, log_h)| row.weight * log_h).sum::<f64>() - expected).max(0.0),
         );
     }
     // h·ln(h/f) − h + f has the same total, and is never negative, so nothing cancels.
-    let member = model.latent(frame, estimate.0, estimate.1, frame.size);
+    let member = family.latent(frame, estimate.0, estimate.1, frame.size);
     let inside: f64 =
         rows.map(|(row, log_h)| row.weight * exp_gap(member.log_density(row.value) - log_h)).sum();
     let beyond = sample

@@ -1,0 +1,99 @@
+//! The engines that take a group's summary to its estimate. They know a family only by its traits,
+//! and [`Spec::engine`] picks among them.
+
+mod bare;
+mod closed;
+mod given_draws;
+mod quadrature;
+mod sampling;
+mod spec;
+#[cfg(test)]
+pub(crate) mod testing;
+
+pub use bare::Bare;
+pub use given_draws::GivenDraws;
+pub use quadrature::Censoring;
+pub use sampling::{NOTES, Sampling};
+pub use spec::{Scalar, Spec};
+
+use crate::distribution::Distribution;
+use crate::family::{Family, Group, Implicit, Layout, Method, Summarizer};
+use crate::inference::{JointNormal, Posterior};
+use crate::runtime::{Job, Result, Status};
+
+/// An answer about one group, which is `None` if its posterior is improper.
+pub type Answer<T> = Result<Option<T>>;
+
+/// Some groups: their summaries one after another, and a prior for each or for none.
+#[derive(Clone, Copy)]
+pub struct Batch<'a> {
+    pub summaries: &'a [f64],
+    pub priors: &'a [JointNormal],
+}
+
+impl Batch<'_> {
+    /// Writes each group's row and status.
+    fn estimate_each(
+        self,
+        layout: Layout,
+        rows: &mut [f64],
+        statuses: &mut [Status],
+        mut estimate: impl FnMut(Group, &mut [f64]) -> Result<Status>,
+    ) -> Result<()> {
+        let (mut priors, rows) = (self.priors.iter(), rows.chunks_mut(layout.row()));
+        for ((summary, row), status) in layout.records(self.summaries).zip(rows).zip(statuses) {
+            *status = estimate(Group { summary, prior: priors.next() }, row)?;
+        }
+        Ok(())
+    }
+}
+
+/// A family with its prior, and a way to its answers.
+pub trait Engine: Send + Sync {
+    fn family(&self) -> &dyn Family;
+
+    fn layout(&self) -> Layout;
+
+    /// Writes a row and a status for each group. The row is only read if the status is `Ok`.
+    fn estimate_all(
+        &self,
+        job: &Job,
+        batch: Batch,
+        method: Method,
+        rows: &mut [f64],
+        statuses: &mut [Status],
+    ) -> Result<()>;
+
+    fn posterior(&self, job: &Job, group: Group) -> Answer<Box<dyn Posterior>>;
+
+    fn predictive(&self, job: &Job, group: Group, size: f64) -> Answer<Box<dyn Distribution>>;
+
+    /// The divergence from the predictive to the member with these parameters.
+    fn discrepancy(&self, job: &Job, group: Group, params: &[f64]) -> Answer<f64>;
+
+    /// It is an error to give rows to an engine whose summaries are not the family's.
+    fn summarizer(&self) -> Result<&dyn Summarizer> {
+        Ok(self.family().summarizer())
+    }
+
+    /// The size of a new row where the caller gives none, or NaN if there is no telling.
+    fn default_size(&self, summary: &[f64]) -> f64 {
+        self.family().summarizer().default_size(summary)
+    }
+
+    /// Where rows may be censored: the weight of those that count towards the fewest that an
+    /// estimate needs, and the largest recorded value if some row is censored above.
+    fn censoring(&self, summary: &[f64]) -> (f64, Option<f64>) {
+        (summary[0], None)
+    }
+
+    /// There is one if the rows hold too little to be read without their summaries.
+    fn implicit(&self) -> Option<&dyn Implicit> {
+        None
+    }
+
+    /// Whether the posterior is trimmed before it is projected.
+    fn is_trimmed(&self) -> bool {
+        false
+    }
+}
