@@ -109,7 +109,8 @@ impl Fit {
         self.statuses.len()
     }
 
-    /// Each group's parameters as they are kept, NaN where there is no estimate, and then its notes.
+    /// Each group's parameters as they are kept, NaN where there is no estimate, and then its
+    /// notes.
     pub fn estimates(&self) -> &Arc<Vec<f64>> {
         &self.estimates
     }

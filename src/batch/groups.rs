@@ -8,6 +8,7 @@ use super::partition::{self, Grouping, Word, Words};
 use super::{Key, Selection};
 use crate::runtime::{Job, Output, Result, chunks};
 
+/// One task's keys take 256 KB, which stays in the second-level cache.
 const SCAN_ROWS: usize = 1 << 15;
 
 /// Which rows belong to which group. With the rows listed group after group, a row's number in

@@ -13,12 +13,15 @@ use crate::runtime::{Job, Output, Result, chunks};
 
 /// A row's place in its chunk fits 16 bits.
 const CHUNK_ROWS: usize = 1 << 16;
+/// A partition's table then fits the second-level cache.
 const PARTITION_ROWS: usize = 1 << 16;
+/// More would scatter the dealing over more places than the cache holds.
 const MAX_PARTITIONS: usize = 1 << 10;
 
 /// What rows are grouped by: an integer key, or the fingerprint of any other.
 pub trait Word: Copy + Default + Ord + Hash + Send + Sync + 'static {
-    /// Appends `offset + i` for every `i > 0` at which the word changes, and tells whether it falls.
+    /// Appends `offset + i` for every `i > 0` at which the word changes, and tells whether it
+    /// falls.
     fn find_changes(words: &[Self], offset: usize, changes: &mut Vec<u32>) -> bool {
         let before = changes.len();
         changes.extend(

@@ -12,6 +12,7 @@ use crate::runtime::{
     Error, Job, Output, Result, Status, Stream, chunks, collect, reserve, stream,
 };
 
+/// The size of one task, which far outweighs the cost of handing it to a thread.
 const SCORE_ROWS: usize = 1 << 10;
 const DRAW_VALUES: usize = 1 << 16;
 /// Setting up a group's distribution may take a quadrature, so a task has at most so many.

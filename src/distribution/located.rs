@@ -83,6 +83,7 @@ impl<const MIN: bool> Gumbel<MIN> {
 
     #[inline(always)]
     fn log_thick_tail(z: f64) -> f64 {
+        // Below that, 1 − exp(−eᶻ) is eᶻ to every digit.
         if z < -40.0 { z } else { ln_1m_exp(-exp(z)) }
     }
 }
@@ -144,6 +145,7 @@ impl<S: Standard> Univariate for Located<S> {
     }
 
     fn bulk(&self) -> (f64, f64) {
+        // The three standard members have sds from 1.3 to 1.8.
         (self.loc, 1.4 * self.scale)
     }
 

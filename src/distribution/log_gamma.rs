@@ -98,7 +98,8 @@ impl Univariate for LogGamma {
         })
     }
 
-    /// The search starts from the higher of Wilson and Hilferty's cube and the lower tail's power law.
+    /// The search starts from the higher of Wilson and Hilferty's cube and the lower tail's power
+    /// law.
     fn quantile(&self, p: f64) -> f64 {
         let (shape, spread) = (self.shape, 1.0 / (3.0 * self.shape.sqrt()));
         let cube = 3.0 * (spread * (ndtri(p) - spread)).ln_1p();

@@ -82,5 +82,6 @@ fn invert_uniforms(rng: &mut Stream, vectors: &mut [[f64; 8]], scale: f64, power
 
 #[inline(always)]
 fn open_unit(bits: u64) -> f64 {
+    // Random bits in the mantissa give a number from 1 to 2, which is moved into (0, 1).
     f64::from_bits(1f64.to_bits() | bits >> 12) - (1.0 - f64::EPSILON / 2.0)
 }

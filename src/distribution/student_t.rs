@@ -47,6 +47,7 @@ impl Univariate for StudentT {
 
     fn log_density(&self, x: f64) -> f64 {
         let z = (x - self.loc) / self.scale;
+        // Beyond that, the square would overflow.
         let log_base = if z.abs() < 1e150 {
             (z * z / self.df).ln_1p()
         } else {

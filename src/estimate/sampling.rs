@@ -176,10 +176,13 @@ pub fn discrepancy(family: &dyn Family, draws: &Draws, params: &[f64]) -> Option
         return Some(divergence(predictive, estimate, f64::NEG_INFINITY, f64::INFINITY));
     }
     let (rows, weights) = match width {
-        // The trapezoid rule over six normal scores each way, which needs no care for the support's ends.
+        // The trapezoid rule over six normal scores each way, which needs no care for the support's
+        // ends.
         1 => {
             let scores = (-240..=240)
                 .map(|i| f64::from(i) / 40.0)
+                // A quantile of a mixture of thousands takes a search, so then fewer scores are
+                // used.
                 .step_by(if predictive.univariate().is_some() { 20 } else { 1 });
             let (levels, weights): (Vec<f64>, Vec<f64>) =
                 scores.map(|z| (normal_tails(z).0, (-0.5 * z * z).exp())).unzip();

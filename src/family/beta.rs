@@ -112,7 +112,8 @@ impl Tails for Beta {
         smooth_max(2.0 * du, smooth_max(up, down))
     }
 
-    /// Next to an edge, the other edge's mean logarithm may come from members with two small shapes.
+    /// Next to an edge, the other edge's mean logarithm may come from members with two small
+    /// shapes.
     fn far_terms(&self, sample: &Sample) -> Option<Point> {
         let distance = (sample.frame.origin + sample.start.1).abs();
         // There the terms are e^distance times as large, and the likelihood about distance^−n.

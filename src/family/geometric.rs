@@ -1,4 +1,5 @@
-//! The number of failures before a success. Its mean, e^(origin + v), is also the odds of a failure.
+//! The number of failures before a success. Its mean, e^(origin + v), is also the odds of a
+//! failure.
 
 use bytemuck::{Pod, Zeroable};
 

@@ -32,6 +32,7 @@ impl<const MIRRORED: bool> LocationScale for Gumbel<MIRRORED> {
     }
 
     fn guess_scale(&self, spread: f64, range: f64) -> f64 {
+        // The sd is 1.28 scales. A row far into the thin tail needs a scale that reaches it.
         (0.8 * spread).max(0.15 * range)
     }
 
@@ -72,6 +73,7 @@ impl<const MIRRORED: bool> Tails for Gumbel<MIRRORED> {
     }
 
     fn term_size(&self, du: f64, _dv: f64, dz: f64) -> f64 {
+        // E[e^(scale·Z)] is Γ(1 + scale). The cap keeps sums of such terms finite.
         (libm::lgamma(1.0 + du.exp()) + Self::SIGN * dz).min(600.0).exp() + dz.hypot(1.0)
     }
 }
@@ -112,7 +114,8 @@ impl<const MIRRORED: bool> Projection for Gumbel<MIRRORED> {
                 (1.0 / c - EULER_GAMMA - last[2], 1.0 / (c * c) + last[3]);
             c.ln() - c * EULER_GAMMA - last[1]
         };
-        // The answer to second order in the posterior's spread.
+        // Newton starts at the answer to second order in the posterior's spread. The first factor
+        // is 6/π², the inverse of the standard member's variance.
         let [widening] = weighted_sums(
             &scales,
             &shifts,
@@ -121,6 +124,7 @@ impl<const MIRRORED: bool> Projection for Gumbel<MIRRORED> {
                 [0.608 * shift * shift + (scale - 1.0) * (0.906 * shift + 0.544 * (scale - 1.0))]
             }),
         );
+        // The error that is left is about the square of the tolerance.
         let mut c = [1.0 / (1.0 + widening * (1.0 + widening.min(1.0)))];
         maximize(profile, &mut c, 4e-3).ok()?;
         let ([at, log_mass, slope, bend], c) = (last, c[0]);

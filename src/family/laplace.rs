@@ -23,6 +23,7 @@ impl LocationScale for Laplace {
     }
 
     fn guess_scale(&self, spread: f64, range: f64) -> f64 {
+        // Ties may leave the quartiles no distance, so a share of the range is the floor.
         spread.max(0.01 * range)
     }
 
@@ -92,6 +93,7 @@ impl Shortcuts for Laplace {
         }
         let rows = sample.exact.iter().map(|row| (row.value, row.weight));
         let reaching = |share: f64| weighted_rank(rows.clone(), share * sample.count);
+        // From both sides, so that rounding does not decide between two rows.
         let median = f64::midpoint(reaching(0.5 - 1e-12)?, reaching(0.5 + 1e-12)?);
         let distance: f64 =
             sample.exact.iter().map(|row| row.weight * (row.value - median).abs()).sum();

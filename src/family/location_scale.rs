@@ -152,7 +152,8 @@ pub fn add_rows(standard: impl Standard, sample: &Sample, u: &[f64], v: &[f64], 
     }
 }
 
-/// Adds the log likelihood of the censored rows, for a standard member whose tails do not vectorise.
+/// Adds the log likelihood of the censored rows, for a standard member whose tails do not
+/// vectorise.
 pub fn add_censored(
     standard: &impl Univariate,
     sample: &Sample,

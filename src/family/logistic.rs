@@ -21,6 +21,7 @@ impl LocationScale for Logistic {
     }
 
     fn guess_scale(&self, spread: f64, range: f64) -> f64 {
+        // The sd is 1.81 scales. Ties may leave the quartiles no distance, hence the floor.
         (0.6 * spread).max(0.01 * range)
     }
 

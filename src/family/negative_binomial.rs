@@ -18,6 +18,9 @@ const NEGLIGIBLE: f64 = 1e-7;
 /// Beyond this log mean, which the tail of one or two rows reaches, log densities are linear.
 const FAR: f64 = 300.0;
 
+/// A larger shape is a Poisson to every digit, and would overflow its products.
+const LARGEST_SHAPE: f64 = 1e200;
+
 pub struct NegativeBinomial;
 
 impl ScalarFamily for NegativeBinomial {
@@ -33,14 +36,14 @@ impl ScalarFamily for NegativeBinomial {
 
     fn member(&self, params: &[f64], exposure: f64) -> Box<dyn Distribution> {
         match params[0] * exposure {
-            mean if params[1] < 1e-200 => Box::new(distribution::Poisson { mean }),
+            mean if params[1] < LARGEST_SHAPE.recip() => Box::new(distribution::Poisson { mean }),
             mean => Box::new(distribution::NegativeBinomial { shape: params[1].recip(), mean }),
         }
     }
 
     fn latent(&self, frame: &Frame, u: f64, v: f64, exposure: f64) -> Self::Latent {
         distribution::NegativeBinomial {
-            shape: (-2.0 * u).exp().min(1e200),
+            shape: (-2.0 * u).exp().min(LARGEST_SHAPE),
             mean: (frame.origin + v).exp() * (exposure / frame.size),
         }
     }
@@ -227,7 +230,8 @@ impl Projection for NegativeBinomial {
         let mean = (origin + v).exp();
         let [typical] = nodes.average(inlined!(|u, _| [exp(2.0 * u)]));
         let dispersion = typical + 2.0 * excess;
-        // The trapezoid rule in ln s, over the range in which the integrand is not negligible.
+        // The trapezoid rule in ln s, with steps just under 1, where the integrand is not
+        // negligible.
         let (lowest, highest) = (
             2e-3 / (mean + 1.0 / dispersion),
             12.0 * (dispersion + 1.0 / mean).min(4.0 * dispersion).max(dispersion),
@@ -237,7 +241,8 @@ impl Projection for NegativeBinomial {
         let s: Vec<f64> = (0..count).map(|i| lowest * exp(step * i as f64)).collect();
         let lost: Vec<f64> = s.iter().map(|&s| -exp_m1(-s)).collect();
         let predictive = generating_functions(nodes, origin, &lost);
-        // Both sides less the Poisson's are positive, and their ratio is nearly that of dispersions.
+        // Both sides less the Poisson's are positive, and their ratio is nearly that of
+        // dispersions.
         let factors: Vec<f64> = s.iter().zip(&lost).map(|(s, lost)| s / lost).collect();
         let excesses: Vec<f64> = predictive
             .iter()

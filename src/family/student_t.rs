@@ -30,6 +30,7 @@ impl LocationScale for StudentT {
     }
 
     fn guess_scale(&self, spread: f64, range: f64) -> f64 {
+        // The range here leaves out the rows that cannot carry the spread with them.
         spread.max(0.1 * range)
     }
 

@@ -120,6 +120,7 @@ impl Coordinates for VonMises {
 
     fn point(&self, frame: &Frame, [mu, log_kappa]: [f64; 2]) -> Point {
         let turns = distribution::VonMises::wrap(mu - frame.origin) / PI;
+        // The opposite point itself lies at infinity.
         (-0.5 * log_kappa, PI * turns.clamp(-1.0 + 1e-15, 1.0 - 1e-15).atanh())
     }
 
@@ -292,6 +293,7 @@ struct KnownDirection;
 fn cosine_variance(kappa: f64, lack: f64) -> f64 {
     match kappa {
         _ if kappa < 1e-8 => 0.5,
+        // The difference cancels here, so its asymptotic series takes over.
         _ if kappa > 1e4 => (0.5 + 0.25 / kappa) / (kappa * kappa),
         _ => lack * (2.0 - lack) - (1.0 - lack) / kappa,
     }

@@ -20,7 +20,8 @@ fn continued_fraction(first: f64, terms: impl Fn(f64) -> (f64, f64)) -> f64 {
 }
 
 /// pᵃ·qᵇ/B(a, b) over the incomplete beta function, far below the mean: the fraction of DiDonato
-/// and Morris (1992). It takes b·p, and the `lack` a·q − b·p, which the caller has without cancelling.
+/// and Morris (1992). It takes b·p, and the `lack` a·q − b·p, which the caller has without
+/// cancelling.
 pub fn beta_fraction(a: f64, p: f64, bp: f64, lack: f64) -> f64 {
     continued_fraction(a / (a + 1.0) * (lack + 1.0), |m| {
         let (odd, rest) = (a + 2.0 * m - 1.0, m * (bp - m * p));

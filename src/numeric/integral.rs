@@ -15,7 +15,8 @@ pub fn integrate(f: impl Fn(f64) -> f64, low: f64, high: f64, centre: f64, sprea
         return 0.0;
     }
     let centre = centre.clamp(low, high);
-    // Each node is placed from the nearer of the centre and the end, so that neither rounds it away.
+    // Each node is placed from the nearer of the centre and the end, so that neither rounds it
+    // away.
     let side = |sign: f64, end: f64| {
         let at =
             |out: f64, rest: f64| if rest < out { end - sign * rest } else { centre + sign * out };
@@ -70,8 +71,8 @@ pub fn gauss_legendre(count: usize) -> &'static [(f64, f64)] {
     RULES[count].get_or_init(|| Box::new((0..count).map(node).collect()))
 }
 
-/// ∫ f from 0 to `length`, with nodes that thin out beyond `spread`. `f` is given a node's distances
-/// from both ends.
+/// ∫ f from 0 to `length`, with nodes that thin out beyond `spread`. `f` is given a node's
+/// distances from both ends.
 fn outward(f: impl Fn(f64, f64) -> f64, length: f64, spread: f64) -> f64 {
     if !(length > 0.0) {
         return 0.0;

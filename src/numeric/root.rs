@@ -71,7 +71,8 @@ impl Bracket {
     }
 
     /// Follows the caller's method from `x`, and cuts at `split` where that would leave the bracket
-    /// (Press et al., Numerical Recipes, 9.4). Gives what is left of the bracket if no root is named.
+    /// (Press et al., Numerical Recipes, 9.4). Gives what is left of the bracket if no root is
+    /// named.
     pub fn search(
         mut self,
         mut x: f64,

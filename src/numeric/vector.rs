@@ -1,6 +1,7 @@
 //! Loops that run on the widest vector instructions of the machine, chosen at run time.
 //!
-//! Lanes are fixed at eight, and the compiler fuses nothing by itself, so every instruction set gives the same bits.
+//! Lanes are fixed at eight, and the compiler fuses nothing by itself, so every instruction set
+//! gives the same bits.
 
 use std::ops::Range;
 

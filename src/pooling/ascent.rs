@@ -1,8 +1,8 @@
 //! Climbs a marginal likelihood by L-BFGS, with Fisher scoring as its first guess at the curvature.
 //!
 //! A step is kept only if it gains. The gain is the integral of the slope along the step, by the
-//! trapezoid rule (Hager and Zhang, 2005): near the top, a sum of thousands of log likelihoods would
-//! lose it in their errors.
+//! trapezoid rule (Hager and Zhang, 2005): near the top, a sum of thousands of log likelihoods
+//! would lose it in their errors.
 
 use faer::{Col, ColRef, MatRef};
 
@@ -41,7 +41,8 @@ pub trait Survey {
     /// Divides by the Fisher information.
     fn solve(&self, gradient: &Col<f64>) -> Col<f64>;
 
-    /// How many groups took part, if some may be left out. Surveys of different groups are of different likelihoods.
+    /// How many groups took part, if some may be left out. Surveys of different groups are of
+    /// different likelihoods.
     fn groups(&self) -> usize {
         0
     }
@@ -120,6 +121,7 @@ pub fn ascend<H: Hyperparameters, S: Survey>(
         let next = survey(&trial)?.filter(|next| 10 * (next.groups() + 1) >= 9 * here.groups());
         let last_slope = next.as_ref().map_or(f64::NAN, |next| dot(next.gradient(), &step));
         let Some(next) = next.filter(|_| last_slope >= -0.5 * first_slope) else {
+            // To where the slope would cross zero, but not below a tenth.
             shortened *= (first_slope / (first_slope - last_slope)).max(0.1);
             if first_slope < 0.01 * least_gain {
                 // The slope jumps here. If it is small, that is the error of the groups' integrals.

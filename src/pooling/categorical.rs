@@ -1,7 +1,8 @@
-//! A Dirichlet prior on the classes' probabilities. It keeps D finite, so the conjugate form is safe.
+//! A Dirichlet prior on the classes' probabilities. It keeps D finite, so the conjugate form is
+//! safe.
 //!
-//! The hyperprior on the shares is Jeffreys's: its half a count keeps a class possible that no group
-//! has. That on the logarithm of the shapes' sum is normal, around Jeffreys's sum.
+//! The hyperprior on the shares is Jeffreys's: its half a count keeps a class possible that no
+//! group has. That on the logarithm of the shapes' sum is normal, around Jeffreys's sum.
 
 use faer::Col;
 
@@ -120,8 +121,8 @@ pub fn learn(job: &Job, layout: Layout, records: &[&[f64]]) -> Result<Vec<f64>> 
     let (Shapes { sum, shares }, _) =
         ascend(start, Learning::LEAST_GAIN, |at| at.survey(job, &classes, &totals))?
             .ok_or_else(no_convergence)?;
-    // A new group differs from the learned shares by their error too. They are known as well as from
-    // this many independent rows, and a Dirichlet's variances are proportional to 1/(sum + 1).
+    // A new group differs from the learned shares by their error too. They are known as well as
+    // from this many independent rows, and a Dirichlet's variances are proportional to 1/(sum + 1).
     let rows = usual + totals.sum(|count| (sum + 1.0) * (count / (sum + count)));
     let sum = sum * rows / (sum + rows + 1.0);
     Ok(shares.iter().map(|share| share * sum).collect())

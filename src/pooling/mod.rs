@@ -41,8 +41,8 @@ fn no_convergence() -> Error {
     )
 }
 
-/// A group's summary, as it teaches. Rows with weights below 1 vary less than their likelihood says,
-/// so the groups would look too alike. They count as Kish's effective number of rows instead.
+/// A group's summary, as it teaches. Rows with weights below 1 vary less than their likelihood
+/// says, so the groups would look too alike. They count as Kish's effective number of rows instead.
 fn record<'a>(engine: &dyn Engine, summaries: &'a Summaries, group: usize) -> Cow<'a, [f64]> {
     let (mut record, factor) = (Cow::from(summaries.get(group)), summaries.kish_factor(group));
     if factor != 1.0 {

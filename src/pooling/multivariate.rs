@@ -258,6 +258,7 @@ pub fn learn(job: &Job, size: usize, records: &[&[f64]]) -> Result<NormalInverse
         let distances = means(i).map(|own| ((own - prior.mean[i]) / sds[i]).powi(2));
         finite_quantile(distances, 0.5).unwrap_or(0.0)
     };
+    // The start is the variance within the groups over that between them, up to ten rows.
     prior.count = (size as f64 / (0..size).map(between).sum::<f64>()).min(10.0);
     let root = cholesky(&prior.scale, size).ok_or_else(degenerate)? / prior.df.sqrt();
     let start = Means { prior, root: &root };

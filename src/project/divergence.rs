@@ -2,8 +2,8 @@ use crate::distribution::Univariate;
 use crate::numeric::elementary::exp_gap;
 use crate::numeric::integral::{integrate, sum};
 
-/// Counts with less relative spread than this are normal to ten digits, and floats lie too far apart
-/// to sum over them.
+/// Counts with less relative spread than this are normal to ten digits, and floats lie too far
+/// apart to sum over them.
 const FINEST_SPREAD: f64 = 1e-10;
 
 /// The Kullback–Leibler divergence from `predictive` to `estimate`, in nats, when values below
@@ -45,6 +45,7 @@ pub fn entropy(distribution: &dyn Univariate) -> f64 {
     let offset = spread.ln() - 1.0;
     let term = |y: f64| {
         let log_density = distribution.log_density(y);
+        // Below that, the density underflows.
         if log_density > -745.0 { -(log_density + offset) * log_density.exp() } else { 0.0 }
     };
     offset + integrate(term, f64::NEG_INFINITY, f64::INFINITY, centre, spread)

@@ -28,6 +28,7 @@ pub fn match_moments(form: &dyn NaturalForm, moments: &[f64]) -> Result<Vec<f64>
         }
         value
     };
+    // The error that is left is about the square of the tolerance, which is rounding.
     maximize(objective, &mut theta, 1e-7)?;
     Ok(theta)
 }

@@ -57,6 +57,8 @@ impl<'a, F: ScalarFamily> LogPosterior<'a, F> {
             let ([uu, vv, uv], likely) = (joint.covariance(family, frame), likely());
             let (slope, of_u) = if has_spread { (uv / uu, 1.0 / uu) } else { (0.0, 0.0) };
             precision = (of_u, 1.0 / (vv - slope * uv));
+            // The first row says nothing of the spread, and each further one has about this
+            // precision.
             u += (likely.0 - u) * of_u / (of_u + 1.5 * (sample.count - 1.0).max(1e-9));
             let known = sample.count / family.width(frame, u, v).powi(2);
             v += (likely.1 + slope * (u - likely.0) - v) / (1.0 + known / precision.1);

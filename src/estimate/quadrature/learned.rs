@@ -10,12 +10,14 @@ use crate::runtime::{Job, Result, Status};
 /// Data contradict a learned prior if moving it to them gains this many nats: six standard
 /// deviations. Moving its spread too must gain half as much again.
 const CONTRADICTION: f64 = 18.0;
-/// A moved prior fixes a location at most so much better than one row does, lest its variance underflow.
+/// A moved prior fixes a location at most so much better than one row does, lest its variance
+/// underflow.
 const SHARPEST: f64 = 1e100;
 /// Tails that are cut short make every posterior look a little narrower than its prior. Over many
 /// groups that say little, that would outweigh the hyperprior, and collapse the prior.
 const MOMENTS: Precision = Precision { depth: 16.0, ..Precision::FAST };
-/// An interval below this share of the spread is as good as a point: two rows hardly ever share one.
+/// An interval below this share of the spread is as good as a point: two rows hardly ever share
+/// one.
 const NARROW: f64 = 1e-3;
 
 impl<F: ScalarFamily> Quadrature<F> {

@@ -117,6 +117,7 @@ pub fn project(
     sample.censored.iter_mut().for_each(|row| row.weight /= total);
     sample.count = 1.0;
     let likelihood = LogPosterior::new(family, &sample, Prior::DEFAULT, Method::Mle);
+    // The error that is left is about the square of the tolerance.
     find_peak(&likelihood, 1e-4).map(|peak| (peak.u, peak.v))
 }
 

@@ -38,7 +38,8 @@ impl Sample {
     }
 }
 
-/// Of sorted values with their weights. A bin is both narrow and light, so a heavy tie stands alone.
+/// Of sorted values with their weights. A bin is both narrow and light, so a heavy tie stands
+/// alone.
 fn pool<I: Iterator<Item = (f64, f64)> + Clone>(
     sorted: I,
     spread: f64,

@@ -2,8 +2,9 @@
 //! Kadane, 1986).
 //!
 //! The posterior is a funnel: the higher the mean of the log shapes, here called their level, the
-//! better their differences are known. No normal distribution fits that, but one fits each slice at a
-//! given level. So the level is integrated by the trapezoid rule, and the rest by Laplace's method.
+//! better their differences are known. No normal distribution fits that, but one fits each slice at
+//! a given level. So the level is integrated by the trapezoid rule, and the rest by Laplace's
+//! method.
 
 use std::borrow::Cow;
 
@@ -23,6 +24,7 @@ use crate::runtime::{Job, Result, Status, settle};
 const CONTRADICTION: f64 = 6.0;
 /// Slices so many of the level's sds apart give a normal's variance to three digits or more.
 const SPACINGS: std::ops::Range<f64> = 0.8..1.35;
+/// The spacing that is aimed at, well inside that range.
 const SPACING: f64 = 1.15;
 /// The first slice that lies so many nats below the peak is the last.
 const DEPTH: f64 = 9.0;
@@ -185,7 +187,8 @@ fn start(posterior: &LogPosterior, prior: &JointNormal) -> (Vec<f64>, f64) {
     let size = prior.mean.len();
     let entry = |at: usize| prior.correlation[at] * prior.sd[at / size] * prior.sd[at % size];
     let precision = (size * size) as f64 / (0..size * size).map(entry).sum::<f64>();
-    // Each row after the first tells about ½ per free share if the shapes are large, and 1 if small.
+    // Each row after the first tells about ½ per free share if the shapes are large, and 1 if
+    // small.
     let information = 0.7 * (posterior.n - 1.0).max(0.0) * (size - 1) as f64;
     let (share, mut point) = (information / (information + precision), prior.mean.clone());
     if let Some(own) =

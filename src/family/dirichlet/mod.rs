@@ -20,6 +20,7 @@ use crate::numeric::special::{digamma_gap, ln_gamma_peak};
 use crate::project::{NaturalForm, Trust};
 use crate::runtime::{Error, Job, Result, Status};
 
+/// Each Newton step factors a matrix of this size.
 const MAX_COMPONENTS: usize = 500;
 
 /// A prior on the logarithms of the shapes.
@@ -270,9 +271,10 @@ impl Sampler for Dirichlet {
         work: &mut dyn FnMut(&Source) -> Result<()>,
     ) -> Result<()> {
         let posterior = self.posterior(group, Method::Mpd)?;
-        let explorer = Explorer::new(job, &posterior, posterior.laplace(1e-3)?, seed)?;
+        let explorer = Explorer::new(job, &posterior, posterior.laplace(ROUGH_PEAK)?, seed)?;
         work(&|length| {
             let (mut draws, divergences) = explorer.draw(job, length)?;
+            // A float ends near e^±709.
             draws.values.iter_mut().for_each(|free| *free = exp(free.clamp(-700.0, 700.0)));
             Ok((draws, divergences))
         })
@@ -282,7 +284,7 @@ impl Sampler for Dirichlet {
         let posterior = self.posterior(group, method)?;
         Ok(match method {
             Method::Mle => match_shares(&posterior.shares).ok_or(Status::NoConvergence)?,
-            _ => posterior.laplace(1e-9)?.mean.iter().map(|free| free.exp()).collect(),
+            _ => posterior.laplace(EXACT_PEAK)?.mean.iter().map(|free| free.exp()).collect(),
         })
     }
 

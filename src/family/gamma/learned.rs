@@ -39,6 +39,7 @@ pub fn under_joint(sample: &Sample, prior: &Joint) -> Option<Shortcut> {
     let start = (known * own + inverse_sd * inverse_sd * likely) * variance - 0.5 * variance;
     // Weighing by 1/shape moves the mass down, so the line is deeper.
     let depth = 12.0 + 6.0 * variance.sqrt() + variance;
+    // The guess at the sd leaves the skew out, so the line starts a tenth wider.
     let line = Line::trace(
         &mut density,
         start,

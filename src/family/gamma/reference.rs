@@ -25,6 +25,7 @@ static MPD_SHAPES: Surface<88, 9, 1> = Surface::empty();
 #[inline(always)]
 fn mpd_shape(n: f64, gap: f64) -> Option<f64> {
     let exact = |n: f64, gap: f64| shape_with_gap(ShapePosterior { n, gap }.expected_gap()?);
+    // The columns run from n = ∞ at 0 to n = 3 at 8, and the ninth is all n = 3.
     let column = if n > 3.0 {
         16.0 / (n - 1.0)
     } else if n == 3.0 {
@@ -155,6 +156,7 @@ fn modal_shape(n: f64, gap: f64) -> Option<f64> {
             (slope - 2.0 / n, shape * shape * trigamma_gap(shape) - slope);
         ln_gamma_peak(shape) - shape * gap - 2.0 / n * u[0]
     };
+    // The mode at a large shape, where ψ(a) is about ln a − 1/(2a), or else a small shape.
     let mut u = [((0.5 - 2.0 / n) / gap).max(0.2f64.min(0.3 / gap)).ln()];
     maximize(profile, &mut u, 1e-7).ok()?;
     Some(u[0].exp())

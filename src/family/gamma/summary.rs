@@ -20,6 +20,7 @@ pub struct Summary {
 impl Summary {
     #[inline(always)]
     pub fn mean(self) -> f64 {
+        // An offset that is a rounding error needs no exponential.
         self.origin * if self.offset.abs() < 1e-9 { 1.0 + self.offset } else { self.offset.exp() }
     }
 

@@ -5,8 +5,7 @@ use faer::Mat;
 use faer::linalg::solvers::DenseSolveCore;
 
 use super::posterior::Factored;
-use super::{MultivariateNormal, NormalInverseWishart};
-use crate::family::{Family, Group, Method, Sampler, Source, Summarizer, laplace_approximation};
+use crate::family::*;
 use crate::inference::sampling::{Density, Gaussian};
 use crate::inference::{Draws, Explorer, Posterior};
 use crate::numeric::matrix::{cholesky, view};
@@ -116,7 +115,7 @@ impl Sampler for FreeMean {
     ) -> Result<()> {
         let posterior = self.posterior(group.summary, Method::Mpd)?;
         let (explorer, width) = (
-            Explorer::new(job, &posterior, posterior.laplace(1e-4)?, seed)?,
+            Explorer::new(job, &posterior, posterior.laplace(ROUGH_PEAK)?, seed)?,
             self.flat.layout().params,
         );
         work(&|length| {
@@ -143,7 +142,7 @@ impl Sampler for FreeMean {
             return Ok(params);
         }
         let posterior = self.posterior(group.summary, method)?;
-        let given = posterior.given(&posterior.laplace(1e-10)?.mean);
+        let given = posterior.given(&posterior.laplace(EXACT_PEAK)?.mean);
         let cov = given.scale.iter().map(|entry| entry / (2.0 * posterior.power));
         Ok(given.mean.iter().copied().chain(cov).collect())
     }

@@ -18,6 +18,7 @@ use crate::numeric::matrix::{cholesky, view_mut};
 use crate::project::{NaturalForm, Trust};
 use crate::runtime::{Error, Job, Result, Status};
 
+/// A summary then takes 32 MB for each group.
 const MAX_COMPONENTS: usize = 2000;
 /// A column is redundant if the earlier ones leave less than this share of its variance.
 const RANK_TOLERANCE: f64 = 1e-12;
@@ -149,6 +150,7 @@ impl MultivariateNormal {
             .unless(!(divisor > 0.0 && count > 0.0), Status::TooFew)
             .unless(constant, Status::NoSpread)
             .unless(
+                // Below that, products of the covariances would underflow.
                 variances().any(|variance| !(1e-290..f64::INFINITY).contains(&variance)),
                 Status::OutOfRange,
             )

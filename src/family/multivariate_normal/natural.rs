@@ -59,7 +59,8 @@ impl MultivariateNormal {
     }
 }
 
-/// The statistics are xᵢxⱼ for i ≤ j, and then x. With the precision Λ, θ holds Λᵢᵢ/2, Λᵢⱼ and −Λ·mean.
+/// The statistics are xᵢxⱼ for i ≤ j, and then x. With the precision Λ, θ holds Λᵢᵢ/2, Λᵢⱼ and
+/// −Λ·mean.
 impl NaturalForm for MultivariateNormal {
     fn dimension(&self) -> usize {
         self.size * (self.size + 3) / 2

@@ -21,7 +21,8 @@ pub struct Factored {
 }
 
 impl Posterior for Factored {
-    /// By Bartlett's decomposition: with A·Aᵀ standard Wishart, the covariance is RᵀR for R = A⁻¹Lᵀ.
+    /// By Bartlett's decomposition: with A·Aᵀ standard Wishart, the covariance is RᵀR for R =
+    /// A⁻¹Lᵀ.
     fn draw(&self, rng: &mut Stream, out: &mut [f64]) {
         let (updated, size) = (&self.updated, self.updated.mean.len());
         for params in out.chunks_mut(size * (size + 1)) {

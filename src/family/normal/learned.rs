@@ -17,7 +17,8 @@ struct Conditional {
 }
 
 impl Conditional {
-    /// The standard score of `u`, the prior mean of `v` there, σ², and the variance of the data's mean.
+    /// The standard score of `u`, the prior mean of `v` there, σ², and the variance of the data's
+    /// mean.
     #[inline(always)]
     fn at(self, u: f64) -> (f64, f64, f64, f64) {
         let (score, variance) = ((u - self.centre.0) * self.inverse_sd, fused::exp(2.0 * u));
@@ -60,6 +61,7 @@ pub fn under_joint(sample: &Sample, prior: &Joint, centre: Point) -> Option<Shor
     let start = (known * own + inverse_sd * inverse_sd * centre.0) * variance + variance;
     let precision =
         Precision { depth: 12.0 + 12.0 * variance.sqrt() + 2.0 * variance, ..Precision::FAST };
+    // The guess at the sd leaves the skew out, so the line starts a tenth wider.
     let line = Line::trace(&mut density, start, 1.1 * variance.sqrt(), precision)?;
     let [a, b, aa, ab, bb, variance] = weighted_sums(
         &line.nodes,

@@ -48,6 +48,7 @@ struct Vectors {
 
 impl Distribution for Vectors {
     fn score(&self, query: Query, x: &[f64], out: &mut [f64]) {
+        // A few rows at a time, since each needs a log density under every member.
         for (x, out) in x.chunks(64 * self.width).zip(out.chunks_mut(64)) {
             checkpoint();
             let mut logs = vec![0.0; out.len() * self.members.len()];

@@ -16,7 +16,7 @@ pub use closed_form::{ClosedForm, Formulas, Implicit};
 pub use learning::{Learner, Learning};
 pub use mixture::mix;
 pub use prior::{BetaShapes, Joint, NormalGamma, Prior, ShapeRate};
-pub use sampler::{Sampler, Source, laplace_approximation};
+pub use sampler::{EXACT_PEAK, ROUGH_PEAK, Sampler, Source, laplace_approximation};
 pub use scalar::{Clusters, Coordinates, Peaks, ScalarFamily, Tails};
 pub use shortcuts::{AnySufficient, Integrator, Projection, Shortcut, Shortcuts, Sufficient};
 

@@ -10,6 +10,10 @@ use crate::runtime::{Job, Result, Status};
 /// Gives draws of the parameters in batches of some length, and the number of divergences.
 pub type Source<'a> = dyn Fn(usize) -> Result<(Draws, usize)> + 'a;
 
+/// Newton's tolerance for a peak from which sampling only starts, and for one that is the estimate.
+pub const ROUGH_PEAK: f64 = 1e-4;
+pub const EXACT_PEAK: f64 = 1e-9;
+
 /// A family under one prior.
 pub trait Sampler: Send + Sync {
     fn family(&self) -> &dyn Family;

@@ -163,8 +163,8 @@ pub struct Shortcut {
 }
 
 impl Shortcut {
-    /// For a family whose mean is eᵛ, and is this `power` of a rate: 1 or −1. Its statistics are the
-    /// events and the exposure.
+    /// For a family whose mean is eᵛ, and is this `power` of a rate: 1 or −1. Its statistics are
+    /// the events and the exposure.
     pub fn of_rate(sample: &Sample, prior: &Joint, power: f64) -> Option<Self> {
         let [events, exposure] = sample.statistics?;
         let (centre, root) = (prior.mean[0] - power * sample.frame.origin, prior.inverse_sd[0]);

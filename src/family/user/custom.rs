@@ -233,6 +233,7 @@ impl Family for Custom {
         let losses: Vec<f64> = logs.iter().filter(|log| log.is_finite()).map(|log| -log).collect();
         let status = Status::Ok.unless(pareto_shape(&losses) > 1.0, Status::Diverges);
         status.unless(losses.len() < logs.len(), Status::MovingSupport).into_result()?;
+        // Differences of a tenth of the posterior's sd step over the kinks that a density may have.
         let (scale, step) = (spread.sd(), 0.1);
         let curvature =
             data.climb(job, &mut point, &scale, step, |_| 0.0).map_err(

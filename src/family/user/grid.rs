@@ -12,6 +12,7 @@ use crate::runtime::{Error, Result};
 
 /// A panel's nodes are Chebyshev's, with both ends, so that no jump hides beside an edge.
 pub const NODES: usize = 13;
+/// These bound the work on a function that no splitting makes smooth.
 const MAX_PANELS: usize = 4000;
 const MAX_ROUNDS: usize = 200;
 /// A panel is split while its highest coefficients exceed this share of the whole integral.
@@ -87,6 +88,7 @@ impl Grid {
             }
             return Ok(grid);
         };
+        // In scales: even through the bulk, and then doubling ever faster up to 2⁶⁰.
         let distances = [0.0, 0.5, 1.0, 1.5, 3.0, 6.0]
             .into_iter()
             .chain((1..12).chain((12..=60).step_by(4)).map(|power| 2f64.powi(power)));
@@ -99,6 +101,8 @@ impl Grid {
         for (end, inwards) in
             [(low, 1.0), (high, -1.0)].into_iter().filter(|(end, _)| end.is_finite())
         {
+            // Towards an end they halve down to 2⁻³³⁶, or 1e-101, for densities that are singular
+            // there.
             let reach = (centre - end).abs().max(scale).min(0.125 * (high - low));
             let powers =
                 (0..12).step_by(2).chain((12..48).step_by(4)).chain((48..=336).step_by(24));
@@ -267,6 +271,7 @@ impl Grid {
             }
             (highest.abs() + next.abs()) / NODES as f64 / sizes[j]
         };
+        // A narrower panel has nodes that round together.
         let can_split = |&(low, high): &(f64, f64)| high - low > 1e-13 * low.abs().max(high.abs());
         (0..self.panels.len())
             .filter(|&panel| can_split(&self.panels[panel]))

@@ -214,8 +214,9 @@ impl<F: ScalarFamily> Shortcuts for Fixed<F> {
         self.family.sufficient()
     }
 
-    /// In a separable family, the free estimate of the location suits any spread. And if all members
-    /// share a location, so does that estimate, whose spread is then the one that is sought.
+    /// In a separable family, the free estimate of the location suits any spread. And if all
+    /// members share a location, so does that estimate, whose spread is then the one that is
+    /// sought.
     fn projection(&self) -> Option<&dyn Projection> {
         let is_free = self.has_known_spread || self.shift(&Frame::default(), 0.0, 1.0).1 == 0.0;
         (is_free && self.family.projection()?.is_separable()).then_some(self)

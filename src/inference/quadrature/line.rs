@@ -10,6 +10,7 @@ use crate::numeric::vector::widened;
 pub const FIRST_STEP: f64 = 0.75;
 /// The nodes are extended by so many at a time.
 const BATCH: usize = 8;
+/// With steps that grow, so many nodes reach any tail that fades.
 const MAX_NODES: usize = 2048;
 /// Among several centres the steps grow early, since each centre adds its own nodes everywhere.
 const SHARED_BEND: f64 = 1.5;
@@ -140,17 +141,20 @@ impl Line {
             let line = Self::evaluate(density, warp.clone(), -7.25 * FIRST_STEP, FIRST_STEP, count);
             let (peak, total) = (line.peak(), line.total());
             let Some(best) = line.masses.iter().position(|&mass| mass == peak && mass > 0.0) else {
+                // Nothing was finite, so the line looks much further out.
                 blind += 1;
                 warp.centre.unit *= 30.0;
                 if blind < 8 { continue } else { return None }
             };
             let (inside, middling) =
                 ((1..count - 1).contains(&best), (4..count - 4).contains(&best));
-            // The stretching tilts a flat top outwards, so after some tries any peak inside will do.
+            // The stretching tilts a flat top outwards, so after some tries any peak inside will
+            // do.
             if total > 1.5 * peak && (middling || (inside && attempt > 8)) {
                 return Some(line);
             }
             warp.centre.at = line.nodes[best];
+            // Wider if the peak lies beyond an end, to its own sd if it is resolved, else narrower.
             warp.centre.unit *= match inside {
                 false => 4.0,
                 true if total > 1.5 * peak => line.moments().1 / warp.centre.unit,
@@ -176,7 +180,8 @@ impl Line {
         Self { warp, first, step, nodes, masses, level }
     }
 
-    /// So many more nodes, from `offset` steps after the first. Both lines are brought to one level.
+    /// So many more nodes, from `offset` steps after the first. Both lines are brought to one
+    /// level.
     fn shifted(&mut self, density: Density, offset: f64, count: usize) -> Self {
         let first = self.first + offset * self.step;
         let mut other = Self::evaluate(density, self.warp.clone(), first, self.step, count);
@@ -222,6 +227,7 @@ impl Line {
         }
         let mean = sum / total;
         let (centre, slope) = self.warp.at(self.first + mean * self.step);
+        // A peak within one step still gets a third of one.
         let sd = (squares / total - mean * mean).max(0.1).sqrt();
         (centre, self.warp.centre.unit * slope * self.step * sd)
     }
@@ -269,6 +275,7 @@ fn weigh(logs: &[f64], slopes: &mut [f64]) -> f64 {
         peaks.into_iter().fold(f64::MIN, |level, peak| if peak > level { peak } else { level });
     for (slope, log) in slopes.iter_mut().zip(logs) {
         let drop = log - level;
+        // What would underflow is zero at once, since subnormal numbers are slow.
         *slope = if (drop <= 0.0) & (drop > -600.0) { *slope * fused::exp(drop) } else { 0.0 };
     }
     level

@@ -27,6 +27,7 @@ impl Marginal {
             .collect();
         let mut cumulative = vec![0.0; edges.len() - 1];
         widened!(for (mass, cell) in cumulative.iter_mut().zip(edges.iter().zip(&edges[1..])) {
+            // The integral of an exponential over the cell, to second order in its rise.
             *mass = exp(0.5 * (cell.0 + cell.1)) * (1.0 + (cell.1 - cell.0).powi(2) / 24.0);
         });
         (1..cumulative.len()).for_each(|cell| cumulative[cell] += cumulative[cell - 1]);

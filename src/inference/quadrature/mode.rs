@@ -125,6 +125,7 @@ fn find_rough_peak(plane: &dyn Plane) -> Option<(f64, f64)> {
         f[0] - f[1]
     };
     let best_v = |u: f64| {
+        // A difference below `flat` is the rounding of the rows' terms.
         let (width, flat) = (plane.width(u, v0), 1e-13 * (plane.count() + 1.0));
         let edge = |level: f64| bisect(|v| slope(u, v, 0.0, 1e-8 * width) > level, v0, width);
         Some(0.5 * (edge(flat)? + edge(-flat)?))

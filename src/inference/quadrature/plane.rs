@@ -198,6 +198,7 @@ impl<'a> Slicer<'a> {
     pub fn outer(&mut self) -> Option<Line> {
         let (centre, v) = self.plane.start();
         let unit = self.plane.deviations(centre, v).0;
+        // Each outer node costs a whole slice, so these thin out sooner.
         let precision = Precision { reach: OUTER_REACH, bend: 2.5, ..self.precision };
         let centres = thinned(self.plane.peaks().iter().map(|peak| peak.centres()[0]));
         let mut density = |nodes: &[f64], out: &mut [f64]| self.log_masses(nodes, out);
@@ -320,7 +321,8 @@ pub fn heights(plane: &dyn Plane, u: f64, v: impl Iterator<Item = f64>, tilted: 
     heights
 }
 
-/// Covers the posterior with nodes, unless it is improper or, if `tilted`, the tilt's mean is infinite.
+/// Covers the posterior with nodes, unless it is improper or, if `tilted`, the tilt's mean is
+/// infinite.
 pub fn integrate(plane: &dyn Plane, precision: Precision, tilted: bool) -> Option<Nodes> {
     let (nodes, lift) = cover(plane, precision, tilted)?;
     if lift < STEEP_LIFT {

@@ -109,9 +109,12 @@ impl<'a> Region<'a> {
                 }
                 ends.narrow(*radius, root < target);
                 let secant = *radius + (target - root) * (*radius - last.0) / (root - last.1);
+                // An unbounded ray grows at most eightfold. After eight rounds, every other step
+                // bisects.
                 let inside = ends.contains(secant)
                     && secant < 8.0 * *radius
                     && (round < 8 || round % 2 == 0);
+                // From this near, the secant step that follows is good enough without a check.
                 settled &= inside && (root - target).abs() < 2e-2;
                 *last = (*radius, root);
                 *radius = if inside { secant } else { ends.middle().min(8.0 * *radius) };

@@ -78,6 +78,7 @@ impl Warp {
             let distance = |centre: &Centre| (x - centre.at).hypot(centre.unit * self.bend);
             let nearest = self.centres().min_by(|a, b| distance(a).total_cmp(&distance(b)));
             near.set(nearest.unwrap_or(self.centre));
+            // A step multiplies the distance by e⁸ at most.
             let step = (-excess / (slope * distance(&near.get()))).clamp(-8.0, 8.0);
             Probe::Miss { excess, next: back(own(x) + step) }
         };

@@ -98,8 +98,8 @@ impl Lesson<'_> {
         ascend(state, least_gain, survey)?.ok_or_else(no_convergence)
     }
 
-    /// The groups that are wild at the start wait until the others have had their say. One wide step
-    /// on the way might let one in, which would then keep the prior wide.
+    /// The groups that are wild at the start wait until the others have had their say. One wide
+    /// step on the way might let one in, which would then keep the prior wide.
     fn climb_warily(
         &self,
         state: State,

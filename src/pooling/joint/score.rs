@@ -42,8 +42,8 @@ impl Freedom<'_> {
     }
 }
 
-/// Each row of a table has a number of equal groups, and their posterior mean and covariance, in the
-/// prior's standard deviations.
+/// Each row of a table has a number of equal groups, and their posterior mean and covariance, in
+/// the prior's standard deviations.
 fn rows(table: &[f64], size: usize) -> impl Iterator<Item = (f64, &[f64], &[f64])> {
     table.chunks(1 + size * (size + 1)).map(move |row| (row[0], &row[1..=size], &row[1 + size..]))
 }
@@ -123,8 +123,8 @@ pub struct Score {
     /// each entry of the covariance's logarithm when the mean follows it.
     mean_variance: Mat<f64>,
     log_variances: Col<f64>,
-    /// How far the best mean falls along the last axes as each entry rises. Rare events, for one, fix
-    /// only the mean rate, so the mean of its logarithm falls as the variance rises.
+    /// How far the best mean falls along the last axes as each entry rises. Rare events, for one,
+    /// fix only the mean rate, so the mean of its logarithm falls as the variance rises.
     ridge: Mat<f64>,
 }
 
@@ -158,7 +158,8 @@ impl Score {
             let hyper = 0.5 * (hyper_information(at / count) + hyper_information(at % count));
             f64::from(freedom.covariance) / (sums.covariance_information[at] + hyper)
         });
-        // Far from the top, likelihoods that are not log-concave may cancel the others' information.
+        // Far from the top, likelihoods that are not log-concave may cancel the others'
+        // information.
         let information =
             Col::from_fn(count, |i| sums.information[i].max(0.2 * sums.gross_information[i]));
         let inverse = |matrix: Mat<f64>| {

@@ -52,6 +52,7 @@ impl State {
             let natural =
                 if domain == Domain::Real { origin[domains.len() - 1].exp() } else { 1.0 };
             units.push(HYPER_SCALE * natural.hypot(spread));
+            // Equal guesses still start with a fifth of a natural unit.
             sds.push(spread.hypot(0.2 * natural) / units[j]);
         }
         let root = Mat::from_fn(sds.len(), sds.len(), |i, j| if i == j { sds[i] } else { 0.0 });
@@ -142,7 +143,8 @@ impl Hyperparameters for State {
         changes.into_iter().map(|change| change / longest(change)).fold(mean, f64::max)
     }
 
-    /// Scoring is exact for normal likelihoods if it changes the covariance itself, not its logarithm.
+    /// Scoring is exact for normal likelihoods if it changes the covariance itself, not its
+    /// logarithm.
     fn bent(&self, step: Col<f64>) -> Col<f64> {
         let (shift, changes) = split(&step, self.origin.len());
         join(&shift.to_owned(), spectral(changes, f64::ln_1p).as_ref())

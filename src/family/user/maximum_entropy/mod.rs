@@ -20,6 +20,7 @@ use crate::numeric::elementary::log_sum_exp;
 use crate::project::{NaturalForm, Trust, match_moments};
 use crate::runtime::{Error, Job, Result, Status, Stream, chunks, stream};
 
+/// Each evaluation of Jeffreys's prior factors a matrix of this size.
 const MAX_STATISTICS: usize = 200;
 
 pub enum ThetaPrior {
@@ -201,6 +202,7 @@ impl MaximumEntropy {
             .unless_infinite(summary)
             .into_result()?;
         let centre = summary[1] / summary[0];
+        // The variance cancels below this share of the squared mean.
         let scale = (summary[2] / summary[0] - centre * centre).max(1e-12 * centre * centre).sqrt();
         let grid = match scale > 0.0 && !self.grid.panels.is_empty() {
             true => Grid::new(
@@ -246,7 +248,8 @@ impl MaximumEntropy {
                 tolerance,
             )
             .map_err(|_| {
-                // Where the likelihood has a peak and the posterior none, the prior outweighs the data.
+                // Where the likelihood has a peak and the posterior none, the prior outweighs the
+                // data.
                 let likelihood = OnGrid { grid: &posterior.grid, model: None, start: None };
                 if posterior.method != Method::Mle
                     && posterior.has_spread
@@ -298,6 +301,7 @@ fn first_redundant(grid: &Grid) -> Option<usize> {
         }
     }
     let triangle = table.qr().thin_R().to_owned();
+    // A pivot below this share of its column is the rounding of the users' functions.
     (1..=grid.size)
         .find(|&j| {
             j >= triangle.nrows() || !(triangle[(j, j)].abs() > 1e-9 * table.col(j).norm_l2())
@@ -419,7 +423,7 @@ impl Sampler for MaximumEntropy {
         work: &mut dyn FnMut(&Source) -> Result<()>,
     ) -> Result<()> {
         let mut posterior = self.posterior(group.summary, Method::Mpd)?;
-        let normal = self.explore(&mut posterior, 1e-4)?;
+        let normal = self.explore(&mut posterior, ROUGH_PEAK)?;
         let explorer = Explorer::new(job, &posterior, normal, seed)?;
         work(&|length| {
             let (mut draws, divergences) = explorer.draw(job, length)?;

@@ -102,6 +102,7 @@ impl Density for LogPosterior<'_> {
             let (domain, natural) = (prior.domain(), f64::from(self.method == Method::Map));
             value += prior.log_density(domain, point[j]) - natural * domain.log_slope(point[j]);
             if let Some(slope) = gradient.get_mut(j) {
+                // The slope of the log Jacobian, by central differences.
                 let bend =
                     (domain.log_slope(point[j] + 1e-5) - domain.log_slope(point[j] - 1e-5)) / 2e-5;
                 *slope = *slope * domain.log_slope(point[j]).exp()
