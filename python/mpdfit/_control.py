@@ -1,6 +1,8 @@
-"""Threads, seeds and progress for calls into the core."""
+"""The options of a call into the core: threads, seeds, tolerances and progress."""
 
 import functools
+import math
+import numbers
 import operator
 import time
 from collections.abc import Callable
@@ -23,6 +25,16 @@ def thread_count(threads: int | None) -> int:
     if not 1 <= operator.index(threads) <= MAX_THREADS:
         raise ValueError(f"threads must be None, or from 1 to {MAX_THREADS}, not {threads}")
     return threads
+
+
+def check_positive(value: Any, name: str) -> None:
+    if not (isinstance(value, numbers.Real) and 0 < float(value) < math.inf):
+        raise ValueError(f"{name} must be a positive number, not {value!r}")
+
+
+def fixed_rng(rng: Seed) -> np.random.Generator:
+    """Without a seed of the caller's it is fixed, so that an estimate can be repeated."""
+    return np.random.default_rng(0 if rng is None else rng)
 
 
 def draw_seed(rng: Seed) -> int:

@@ -22,8 +22,6 @@ if TYPE_CHECKING:
 
 type Stored = Fit | Summary | priors.Prior | regression.GroupedFit
 
-PRIORS = {name: getattr(priors, name) for name in priors.__all__}
-
 
 def load(path: FilePath, *, family: Family | None = None) -> Stored:
     """Read a fit, a summary, a prior or a `GroupedFit` that its `save` wrote.
@@ -36,7 +34,7 @@ def load(path: FilePath, *, family: Family | None = None) -> Stored:
     """
     with reading(path) as (manifest, arrays):
         if manifest["kind"] == "prior":
-            return cast(priors.Prior, decode(manifest["prior"], PRIORS))
+            return cast(priors.Prior, decode(manifest["prior"], priors.BY_NAME))
         keys = manifest["keys"] and load_keys(manifest["keys"], arrays)
         if manifest["kind"] == "regressions":
             from mpdfit.regression import GroupedFit
@@ -53,14 +51,15 @@ def restore(origin: Origin, keys: Keys | None, arrays: Arrays, version: int = 1)
 
 def _revive(entry: Manifest, given: Family | None) -> Family:
     kind = BUILT_IN[entry["name"]]
+    state = {name: decode(value) for name, value in entry["state"].items()}
     if kind not in (CustomFamily, ExponentialFamily):
-        family = kind()
+        family = kind(**state.get("known", {}))
     elif isinstance(given, kind):
         family = copy.copy(given)
     else:
         raise Refusal(f"holds no functions: pass the {kind._name} that it was made with as family=")
-    family._restore({name: decode(value) for name, value in entry["state"].items()})
-    family.prior = decode(entry["prior"], PRIORS)
+    family._restore(state)
+    family.prior = decode(entry["prior"], priors.BY_NAME)
     if isinstance(family, CustomFamily):
         # The estimates stand in the order of the stored prior.
         if set(family.prior) != set(family._parameters):

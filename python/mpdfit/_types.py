@@ -37,15 +37,9 @@ class HasPosterior(Protocol):
 type Column = ArrayLike | Sequence[object] | Frame
 type Data = Frame | Mapping[str, Column] | NDArray[np.void]
 type Draws = Data | HasPosterior | xarray.Dataset | xarray.DataArray
-type Seed = (
-    int
-    | Sequence[int]
-    | np.random.SeedSequence
-    | np.random.BitGenerator
-    | np.random.Generator
-    | np.random.RandomState
-    | None
-)
+# What `numpy.random.default_rng` takes.
+type Entropy = int | Sequence[int] | np.random.SeedSequence
+type Seed = Entropy | np.random.Generator | np.random.BitGenerator | np.random.RandomState | None
 type FilePath = str | os.PathLike[str]
 type Library = Literal["pandas", "polars", "pyarrow"]
 

@@ -1,11 +1,11 @@
 """Fits for Dask frames that outgrow one machine."""
 
 import copy
-from collections.abc import Callable, Sequence
+import itertools
+from collections.abc import Sequence
 from typing import Any, cast
 
 import numpy as np
-from numpy.typing import NDArray
 
 from mpdfit._types import Seed
 
@@ -22,16 +22,22 @@ from mpdfit._input.key_column import KeyColumn
 from mpdfit._input.keys import Keys
 from mpdfit._input.source import Source
 from mpdfit.families.base import Family
+from mpdfit.families.call import summarize_rows
 from mpdfit.families.categorical import Categorical
-from mpdfit.families.learning import LEARN, choose_teachers, fit_summary, learn_prior, with_prior
+from mpdfit.families.learning import LEARN, fit_summary, learn_prior, learning_sample
 from mpdfit.results.origin import Origin
-from mpdfit.results.spec import Settings
+from mpdfit.results.spec import PLAIN, Settings
 from mpdfit.results.summary import Summary, merge
 
 __all__ = ["fit", "learn"]
 
-# So many partitions' candidates for teaching the prior are put together in one task.
+# So many partitions' samples for learning the prior are put together in one task.
 FAN_IN = 8
+# The numbers that are shuffled for each group: where it came from, its counts, its fault's row,
+# status and value, and from `VALUES` on its summary.
+PARTITION, MISSING, FRACTION, ROW, STATUS, FAULT, VALUES = range(7)
+# The options that are about the whole call, with the defaults of `Family.fit`.
+DEFAULTS: dict[str, Any] = {"horizon": None, "method": "mpd", "tol": PLAIN.tol, "rng": None}
 
 type Option = str | float | tuple[float | None, float | None] | Seed
 
@@ -97,147 +103,96 @@ def _key_type(column: Any) -> Any:
 class _Plan:
     """One call's arguments, which every task gets."""
 
-    def __init__(
-        self,
-        family: Family,
-        frame: Any,
-        x: Any,
-        by: Any,
-        *,
-        horizon: Any = None,
-        method: Any = "mpd",
-        tol: Any = 1e-4,
-        rng: Any = None,
-        **extras: Any,
-    ) -> None:
+    def __init__(self, family: Family, frame: Any, x: Any, by: Any, **options: Any) -> None:
         if not isinstance(family, Family):
             raise TypeError(f"family must be one such as mpd.Normal(), not {family!r}")
         if not isinstance(frame, dd.DataFrame):
             raise TypeError(f"frame must be a Dask frame, not a {type(frame).__name__}")
-        self.x, self.by, self.given = x, _names(by, "by"), family._accept(**extras)
+        horizon, method, tol, rng = (options.pop(name, own) for name, own in DEFAULTS.items())
+        self.x, self.by, self.given = x, _names(by, "by"), family._accept(**options)
         for name, value in self.given.items():
             if not np.isscalar(value):
                 raise TypeError(f"{name} must be the name of a column, or one number")
-        names = [
-            *_names(x, "x"),
-            *self.by,
-            *(value for value in self.given.values() if isinstance(value, str)),
-        ]
-        self.columns = list(dict.fromkeys(names))
+        named = [value for value in self.given.values() if isinstance(value, str)]
+        self.columns = list(dict.fromkeys(_names(x, "x") + self.by + named))
         for name in self.columns:
             Source(frame._meta).column(name, "frame")
         # The keys of one share do not tell their type: they may be none, or all missing.
         self.types = [_key_type(frame[name]) for name in self.by]
         if isinstance(family, Categorical) and family.categories is None:
-            found = (
-                Categorical()
-                .summarize(frame[x].drop_duplicates(split_out=1).compute())
-                .family.categories
-            )
-            family = copy.copy(family)._with_categories(found)
+            labels = frame[x].drop_duplicates(split_out=1).compute()
+            family = copy.copy(family)
+            family._set_categories(Categorical().summarize(labels).family.categories)
         settings = Settings.of("censored" in self.given, "upper" in self.given, horizon, tol, rng)
         # Each task has one thread, since Dask spreads the tasks.
-        self.origin = Origin(family, settings, batch=True, threads=1, progress=False, method=method)
+        self.origin = Origin(family, settings, threads=1, progress=False, method=method)
         self.origin = self.summarize(frame._meta)._origin
-        self.length = with_prior(self.origin, None).build().summary_length()
+        self.length = self.origin.with_prior(None).build().summary_length()
+        # Longer than any key's name.
+        self.prefix = "_" * (1 + max(map(len, self.by)))
 
     def summarize(self, rows: Any, groups: Groups | None = None) -> Summary:
         by = self.by if groups is None else groups
-        return cast(Family, self.origin.family)._summarize(
-            self.origin, self.x, by, rows, None, self.given
-        )
+        return summarize_rows(self.origin, self.x, by, rows, None, self.given)
 
     def shares(self, frame: Any, npartitions: int | None) -> list[Any]:
         """Delayed summaries, no two of which have a key in common."""
         table = frame[self.columns]
-        finish: Callable[[Any], Summary] = self.summarize
         if self.length is not None:
-            table, finish = (
-                table.map_partitions(self.tabulate, meta=self.tabulate(table._meta)),
-                self.merge,
-            )
+            table = table.map_partitions(self.tabulate, meta=self.tabulate(table._meta))
         shuffled = table.shuffle(on=self.by, npartitions=npartitions, ignore_index=True)
-        return [delayed(finish)(share) for share in shuffled.to_delayed()]
+        finish = delayed(self.summarize if self.length is None else self.merge)
+        return [finish(share) for share in shuffled.to_delayed()]
 
     def tabulate(self, rows: Any, partition_info: dict[str, Any] | None = None) -> Any:
         """A partition's summary as a frame: the keys, and then columns that are only numbered."""
         groups = Groups(self.by, data=rows, threads=1)
-        summary = self.summarize(rows, groups)
-        core, faults = summary._core, np.zeros((len(summary), 3))
+        core, length = self.summarize(rows, groups)._core, self.length or 0
+        numbers = np.zeros((len(core), VALUES + length))
+        numbers[:, PARTITION] = (partition_info or {}).get("number", 0)
+        numbers[:, MISSING], numbers[:, VALUES:] = core.missing(), core.values().reshape(-1, length)
+        # The core leaves the fractions out if all are 1.
+        numbers[:, FRACTION] = fractions if len(fractions := core.fractions()) else 1
         for group, *fault in core.faults():
-            faults[group] = fault
-        partition = np.full(len(summary), (partition_info or {}).get("number", 0))
-        numbers = np.column_stack(
-            [
-                partition,
-                core.missing(),
-                faults,
-                _fractions(core),
-                core.values().reshape(len(summary), self.length or 0),
-            ]
-        )
+            numbers[group, ROW:VALUES] = fault
         keys = rows[self.by].iloc[groups._core.first_rows()].reset_index(drop=True)
-        return pd.concat(
-            [keys, pd.DataFrame(numbers, columns=self._numbered(numbers.shape[1]))], axis=1
-        )
+        return pd.concat([keys, pd.DataFrame(numbers).add_prefix(self.prefix)], axis=1)
 
     def merge(self, table: Any) -> Summary:
         # In the partitions' order, the rounding does not depend on who arrived first.
-        names = self._numbered(6 + (self.length or 0))
-        table = table.sort_values(names[0], kind="stable")
-        numbers = table[names].to_numpy(np.float64)
+        table = table.sort_values(f"{self.prefix}{PARTITION}", kind="stable")
+        numbers = table.drop(columns=self.by).to_numpy(np.float64)
         faults = [
-            (group, int(numbers[group, 2]), int(numbers[group, 3]), numbers[group, 4])
-            for group in np.flatnonzero(numbers[:, 3]).tolist()
+            (group, int(numbers[group, ROW]), int(numbers[group, STATUS]), numbers[group, FAULT])
+            for group in np.flatnonzero(numbers[:, STATUS]).tolist()
         ]
-        core = _core.Summaries.from_parts(
-            with_prior(self.origin, None).build(),
-            numbers[:, 6:].ravel(),
-            numbers[:, 1].astype(np.int64),
-            faults,
-            numbers[:, 5].copy(),
-        )
+        family, values = self.origin.with_prior(None).build(), numbers[:, VALUES:].ravel()
+        missing, fractions = numbers[:, MISSING].astype(np.int64), numbers[:, FRACTION].copy()
+        core = _core.Summaries.from_parts(family, values, missing, faults, fractions)
         return merge([Summary(core, self.origin, Keys(read_key_columns(self.by, Source(table))))])
 
     def learned(self, shares: list[Any]) -> Any:
         if self.origin.method == "mle":
             return delayed(None)
-        teachers = [delayed(_teachers)([share]) for share in shares]
-        while len(teachers) > 1:
-            teachers = [
-                delayed(_teachers)(teachers[start : start + FAN_IN])
-                for start in range(0, len(teachers), FAN_IN)
-            ]
-        return delayed(learn_prior)(teachers[0])
+        samples = [delayed(_sample)([share]) for share in shares]
+        while len(samples) > 1:
+            samples = list(map(delayed(_sample), itertools.batched(samples, FAN_IN, strict=False)))
+        return delayed(learn_prior)(samples[0])
 
     def fit(self, share: Summary, prior: priors.Prior | None) -> Any:
-        fit = fit_summary(Summary(share._core, with_prior(share._origin, prior), share._keys))
+        fit = fit_summary(Summary(share._core, share._origin.with_prior(prior), share._keys))
         table = fit.to_frame("pandas")
         return table.astype(dict(zip(table.columns, self.types, strict=False)))
 
-    def _numbered(self, count: int) -> list[str]:
-        prefix = "_" * (1 + max(map(len, self.by)))  # Longer than any key's name.
-        return [f"{prefix}{place}" for place in range(count)]
 
-
-def _fractions(core: _core.Summaries) -> NDArray[np.float64]:
-    """The core leaves them out if all are 1."""
-    return fractions if len(fractions := core.fractions()) else np.ones(len(core))
-
-
-def _teachers(shares: list[Summary]) -> Summary:
+def _sample(shares: Sequence[Summary]) -> Summary:
     """Of summaries with no key in common, the groups that a prior would be learned from."""
     whole = shares[0]
     if len(shares) > 1:
-        values, missing = (
-            np.concatenate([share._core.values() for share in shares]),
-            np.zeros(0, np.int64),
-        )
-        fractions = np.concatenate([_fractions(share._core) for share in shares])
-        core = _core.Summaries.from_parts(
-            with_prior(whole._origin, None).build(), values, missing, [], fractions
-        )
+        family, cores = whole._origin.with_prior(None).build(), [share._core for share in shares]
+        each_alone = _core.Groups(sum(map(len, cores)), 1)
+        core = _core.Summaries.merge(family, cores, each_alone, (1, None))
         # Not `Keys.join`, since a column of mixed keys may give each share another kind.
         columns = zip(*(share._index.columns for share in shares), strict=True)
         whole = Summary(core, whole._origin, Keys([KeyColumn.join([*parts]) for parts in columns]))
-    return whole._take(choose_teachers(whole))
+    return whole._take(learning_sample(whole))

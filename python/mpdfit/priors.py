@@ -1,13 +1,14 @@
 """Prior distributions. Pass one as a family's `prior`, or a dict of them by parameter name."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, fields
-from typing import Any, ClassVar, Literal
+from typing import Any, Literal, get_origin
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from mpdfit._types import FilePath
+from mpdfit._types import FilePath, Floats
 
 __all__ = [
     "Beta",
@@ -31,36 +32,35 @@ __all__ = [
     "VonMises",
 ]
 
+# Fields of these types must lie above zero.
+type Positive = float
+type Positives = ArrayLike
+
 
 @dataclass(frozen=True)
 class Prior:
     """The base of all priors."""
 
-    _signed: ClassVar[tuple[str, ...]] = ()
-    # The kinds of single parameter that it suits.
-    _domains: ClassVar[tuple[str, ...]] = ()
-
     def __post_init__(self) -> None:
+        """Checks each field against its annotation, and stores it as floats or tuples."""
         for field in fields(self):
-            if field.name in ("parameters", "categories"):
-                object.__setattr__(self, field.name, tuple(getattr(self, field.name)))
+            value, subject = getattr(self, field.name), f"the {field.name} of {type(self).__name__}"
+            if get_origin(field.type) is tuple:
+                object.__setattr__(self, field.name, tuple(value))
                 continue
-            values = np.asarray(getattr(self, field.name), dtype=float)
-            lowest = -math.inf if field.name in self._signed else 0
-            if not np.all((values > lowest) & (values < math.inf)):
-                needs = "finite" if field.name in self._signed else "positive and finite"
-                raise ValueError(
-                    f"the {field.name} of {type(self).__name__} must be {needs}, not {values}"
-                )
-            if values.ndim and field.type is float:
-                raise ValueError(f"the {field.name} of {type(self).__name__} must be one number")
+            values, is_positive = np.asarray(value, float), field.type in (Positive, Positives)
+            if not ((values > (0 if is_positive else -math.inf)) & (values < math.inf)).all():
+                needs = "positive and finite" if is_positive else "finite"
+                raise ValueError(f"{subject} must be {needs}, not {values}")
+            if values.ndim and field.type in (float, Positive):
+                raise ValueError(f"{subject} must be one number")
             object.__setattr__(self, field.name, _frozen(values.tolist()))
 
     def save(self, path: FilePath) -> None:
         """Write the prior to a file that `mpdfit.load` reads."""
         from mpdfit._storage import file, values
 
-        file.write(path, {"kind": "prior", "prior": values.encode(self)}, {})
+        file.write(path, {"kind": "prior", "prior": values.encode(self, BY_NAME)}, {})
 
     def _numbers(self) -> tuple[Any, ...]:
         return tuple(getattr(self, field.name) for field in fields(self))
@@ -82,11 +82,8 @@ class Default(Prior):
 class Normal(Prior):
     """A normal distribution. On a vector, `mean` and `sd` are one number or one for each entry."""
 
-    mean: Any
-    sd: Any
-
-    _signed = ("mean",)
-    _domains = ("real", "angle", "positive", "unit")
+    mean: ArrayLike
+    sd: Positives
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -99,9 +96,7 @@ class Normal(Prior):
 class HalfNormal(Prior):
     """The size of a normal number with mean 0."""
 
-    sd: float
-
-    _domains = ("positive", "unit")
+    sd: Positive
 
 
 @dataclass(frozen=True)
@@ -109,30 +104,23 @@ class LogNormal(Prior):
     """The parameter's logarithm is Normal(mu, sigma)."""
 
     mu: float
-    sigma: float
-
-    _signed = ("mu",)
-    _domains = ("positive", "unit")
+    sigma: Positive
 
 
 @dataclass(frozen=True)
 class Gamma(Prior):
     """A gamma distribution with the mean `shape / rate`."""
 
-    shape: float
-    rate: float
-
-    _domains = ("positive", "unit")
+    shape: Positive
+    rate: Positive
 
 
 @dataclass(frozen=True)
 class InverseGamma(Prior):
     """The parameter's inverse is Gamma(shape, rate=scale)."""
 
-    shape: float
-    scale: float
-
-    _domains = ("positive",)
+    shape: Positive
+    scale: Positive
 
 
 @dataclass(frozen=True)
@@ -141,8 +129,6 @@ class Uniform(Prior):
 
     low: float
     high: float
-
-    _signed = ("low", "high")
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -155,27 +141,22 @@ class VonMises(Prior):
     """A von Mises distribution, for a direction."""
 
     mu: float
-    kappa: float
-
-    _signed = ("mu",)
-    _domains = ("angle",)
+    kappa: Positive
 
 
 @dataclass(frozen=True)
 class Beta(Prior):
     """A beta distribution with the mean `a / (a + b)`."""
 
-    a: float
-    b: float
-
-    _domains = ("unit",)
+    a: Positive
+    b: Positive
 
 
 @dataclass(frozen=True)
 class Dirichlet(Prior):
     """A Dirichlet distribution: one `alpha` for all categories, or one for each in their order."""
 
-    alpha: Any
+    alpha: Positives
 
 
 @dataclass(frozen=True)
@@ -183,23 +164,19 @@ class NormalGamma(Prior):
     """The precision 1/sd² is Gamma(shape, rate), and the mean is Normal(mean, sd²/count)."""
 
     mean: float
-    count: float
-    shape: float
-    rate: float
-
-    _signed = ("mean",)
+    count: Positive
+    shape: Positive
+    rate: Positive
 
 
 @dataclass(frozen=True)
 class NormalInverseWishart(Prior):
     """The covariance is InverseWishart(df, scale), and the mean is Normal(mean, cov/count)."""
 
-    mean: Any
-    count: float
-    df: float
-    scale: Any
-
-    _signed = ("mean", "scale")
+    mean: ArrayLike
+    count: Positive
+    df: Positive
+    scale: ArrayLike
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -211,10 +188,8 @@ class NormalInverseWishart(Prior):
 class InverseWishart(Prior):
     """A distribution of d-by-d covariance matrices, with the mean `scale / (df - d - 1)`."""
 
-    df: float
-    scale: Any
-
-    _signed = ("scale",)
+    df: Positive
+    scale: ArrayLike
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -234,10 +209,8 @@ class Conjugate(Prior):
     The density of θ is exp(-count·(θ·moments + log Z(θ))).
     """
 
-    count: float
-    moments: Any
-
-    _signed = ("moments",)
+    count: Positive
+    moments: ArrayLike
 
 
 @dataclass(frozen=True)
@@ -256,36 +229,30 @@ class JointNormal(Learned):
     """
 
     parameters: tuple[str, ...]
-    mean: Any
-    sd: Any
-    correlation: Any
-
-    _signed = ("mean", "correlation")
+    mean: ArrayLike
+    sd: Positives
+    correlation: ArrayLike
 
     def __post_init__(self) -> None:
         super().__post_init__()
         size, correlation = len(self.parameters), np.asarray(self.correlation)
-        if (np.shape(self.mean), np.shape(self.sd), correlation.shape) != (
-            (size,),
-            (size,),
-            (size, size),
-        ):
+        vectors_fit = np.shape(self.mean) == np.shape(self.sd) == (size,)
+        if not vectors_fit or correlation.shape != (size, size):
             raise ValueError(f"mean, sd and correlation must be those of {size} parameters")
         if not np.allclose(np.diag(InverseWishart(size, correlation).scale), 1):
             raise ValueError("correlation must have ones on its diagonal")
 
     @property
-    def cov(self) -> Any:
+    def cov(self) -> Floats:
         """The covariance matrix."""
-        return np.outer(self.sd, self.sd) * self.correlation
+        sd = np.asarray(self.sd)
+        return np.asarray(np.outer(sd, sd) * np.asarray(self.correlation), np.float64)
 
     def __repr__(self) -> str:
-        parts = [
-            f"{name} = {mean:.4g} ± {sd:.3g}"
-            for name, mean, sd in zip(self.parameters, self.mean, self.sd, strict=True)
-        ]
+        rows = zip(self.parameters, np.ravel(self.mean), np.ravel(self.sd), strict=True)
+        parts = [f"{name} = {mean:.4g} ± {sd:.3g}" for name, mean, sd in rows]
         if len(parts) == 2:
-            parts.append(f"correlation {self.correlation[0][1]:.3g}")
+            parts.append(f"correlation {np.asarray(self.correlation)[0, 1]:.3g}")
         return f"JointNormal({', '.join(parts)})"
 
     def _joint(self) -> tuple[Any, Any, list[float]]:
@@ -296,13 +263,16 @@ class JointNormal(Learned):
 class LearnedDirichlet(Dirichlet, Learned):
     """What `Categorical` learns: one `alpha` for each of `categories`."""
 
-    categories: tuple[Any, ...]
+    categories: tuple[Hashable, ...]
 
 
 @dataclass(frozen=True)
 class LearnedNormalInverseWishart(NormalInverseWishart, Learned):
     """What `MultivariateNormal` learns."""
 
+
+# As files name them.
+BY_NAME: dict[str, type[Prior]] = {name: globals()[name] for name in __all__}
 
 # What a family takes: a prior, one for each entry of a vector, or those by parameter name.
 type PriorLike = (

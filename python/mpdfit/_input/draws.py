@@ -54,11 +54,8 @@ def read_draws(
         check_limit(own.shape, f"the draws of {name!r}", MAX_RESULT)
     if len(shapes := {array.shape[:2] for array in values.values()}) > 1:
         raise ValueError(f"the parameters differ in their numbers of groups and draws: {shapes}")
-    return (
-        values,
-        groups.keys(count) if batch else None,
-        None if labelled.is_numbered else labelled.labels,
-    )
+    keys = groups.keys(count) if batch else None
+    return values, keys, None if labelled.is_numbered else labelled.labels
 
 
 def pool_draws(draws: Any) -> dict[Any, Labelled]:
@@ -91,24 +88,22 @@ def _draws_first(source: Source, name: Any, rank: int | None, axis: Along) -> tu
     may be of any type and shape.
     """
     column, subject = source.named(name, "draws"), f"the draws of {name!r}"
-    array = read_labelled(
-        column, np.asarray(column) if rank is None else read_numbers(column, subject)
-    )
-    names, ndim = [axis.name for axis in array.axes], array.values.ndim
+    values = np.asarray(column) if rank is None else read_numbers(column, subject)
+    array = read_labelled(column, values)
+    names, ndim = [axis.name for axis in array.axes], values.ndim
     if not ndim:
         raise ValueError(f"{subject} must be an array, not one value")
     along = [names.index(dimension) for dimension in DRAW_DIMENSIONS if dimension in names]
-    if not along:
-        along = [0]
-        if rank is not None and ndim > 1 + rank:
-            if axis is None or axis == ():
-                raise ValueError(
-                    f"{subject} have the shape {array.values.shape}: give the axis= of the draws"
-                )
-            along = list(normalize_axis_tuple(axis, ndim))
-    check_limit(array.values.shape, subject, MAX_RESULT)
+    if not along and rank is not None and ndim > 1 + rank:
+        if axis is None or axis == ():
+            raise ValueError(
+                f"{subject} have the shape {values.shape}: give the axis= of the draws"
+            )
+        along = list(normalize_axis_tuple(axis, ndim))
+    along = along or [0]
+    check_limit(values.shape, subject, MAX_RESULT)
     order = along + [place for place in range(ndim) if place not in along]
-    return Labelled(array.values.transpose(order), [array.axes[i] for i in order]), len(along)
+    return Labelled(values.transpose(order), [array.axes[i] for i in order]), len(along)
 
 
 def _pool(variables: dict[Any, tuple[Labelled, int]]) -> dict[Any, Labelled]:
@@ -127,7 +122,7 @@ def _pool(variables: dict[Any, tuple[Labelled, int]]) -> dict[Any, Labelled]:
     for name, (values, axes) in arrays.items():
         count = len(along[name])
         shape = (math.prod(values.shape[:count]), *values.shape[count:])
-        pooled[name] = Labelled(values.reshape(shape), [Axis(None, None), *axes[count:]])
+        pooled[name] = Labelled(values.reshape(shape), [Axis(), *axes[count:]])
     return pooled
 
 
@@ -146,18 +141,11 @@ def summarize_draws(
     groups, count = next(iter(arrays.values())).shape[:2]
     if count < LEAST_DRAWS:
         raise ValueError(f"there are {count} draws, and there must be at least {LEAST_DRAWS}")
-    for (name, values), domain in zip(
-        arrays.items(), domains or ["real"] * len(arrays), strict=False
-    ):
+    for (name, values), domain in zip(arrays.items(), domains, strict=True):
         low, high = BOUNDS.get(domain, (-np.inf, np.inf))
-        if (bad := ~(np.isfinite(values) & (values >= low) & (values <= high))).any():
-            raise ValueError(
-                f"the draws of {name!r} hold {values[bad][0]}, which is no value of it"
-            )
-    rows = np.concatenate(
-        [values.reshape(groups, count, math.prod(values.shape[2:])) for values in arrays.values()],
-        axis=2,
-    )
-    return np.c_[
-        np.full(groups, float(count)), rows.reshape(groups, count * rows.shape[2])
-    ].ravel(), count
+        if (bad := values[~(np.isfinite(values) & (values >= low) & (values <= high))]).size:
+            raise ValueError(f"the draws of {name!r} hold {bad[0]}, which is no value of it")
+    parts = [own.reshape(groups, count, math.prod(own.shape[2:])) for own in arrays.values()]
+    rows = np.concatenate(parts, axis=2)
+    table = np.c_[np.full(groups, float(count)), rows.reshape(groups, count * rows.shape[2])]
+    return table.ravel(), count

@@ -4,10 +4,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from mpdfit import _core
 from mpdfit._control import Control, thread_count
 from mpdfit._input.key_column import KeyColumn
-from mpdfit._input.keys import Keys
+from mpdfit._input.keys import Keys, group_rows
 from mpdfit._input.source import Source, is_frame, is_series
 from mpdfit._types import Column, Data, Labels
 
@@ -22,32 +21,19 @@ class Groups:
     def __init__(
         self, keys: Column, *, data: Data | None = None, threads: int | None = None
     ) -> None:
-        source = Source(data)
-        columns = read_key_columns(keys, source)
-        self._index(columns, source.library, (thread_count(threads), None))
+        self._read(keys, Source(data), (thread_count(threads), None))
 
     @classmethod
     def _of(cls, by: Any, source: Source, control: Control) -> Groups:
-        if isinstance(by, Groups):
-            source.library = source.library or by._library
-            return by
-        columns = read_key_columns(by, source)
-        return cls._of_columns(columns, source.library, control)
+        if not isinstance(by, Groups):
+            return cls.__new__(cls)._read(by, source, control)
+        source.library = source.library or by._library
+        return by
 
-    @classmethod
-    def _of_columns(cls, columns: list[KeyColumn], library: str | None, control: Control) -> Groups:
-        groups = cls.__new__(cls)
-        groups._index(columns, library, control)
-        return groups
-
-    def _index(self, columns: list[KeyColumn], library: str | None, control: Control) -> None:
-        self._library = library
-        self._core, words = _core.Groups.by_keys([column.identity() for column in columns], control)
-        first = columns[0].values
-        if words is not None and isinstance(first, np.ndarray) and first.dtype.kind in "iu":
-            self._keys = Keys([KeyColumn(words.astype(first.dtype, copy=False), columns[0].name)])
-        else:
-            self._keys = Keys(columns).take(self._core.first_rows())
+    def _read(self, by: Any, source: Source, control: Control) -> Groups:
+        self._core, self._keys = group_rows(read_key_columns(by, source), control)
+        self._library = source.library
+        return self
 
     @property
     def keys(self) -> Labels:
@@ -65,14 +51,12 @@ class Groups:
 
 
 def _unpickle(codes: NDArray[np.uint32], keys: Keys, library: str | None) -> Groups:
-    groups = Groups._of_columns([KeyColumn(codes.view(np.int32))], library, (0, None))
-    groups._keys = keys
+    groups = Groups(codes.view(np.int32))
+    groups._keys, groups._library = keys, library
     return groups
 
 
 def read_key_columns(by: Any, source: Source) -> list[KeyColumn]:
-    if isinstance(by, KeyColumn):
-        return [by]
     if isinstance(by, list | tuple) and by and _lists_columns(by, source):
         return [column for part in by for column in read_key_columns(part, source)]
     column = source.column(by, "by")
@@ -90,14 +74,9 @@ def _lists_columns(by: list[Any] | tuple[Any, ...], source: Source) -> bool:
     first = by[0]
     if isinstance(first, str):
         # With data, a short list of text is names, even misspelt ones.
-        return (
-            source.has_data
-            and len(by) <= len(source.names())
-            and (
-                len(by) != source.rows()
-                or any(isinstance(name, str) and source.has(name) for name in by)
-            )
-        )
+        if not source.has_data or len(by) > len(source.names()):
+            return False
+        return len(by) != source.rows() or any(isinstance(it, str) and source.has(it) for it in by)
     if isinstance(first, tuple):
         return False
     return isinstance(first, list | range | np.ndarray) or is_series(source.column(first, "by"))

@@ -2,7 +2,7 @@
 
 from functools import cached_property
 from operator import length_hint
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,9 +13,6 @@ from mpdfit._input.categorical import category_codes, decode_text, is_categorica
 from mpdfit._input.labels import ZONED_TIMES, from_list, kind_of, number_objects, objects, typed
 from mpdfit._input.numbers import CORE_TYPES, is_missing
 from mpdfit._input.source import Source, is_series
-
-if TYPE_CHECKING:
-    from mpdfit._core import _Key
 
 # What a 64-bit word stands for when keys are compared by value. A time's tag also holds its
 # nanoseconds, and its word the seconds.
@@ -59,14 +56,10 @@ class KeyColumn:
         name = next((column.name for column in columns if column.name), None)
         zone = next((column.zone for column in filled if column.zone), None)
         parts = [column._portable() for column in filled]
-        if all(
-            type(part) is np.ndarray and part.dtype.kind == parts[0].dtype.kind for part in parts
-        ):
+        if set(map(type, parts)) == {np.ndarray} and len({part.dtype.kind for part in parts}) == 1:
             return cls(np.concatenate(parts), name, zone)
-        if (
-            all(is_series(part) and not is_categorical(part) for part in parts)
-            and len({(part.implementation, part.dtype) for part in parts}) == 1
-        ):
+        are_series = all(is_series(part) and not is_categorical(part) for part in parts)
+        if are_series and len({(part.implementation, part.dtype) for part in parts}) == 1:
             import narwhals.stable.v2 as nw
 
             return cls(nw.concat([part.alias("key").to_frame() for part in parts])["key"], name)
@@ -77,13 +70,10 @@ class KeyColumn:
         return cls(array, name, zone or ("UTC" if zoned else None))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _unpickle, (
-            self.values.to_native() if is_series(self.values) else self._portable(),
-            self.name,
-            self.zone,
-        )
+        values = self.values.to_native() if is_series(self.values) else self._portable()
+        return _unpickle, (values, self.name, self.zone)
 
-    def identity(self) -> _Key:
+    def identity(self) -> _core._Key:
         """The cheapest form in which two rows of this column are equal if their keys are."""
         if is_categorical(self.values):
             return _words(category_codes(self.values))
@@ -95,7 +85,7 @@ class KeyColumn:
         text = self.text()
         return (number_objects(self._array()), None) if text is None else text
 
-    def by_value(self) -> _Key | None:
+    def by_value(self) -> _core._Key | None:
         """A form that does not depend on the container or the dtype, unless keys are mixed."""
         if (text := self.text()) is not None:
             return text
@@ -230,7 +220,7 @@ def _simplify_array(array: NDArray[Any]) -> NDArray[Any]:
     return array if kind in "biu" else objects(array.tolist())
 
 
-def _words(array: NDArray[Any]) -> _Key:
+def _words(array: NDArray[Any]) -> _core._Key:
     mask = np.ma.getmaskarray(array).view(np.uint8) if np.ma.is_masked(array) else None
     array = np.asarray(array)
     if array.dtype.kind == "f":
@@ -241,7 +231,7 @@ def _words(array: NDArray[Any]) -> _Key:
     return (array if array.dtype in CORE_TYPES else array.astype(np.int64)), mask
 
 
-def _tagged(array: NDArray[Any]) -> _Key | None:
+def _tagged(array: NDArray[Any]) -> _core._Key | None:
     missing, array, kind = np.ma.getmaskarray(array), np.asarray(array), array.dtype.kind
     tags: Any
     if kind in "Mm":

@@ -1,7 +1,7 @@
 """The distinct keys of a batch, and where other keys stand among them."""
 
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,11 +9,8 @@ from numpy.typing import NDArray
 from mpdfit import _core
 from mpdfit._control import Control
 from mpdfit._input.key_column import KeyColumn
-from mpdfit._input.labels import TIMES, ZONED_TIMES, normalize
+from mpdfit._input.labels import TIMES, ZONED_TIMES, as_list, normalize
 from mpdfit._input.matching import check_kinds, check_rounding, in_order
-
-if TYPE_CHECKING:
-    from mpdfit._core import _Key
 
 
 class Keys:
@@ -31,11 +28,7 @@ class Keys:
         """The labels, which are tuples if there are several columns."""
         labels = [column.labels() for column in self.columns]
         if len(labels) > 1:
-            rows = zip(
-                *(part if part.dtype.kind in "Mm" else part.tolist() for part in labels),
-                strict=True,
-            )
-            labels = [np.fromiter(rows, object, len(self))]
+            labels = [np.fromiter(zip(*map(as_list, labels), strict=True), object, len(self))]
         labels[0].flags.writeable = False
         return labels[0].view()
 
@@ -118,7 +111,7 @@ class Keys:
         return any(column.kinds & {TIMES, ZONED_TIMES} for column in self.columns)
 
     @cached_property
-    def _by_value(self) -> list[_Key] | None:
+    def _by_value(self) -> list[_core._Key] | None:
         forms = [form for column in self.columns if (form := column.by_value()) is not None]
         return forms if len(forms) == len(self.columns) else None
 
@@ -129,3 +122,12 @@ class Keys:
 
     def _rows(self) -> list[tuple[Any, ...]]:
         return list(zip(*(map(normalize, column.labels()) for column in self.columns), strict=True))
+
+
+def group_rows(columns: list[KeyColumn], control: Control = (0, None)) -> tuple[_core.Groups, Keys]:
+    """The rows that share a key, and those keys in order of first appearance."""
+    groups, words = _core.Groups.by_keys([column.identity() for column in columns], control)
+    first = columns[0].values
+    if words is not None and isinstance(first, np.ndarray) and first.dtype.kind in "iu":
+        return groups, Keys([KeyColumn(words.astype(first.dtype, copy=False), columns[0].name)])
+    return groups, Keys(columns).take(groups.first_rows())

@@ -7,9 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mpdfit import _core
-from mpdfit._input.groups import Groups
 from mpdfit._input.key_column import KeyColumn
-from mpdfit._input.keys import Keys
+from mpdfit._input.keys import Keys, group_rows
 from mpdfit._input.labels import from_list
 from mpdfit._input.source import is_frame
 
@@ -18,22 +17,21 @@ MADE_UP = re.compile(r"(.*_)?dim_\d+")
 
 
 class Axis(NamedTuple):
-    name: Any
-    labels: NDArray[Any] | None
+    name: Any = None
+    labels: NDArray[Any] | None = None
     # What a column of these labels is called.
     title: str | None = None
 
     @property
     def is_numbered(self) -> bool:
         """Whether the labels say no more than each one's place."""
-        labels = self.labels
-        return labels is None or (
-            labels.dtype.kind in "iu" and np.array_equal(labels, np.arange(len(labels)))
-        )
+        if (labels := self.labels) is None:
+            return True
+        return labels.dtype.kind in "iu" and np.array_equal(labels, np.arange(len(labels)))
 
     def keys(self, count: int) -> Keys:
         column = KeyColumn(np.arange(count) if self.labels is None else self.labels, self.title)
-        keys = Groups._of_columns([column], None, (0, None))._keys
+        _, keys = group_rows([column])
         if len(keys) < len(column):
             raise ValueError(f"the labels of the groups repeat: {_show(column.labels())}")
         return keys
@@ -46,17 +44,11 @@ class Labelled(NamedTuple):
 
 def read_labelled(column: Any, values: NDArray[Any]) -> Labelled:
     """The values of a column, as `Source.column` gave it, with what it says of its axes."""
-    axes = [Axis(None, None)] * values.ndim
+    axes = [Axis()] * values.ndim
     if hasattr(column, "dims"):
-        coordinates = getattr(column, "coords", ())
-        axes = [
-            Axis(
-                None if MADE_UP.fullmatch(str(name)) else name,
-                np.asarray(column[name]) if name in coordinates else None,
-                str(name),
-            )
-            for name in column.dims
-        ]
+        for place, name in enumerate(column.dims):
+            labels = np.asarray(column[name]) if name in getattr(column, "coords", ()) else None
+            axes[place] = Axis(None if MADE_UP.fullmatch(str(name)) else name, labels, str(name))
     elif is_frame(column):
         index = column.to_native().index.to_numpy() if column.implementation.is_pandas() else None
         axes = [Axis(None, index), Axis(None, from_list(column.columns))]
@@ -69,7 +61,7 @@ def align(
     """Puts these axes of these arrays in one order, that of the `given` labels or else of the
     best labelled among them, and returns the axis whose order it is.
     """
-    axes = [arrays[name].axes[place] for name, place in places] or [Axis(None, None)]
+    axes = [arrays[name].axes[place] for name, place in places] or [Axis()]
     first = min(axes, key=lambda axis: (axis.is_numbered, axis.labels is None))
     first = first if given is None else Axis(None, given)
     for name, place in places:

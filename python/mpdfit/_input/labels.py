@@ -18,6 +18,15 @@ def objects(values: Any) -> NDArray[Any]:
     return np.fromiter(values, object, len(values))
 
 
+def as_list(keys: NDArray[Any]) -> list[Any]:
+    """Times stay NumPy's, since `tolist` makes integers of those with nanoseconds."""
+    return list(keys) if keys.dtype.kind in "Mm" else list(keys.tolist())
+
+
+def missing_among(keys: NDArray[Any]) -> NDArray[np.bool]:
+    return np.fromiter(map(is_missing, keys), bool, len(keys))
+
+
 def from_list(keys: list[Any] | tuple[Any, ...]) -> NDArray[Any]:
     """NumPy's own guess would make text of [1, "a"], and round [2**60 + 1, 0.5]."""
     plain = int | float | np.number | np.bool | np.datetime64
@@ -32,7 +41,7 @@ def from_list(keys: list[Any] | tuple[Any, ...]) -> NDArray[Any]:
 
 def typed(keys: NDArray[Any]) -> NDArray[Any] | None:
     """The keys as a masked array of one NumPy type, if one holds them all exactly."""
-    missing = np.fromiter(map(is_missing, keys), bool, len(keys))
+    missing = missing_among(keys)
     known = from_list([normalize(key) for key in keys[~missing]])
     if known.dtype == object:
         return None

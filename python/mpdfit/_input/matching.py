@@ -23,16 +23,11 @@ def in_order(own: list[KeyColumn], new: list[KeyColumn]) -> list[KeyColumn]:
         return new
     if None not in known and len(set(known)) == len(known) and set(known) == set(given):
         return [new[given.index(name)] for name in known]
-    changed = [
-        place
-        for place, (old, name) in enumerate(zip(known, given, strict=True))
-        if old != name and is_name(old, place) and is_name(name, place)
-    ]
-    moved = any(
-        name and name != old and name in known for old, name in zip(known, given, strict=True)
-    )
+    pairs = list(enumerate(zip(known, given, strict=True)))
+    changed = sum(old != name and is_name(old, j) and is_name(name, j) for j, (old, name) in pairs)
+    moved = any(name and name != old and name in known for _, (old, name) in pairs)
     # One column may have another name, if it is the only one that it can stand for.
-    if moved or len(changed) > 1:
+    if moved or changed > 1:
         raise ValueError(
             f"the keys have the columns {known}, not {given}: give the new ones the same names"
         )
@@ -42,11 +37,8 @@ def in_order(own: list[KeyColumn], new: list[KeyColumn]) -> list[KeyColumn]:
 def check_kinds(own: KeyColumn, new: KeyColumn) -> None:
     strange = new.kinds - own.kinds
     # NumPy's times have no zone, and `keys` gives times that have one as those, in UTC.
-    if (
-        ZONED_TIMES in own.kinds
-        and isinstance(new.values, np.ndarray)
-        and new.values.dtype.kind == "M"
-    ):
+    are_numpy_times = isinstance(new.values, np.ndarray) and new.values.dtype.kind == "M"
+    if ZONED_TIMES in own.kinds and are_numpy_times:
         strange -= {TIMES}
     if strange and own.kinds:
         raise KeyTypeError(

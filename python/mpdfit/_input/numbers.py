@@ -32,6 +32,8 @@ def read_numbers(column: Any, name: str) -> NDArray[Any]:
         return np.stack(parts).T if parts else np.empty((0, 0))
     elif is_series(column):
         array = _from_series(in_plain_layout(column), name)
+    elif hasattr(column, "toarray"):
+        raise TypeError(f"{name} is a sparse matrix: convert it with .toarray()")
     else:
         try:
             array = np.asarray(column)

@@ -1,5 +1,6 @@
 """Lines up `x` with the other values that come with each row."""
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -58,45 +59,38 @@ def matrix_rows(
         raise ValueError("the last axis of x holds the components, so axis must be 0 or 1")
     lined_up = {}
     for name, values in extras.items():
-        along_axis = np.expand_dims(values, 1 - axis) if values.shape == (shape[axis],) else values
-        if along_axis.ndim not in (0, 2) or any(
-            n not in (1, m) for n, m in zip(along_axis.shape, shape, strict=False)
-        ):
+        table = np.expand_dims(values, 1 - axis) if values.shape == (shape[axis],) else values
+        fits = all(n in (1, m) for n, m in zip(table.shape, shape, strict=False))
+        if table.ndim not in (0, 2) or not fits:
             raise ValueError(f"x has the shape {x.shape}, but {name} has the shape {values.shape}")
-        lined_up[name] = np.broadcast_to(along_axis, shape).swapaxes(axis, 1)
+        lined_up[name] = np.broadcast_to(table, shape).swapaxes(axis, 1)
     return _rows(_two_axes(x.swapaxes(axis, 1)), lined_up), shape[1 - axis], shape[axis]
 
 
 def broadcast_rows(
-    x: NDArray[Any], extras: dict[str, NDArray[Any]], vector: bool, groups: int | None
+    x: NDArray[Any], extras: dict[str, NDArray[Any]], vector: bool, groups: int | None = None
 ) -> tuple[Rows, tuple[int, ...]]:
     """Broadcasts against the groups, which are the last axis of the returned shape.
 
     In the returned rows they are the first axis.
     """
     components = x.shape[-1:] if vector else ()
-    shapes = {"x": x.shape[: x.ndim - vector]} | {
-        name: values.shape for name, values in extras.items()
-    }
+    shapes = {"x": x.shape[: x.ndim - vector], **{name: own.shape for name, own in extras.items()}}
     try:
         shape = np.broadcast_shapes(*shapes.values(), () if groups is None else (groups,))
     except ValueError:
-        against = (
-            "each other"
-            if groups is None
-            else f"the {groups} groups; by= scores each row under its own"
-        )
+        hint = "by= scores each row under its own"
+        against = "each other" if groups is None else f"the {groups} groups; {hint}"
         raise ValueError(f"the shapes {shapes} do not broadcast against {against}") from None
     check_limit(shape, "the result", MAX_RESULT)
     count = 1 if groups is None else groups
-    lines = (int(np.prod(shape)) // max(count, 1), count)
+    lines = (math.prod(shape) // max(count, 1), count)
 
     def by_group(values: NDArray[Any], last: tuple[int, ...] = ()) -> NDArray[Any]:
         return _two_axes(np.broadcast_to(values, shape + last).reshape(lines + last).swapaxes(0, 1))
 
-    return _rows(
-        by_group(x, components), {name: by_group(values) for name, values in extras.items()}
-    ), shape
+    lined_up = {name: by_group(values) for name, values in extras.items()}
+    return _rows(by_group(x, components), lined_up), shape
 
 
 def _two_axes(x: NDArray[Any]) -> NDArray[Any]:

@@ -1,6 +1,5 @@
 """Labels and priors as JSON. What JSON lacks is an object whose one key names the type."""
 
-import dataclasses
 import datetime as dt
 import decimal
 import fractions
@@ -65,11 +64,13 @@ PANDAS_TYPES: dict[str, tuple[Callable[[Any], list[Any]], Callable[..., Any]]] =
 PLAIN = {str, int, bool, type(None)}
 
 
-def encode(value: Any) -> Any:
+def encode(value: Any, priors: Mapping[str, type] = {}) -> Any:
+    """`priors` has the dataclasses that may be stored by their fields, by name."""
     if type(value) in PLAIN or (type(value) is float and math.isfinite(value)):
         return value
     if isinstance(value, list):
-        return value if PLAIN.issuperset(map(type, value)) else list(map(encode, value))
+        is_plain = PLAIN.issuperset(map(type, value))
+        return value if is_plain else [encode(item, priors) for item in value]
     if isinstance(value, np.generic) and value.dtype.kind in "biufSU":
         return encode(value.item())
     if isinstance(value, int | str):  # A subclass, such as an enum's member, equals its value.
@@ -80,18 +81,17 @@ def encode(value: Any) -> Any:
                 return {name: encode(to_fields(value))}
     for name, (kind, simplify, _) in TYPES.items():
         if isinstance(value, kind):
-            return {name: encode(simplify(value))}
-    if dataclasses.is_dataclass(value) and hasattr(value, "_for_core"):
-        fields = {own.name: encode(getattr(value, own.name)) for own in dataclasses.fields(value)}
-        return {"prior": [type(value).__name__, fields]}
+            return {name: encode(simplify(value), priors)}
+    if priors.get(name := type(value).__name__) is type(value):
+        return {"prior": [name, {field: encode(own) for field, own in vars(value).items()}]}
     raise TypeError(
         f"{value!r} cannot be stored: labels must be numbers, text, times, periods, intervals "
         "or UUIDs. Convert them before the fit, for example with .astype(str)"
     )
 
 
-def decode(value: Any, priors: Mapping[str, Callable[..., Any]] = {}) -> Any:
-    """`priors` has what makes each prior from its fields, by its name."""
+def decode(value: Any, priors: Mapping[str, type] = {}) -> Any:
+    """The inverse of `encode`."""
     if isinstance(value, list):
         is_plain = PLAIN.issuperset(map(type, value))
         return value if is_plain else [decode(item, priors) for item in value]

@@ -9,11 +9,11 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy import optimize
 
-from mpdfit._control import Progress
+from mpdfit._control import Progress, fixed_rng
 from mpdfit._errors import EstimateError
+from mpdfit._input.matrices import read_floats
 from mpdfit._types import Floats, Seed
 from mpdfit.distillation.teachers import AnyTeacher, as_oracle
-from mpdfit.gibbs.inputs import fixed_rng, read_floats
 from mpdfit.results.frozen import read_only
 from mpdfit.results.table import Table, Tabular
 

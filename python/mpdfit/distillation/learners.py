@@ -15,6 +15,7 @@ from sklearn.utils.validation import has_fit_parameter
 
 from mpdfit._control import draw_seed
 from mpdfit._errors import EstimateError
+from mpdfit._input.matrices import read_floats
 from mpdfit._input.source import Source, is_frame
 from mpdfit._types import Floats
 from mpdfit.distillation.teachers import FamilyOracle, Oracle
@@ -22,7 +23,6 @@ from mpdfit.families.base import Family
 from mpdfit.families.categorical import Categorical
 from mpdfit.families.multivariate import VectorFamily
 from mpdfit.families.user import ExponentialFamily
-from mpdfit.gibbs.inputs import read_floats
 from mpdfit.regression.base import Regression
 from mpdfit.regression.estimators import LinearRegression, PoissonRegression
 

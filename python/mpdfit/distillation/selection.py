@@ -8,12 +8,12 @@ from numpy.typing import NDArray
 from sklearn.base import clone
 
 from mpdfit import _core
-from mpdfit._control import draw_seed
+from mpdfit._control import draw_seed, fixed_rng
 from mpdfit._errors import EstimateError
 from mpdfit._extras import import_extra
+from mpdfit._input.matrices import name_coefficients
 from mpdfit._types import Figure, Floats, Seed
 from mpdfit.distillation.teachers import as_oracle, describe
-from mpdfit.gibbs.inputs import fixed_rng, name_coefficients
 from mpdfit.regression.base import Regression
 from mpdfit.results.display import shorten
 from mpdfit.results.frozen import Frozen

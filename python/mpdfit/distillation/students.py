@@ -6,13 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 from sklearn.base import BaseEstimator
 
-from mpdfit._control import Progress
+from mpdfit._control import Progress, check_positive, fixed_rng
 from mpdfit._errors import EstimateError
 from mpdfit._types import Seed
 from mpdfit.distillation.learners import Lesson, as_learner
 from mpdfit.distillation.teachers import AnyTeacher, as_oracle
 from mpdfit.families.base import Family
-from mpdfit.gibbs.inputs import check_positive, fixed_rng
 from mpdfit.regression.base import Regression
 from mpdfit.results.fit import Fit
 from mpdfit.results.table import Table, Tabular

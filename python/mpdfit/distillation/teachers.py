@@ -15,9 +15,9 @@ from mpdfit import _core, gibbs
 from mpdfit._control import draw_seed
 from mpdfit._errors import EstimateError
 from mpdfit._input.draws import pool_draws
+from mpdfit._input.matrices import check_range, read_floats, read_predictors, refuse_rows
 from mpdfit._input.source import Source, column_order, is_frame
 from mpdfit._types import Column, Draws, Floats
-from mpdfit.gibbs.inputs import check_range, read_floats, read_predictors, refuse_rows
 from mpdfit.regression.base import Regression
 from mpdfit.regression.estimators import LinearRegression
 from mpdfit.regression.groups import GroupedFit

@@ -11,8 +11,8 @@ from mpdfit._control import Progress, thread_count
 from mpdfit._input.draws import read_draws, summarize_draws
 from mpdfit._input.groups import Groups
 from mpdfit._types import Column, Data, Draws, Seed
-from mpdfit.families.call import read_call
-from mpdfit.families.learning import LEARN, fit_summary, with_prior
+from mpdfit.families.call import read_call, summarize_rows
+from mpdfit.families.learning import LEARN, fit_summary
 from mpdfit.results.failures import report_failures
 from mpdfit.results.fit import Fit
 from mpdfit.results.origin import Origin
@@ -21,6 +21,8 @@ from mpdfit.results.summary import Summary
 
 # The families of this library by name, for `load`.
 BUILT_IN: dict[str, type[Family]] = {}
+# What maps a domain to the whole line.
+LINKS = {"positive": "log ", "unit": "logit "}
 
 
 class Family(Spec):
@@ -37,21 +39,24 @@ class Family(Spec):
     def __init_subclass__(cls) -> None:
         if cls.__module__.startswith("mpdfit."):
             cls._name, BUILT_IN[cls.__name__] = cls.__name__, cls
+        if "_declared" in vars(cls):
+            cls._parameters, cls._domains = zip(*cls._declared.items(), strict=True)
 
     def __init__(self, prior: priors.PriorLike = None) -> None:
-        self.prior = None
-        if isinstance(prior, str):
-            if prior != LEARN or not self._can_learn:
-                raise ValueError(
-                    f"{type(self).__name__} has no prior {prior!r}; "
-                    'the built-in families have "learn"'
-                )
-            self.prior = prior
-        elif prior is not None and not isinstance(prior, priors.Default):
+        if prior is None or isinstance(prior, priors.Default):
+            self.prior = None
+        elif not isinstance(prior, str):
             self.prior = copy_prior(self._check_prior(prior))
+        elif prior == LEARN and self._can_learn:
+            self.prior = prior
+        else:
+            raise ValueError(
+                f'{type(self).__name__} has no prior {prior!r}; the built-in families have "learn"'
+            )
 
     def __repr__(self) -> str:
-        return f"{type(self).__name__}({'' if self.prior is None else f'prior={self.prior!r}'})"
+        prior = [] if self.prior is None else [f"prior={self.prior!r}"]
+        return f"{type(self).__name__}({', '.join(self._shown_arguments() + prior)})"
 
     def fit(
         self,
@@ -103,35 +108,28 @@ class Family(Spec):
             EstimateError: If one sample has no estimate. In a batch, such a group gets NaN and
                 its status instead, and one `FitWarning` counts them.
         """
-        workers = thread_count(threads)
         given = self._accept(
             weights=weights, censored=censored, upper=upper, exposure=exposure, trials=trials
         )
         flagged = x._origin.settings.censored if isinstance(x, Summary) else censored is not None
         settings = Settings.of(flagged, upper is not None, horizon, tol, rng)
+        workers = thread_count(threads)
         if isinstance(x, Summary):
-            if given.keys() - {"trials"} or any(
-                value is not None for value in (by, data, axis, trials)
-            ):
+            if given.keys() - {"trials"} or any(it is not None for it in (by, data, axis, trials)):
                 raise TypeError("a summary already holds what came with each row")
             family = self._adopt(x.family)
             origin = x._origin._replace(
                 family=family, settings=settings, threads=workers, progress=progress, method=method
             )
-            fit = fit_summary(Summary(x._recast(family), origin, x._keys))
+            fit = fit_summary(Summary(family._recast(x.family, x._core), origin, x._keys))
         elif self.prior == LEARN:
-            origin = Origin(self, settings, True, threads=workers, progress=progress, method=method)
-            fit = fit_summary(self._summarize(origin, x, by, data, axis, given))
+            asked = Origin(self, settings, threads=workers, progress=progress, method=method)
+            fit = fit_summary(summarize_rows(asked, x, by, data, axis, given))
         else:
             with Progress(workers, progress, "fitting") as control:
-                call = read_call(self, x, by, data, axis, given, control)
-                family, rows, groups, keys, line, library = call
-                core = _core.Fit(family._build(settings), rows, groups, method, control)
-            batch, weighted = by is not None or line is not None, weights is not None
-            origin = Origin(
-                family, settings, batch, weighted, line, library, workers, progress, method
-            )
-            fit = Fit(core, origin, keys)
+                own, found, rows, groups, keys = read_call(self, x, by, data, axis, given, control)
+                core = _core.Fit(own._build(settings), rows, groups, method, control)
+            fit = Fit(core, Origin(own, settings, *found, workers, progress, method), keys)
         if not fit._core.all_ok():
             report_failures(fit)
         return fit
@@ -158,30 +156,12 @@ class Family(Spec):
             TypeError: If the family has no sufficient statistics, or none for censored rows.
         """
         given = self._accept(weights=weights, censored=censored, exposure=exposure, trials=trials)
-        settings, workers = PLAIN._replace(censored=censored is not None), thread_count(threads)
-        self._check_summaries(settings)
-        if "censored" in self._extras and censored is None and self._summarizes_censored:
+        asked = Origin(self, Settings(censored is not None), threads=thread_count(threads))
+        self._check_summaries(asked.settings)
+        if censored is None and self._summarizes_censored:
             # Another part may have censored rows, and then this one's longest time counts.
             given["censored"] = False
-        origin = Origin(self, settings, True, threads=workers)
-        return self._summarize(origin, x, by, data, axis, given)
-
-    def _check_summaries(self, settings: Settings) -> None:
-        """Refuses if the family needs the rows themselves."""
-        return
-
-    def _summarize(
-        self, origin: Origin, x: Any, by: Any, data: Any, axis: int | None, given: dict[str, Any]
-    ) -> Summary:
-        with origin.work("summarising") as control:
-            call = read_call(self, x, by, data, axis, given, control)
-            family, rows, groups, keys, line, library = call
-            batch = by is not None or line is not None
-            origin = origin._replace(
-                family=family, batch=batch, weighted="weights" in given, line=line, library=library
-            )
-            core = _core.Summaries(with_prior(origin, None).build(), rows, groups, control)
-        return Summary(core, origin, keys)
+        return summarize_rows(asked, x, by, data, axis, given)
 
     def project(
         self,
@@ -205,17 +185,14 @@ class Family(Spec):
         Raises:
             EstimateError: If the draws have so heavy a tail that their average does not settle.
         """
-        categories = getattr(self, "categories", None)
-        values, keys, entries = read_draws(draws, self._ranks(), axis, categories)
-        family, workers = copy.copy(self._bind_draws(values)), thread_count(threads)
-        family._columns = {}
-        if entries is not None:
-            family._name_entries(entries.tolist())
+        family, categories = copy.copy(self), getattr(self, "categories", None)
+        ranks = {name: self._ranks.get(name, 0) for name in self._parameters}
+        values, keys, labels = read_draws(draws, ranks, axis, categories)
+        family._bind_draws(values, None if labels is None else labels.tolist())
+        family._columns, family.prior = {}, None if self.prior == LEARN else family.prior
         table, count = summarize_draws(values, family._domains)
-        settings = Settings.of(False, False, None, PLAIN.tol, rng)
+        settings, workers = Settings.of(False, False, None, PLAIN.tol, rng), thread_count(threads)
         origin = Origin(family, settings, keys is not None, threads=workers, draws=count)
-        if family.prior == LEARN:
-            origin = with_prior(origin, None)
         core = _core.Summaries.from_parts(origin.build(), table, np.zeros(0, np.int64), [])
         fit = fit_summary(Summary(core, origin, keys))
         if not fit._core.all_ok():
@@ -236,37 +213,29 @@ class Family(Spec):
                 )
             prior = {self._parameters[0]: prior}
         for name in prior.keys() - self._parameters:
+            if name in self._fixed:
+                raise ValueError(f"{name} is known, so it takes no prior")
             raise ValueError(
                 f"{type(self).__name__} has the parameters {self._parameters}, not {name!r}"
             )
-        return {
-            name: own
-            for name, own in prior.items()
-            if own is not None and not isinstance(own, priors.Default)
-        }
+        given = ((name, own) for name, own in prior.items() if own is not None)
+        return {name: own for name, own in given if not isinstance(own, priors.Default)}
 
     def _learned(self, numbers: list[list[float]]) -> priors.Prior:
-        mean, sd, correlation = numbers
-        return priors.JointNormal(
-            self._free_names(), mean, sd, np.reshape(correlation, (len(mean), -1))
-        )
+        mean, sd, flat = numbers
+        return priors.JointNormal(self._linked_names(), mean, sd, np.reshape(flat, (len(mean), -1)))
 
-    def _free_names(self) -> tuple[str, ...]:
-        """The parameters on the scales on which a learned prior is normal."""
-        scales = {"positive": "log ", "unit": "logit "}
-        return tuple(
-            scales.get(domain, "") + name
-            for name, domain in zip(self._parameters, self._domains, strict=True)
-        )
+    def _linked_names(self) -> tuple[str, ...]:
+        """The parameters' entries on the unbounded scales on which a learned prior is normal."""
+        pairs = zip(self._parameters, (LINKS.get(own, "") for own in self._domains), strict=True)
+        return tuple(link + entry for name, link in pairs for entry in self._entry_names(name))
 
-    def _ranks(self) -> dict[str, int]:
-        """The number of axes of each parameter."""
-        return dict.fromkeys(self._parameters, 0)
+    def _shown_arguments(self) -> list[str]:
+        """What the repr shows before the prior."""
+        return [f"{name}={value:g}" for name, value in self._fixed.items()]
 
-    def _bind_draws(self, values: dict[str, NDArray[Any]]) -> Self:
-        """The family with its size taken from draws, whose first two axes are group and draw."""
-        return self
+    def _check_summaries(self, settings: Settings) -> None:
+        """Refuses if the family needs the rows themselves."""
 
-    def _name_entries(self, labels: list[Any]) -> None:
-        """Takes the labels that draws have for a vector's entries, if it has a use for them."""
-        return
+    def _bind_draws(self, values: dict[str, NDArray[Any]], labels: list[Any] | None) -> None:
+        """Checks draws, whose first two axes are group and draw, and notes their components."""

@@ -11,28 +11,23 @@ from mpdfit._input.key_column import KeyColumn
 from mpdfit._input.keys import Keys
 from mpdfit._input.rows import Rows, flat_rows, matrix_rows, read_extras
 from mpdfit._input.source import Source, column_name, is_frame
+from mpdfit.results.origin import Origin
 from mpdfit.results.spec import Spec
+from mpdfit.results.summary import Summary
 
-# The family with what it takes from the data, the rows, the groups, their keys, the length of a
-# matrix's lines, and the frame library.
-type Call[F] = tuple[F, Rows, _core.Groups, Keys | None, int | None, str | None]
+# The fields of an `Origin` that the data decide: `batch`, `weighted`, `line` and `library`.
+type Found = tuple[bool, bool, int | None, str | None]
 
 
-def read_call[F: Spec](
-    family: F,
-    x: Any,
-    by: Any,
-    data: Any,
-    axis: int | None,
-    given: dict[str, Any],
-    control: Control,
-) -> Call[F]:
-    if "trials" in family._extras and "trials" not in given:
-        raise TypeError(f"{type(family).__name__} needs trials=")
+def read_call(
+    family: Spec, x: Any, by: Any, data: Any, axis: Any, given: dict[str, Any], control: Control
+) -> tuple[Spec, Found, Rows, _core.Groups, Keys | None]:
+    """A copy of the family with what it takes from the data, and the rows in their groups."""
     source = Source(data)
     extras = read_extras(source, given) if given else {}
     # The caller may go on to change the family, and a fit must not notice.
-    family, values = family.__copy__()._bind(source, x, extras)
+    family = family.__copy__()
+    values = family._bind(source, x, extras)
     if extras or family._columns:
         family._columns = _columns_to_remember(x, given, extras)
     keys, line, axes = None, None, values.ndim - family._vector
@@ -50,7 +45,19 @@ def read_call[F: Spec](
         groups, keys = index._core, index._keys
         if groups.rows != len(values):
             raise ValueError(f"x has {len(values)} rows, but by has {groups.rows}")
-    return family, rows, groups, keys, line, source.library
+    found = by is not None or line is not None, "weights" in given, line, source.library
+    return family, found, rows, groups, keys
+
+
+def summarize_rows(
+    asked: Origin, x: Any, by: Any, data: Any, axis: int | None, given: dict[str, Any]
+) -> Summary:
+    with asked.work("summarising") as control:
+        call = read_call(asked.family, x, by, data, axis, given, control)
+        family, found, rows, groups, keys = call
+        origin = Origin(family, asked.settings, *found, asked.threads, asked.progress, asked.method)
+        core = _core.Summaries(origin.with_prior(None).build(), rows, groups, control)
+    return Summary(core, origin, keys)
 
 
 def _columns_to_remember(

@@ -1,5 +1,6 @@
+"""The family of labels."""
+
 import contextlib
-import copy
 import reprlib
 from typing import Any, Self
 
@@ -8,15 +9,19 @@ from numpy.typing import NDArray
 
 from mpdfit import _core, priors
 from mpdfit._errors import EstimateError
-from mpdfit._input.groups import Groups
+from mpdfit._input.classes import class_numbers, find_labels, sort_classes
 from mpdfit._input.key_column import KeyColumn
-from mpdfit._input.keys import Keys
-from mpdfit._input.numbers import is_missing
-from mpdfit._input.source import Source, is_frame, is_series
+from mpdfit._input.keys import Keys, group_rows
+from mpdfit._input.labels import as_list, missing_among, objects
+from mpdfit._input.source import Source
 from mpdfit._types import Column, Labels
 from mpdfit.families.natural import NaturalFamily
-from mpdfit.results.fit import Fit
-from mpdfit.results.spec import Settings, Spec
+from mpdfit.results.spec import PLAIN, Settings, Spec
+
+# Jeffreys's prior is the Dirichlet with this alpha.
+JEFFREYS = 0.5
+# Draws of probabilities may have been stored in single precision.
+SUM_TOLERANCE = 1e-5
 
 
 class Categorical(NaturalFamily):
@@ -27,7 +32,8 @@ class Categorical(NaturalFamily):
     The statistics indicate each category but the last, and θ is log(last p / p).
     """
 
-    _parameters = ("p",)
+    _declared = {"p": "simplex"}
+    _ranks = {"p": 1}
     _discrete = True
     _support = "its categories"
 
@@ -35,37 +41,39 @@ class Categorical(NaturalFamily):
         super().__init__(prior)
         self._known: Keys | None = None
         # Labels in the data that are no category. The core sees the i-th of them as -1 - i.
-        self._strays: NDArray[Any] = np.empty(0)
+        self._strays: Labels = np.empty(0)
         if categories is None and isinstance(self.prior, priors.LearnedDirichlet):
             categories = self.prior.categories
         if categories is not None:
-            self._with_categories(categories)
-
-    def __repr__(self) -> str:
-        if self.categories is None:
-            return super().__repr__()
-        prior = "" if self.prior is None else f", prior={self.prior!r}"
-        return f"Categorical({reprlib.repr(self.categories.tolist())}{prior})"
-
-    def _with_categories(self, categories: Any) -> Self:
-        if isinstance(categories, str | set | frozenset):
-            raise TypeError(f"categories must be a list of labels, in order, not {categories!r}")
-        source = Source(None)
-        column = KeyColumn(source.column(categories, "categories"))
-        self._known = Groups._of(column, source, (1, None))._keys
-        if not 0 < len(self._known) == len(column) or any(map(is_missing, self._known.values)):
-            raise ValueError("categories must be one or more distinct labels, none of them missing")
-        if (
-            isinstance(self.prior, priors.LearnedDirichlet)
-            and tuple(self._known.values) != self.prior.categories
-        ):
-            raise ValueError(f"the prior was learned for the categories {self.prior.categories}")
-        return self
+            self._set_categories(categories)
 
     @property
     def categories(self) -> Labels | None:
         """The labels. A fit's `family` has those that were found in the data."""
         return None if self._known is None else self._known.values
+
+    @property
+    def _classes(self) -> Keys:
+        assert self._known is not None, "a result's family has its categories"
+        return self._known
+
+    @property
+    def _components(self) -> Labels:  # type: ignore[override]
+        return self._classes.values
+
+    def _set_categories(self, categories: Any) -> None:
+        if isinstance(categories, str | set | frozenset):
+            raise TypeError(f"categories must be a list of labels, in order, not {categories!r}")
+        column = KeyColumn(Source(None).column(categories, "categories"))
+        _, self._known = group_rows([column], (1, None))
+        labels, prior = self._known.values, self.prior
+        if not 0 < len(labels) == len(column) or missing_among(labels).any():
+            raise ValueError("categories must be one or more distinct labels, none of them missing")
+        if isinstance(prior, priors.LearnedDirichlet) and tuple(labels) != prior.categories:
+            raise ValueError(f"the prior was learned for the categories {prior.categories}")
+
+    def _shown_arguments(self) -> list[str]:
+        return [] if self.categories is None else [reprlib.repr(self.categories.tolist())]
 
     def _check_prior(self, prior: Any) -> Any:
         prior = self._by_parameter(prior).get("p")
@@ -74,148 +82,86 @@ class Categorical(NaturalFamily):
         return prior
 
     def _learned(self, numbers: list[list[float]]) -> priors.Prior:
-        return priors.LearnedDirichlet(numbers[0], tuple(self._state()["categories"]))
+        return priors.LearnedDirichlet(numbers[0], tuple(as_list(self._components)))
 
     def _state(self) -> dict[str, Any]:
-        assert self._known is not None
-        labels = self._known.values
-        return {
-            "categories": list(labels) if labels.dtype.kind in "Mm" else labels.tolist(),
-            "strays": self._strays.tolist(),
-        }
+        return {"categories": as_list(self._components), "strays": self._strays.tolist()}
 
     def _restore(self, state: dict[str, Any]) -> None:
         if self._known is None:
-            self._with_categories(state["categories"])
-        self._strays = np.fromiter(state["strays"], object)
+            self._set_categories(state["categories"])
+        self._strays = objects(state["strays"])
 
     def _joined(self, other: Spec) -> Self:
-        family, own, theirs = self._adopt(other), self._state(), other._state()
-        if own["categories"] != theirs["categories"]:
-            labels = list(dict.fromkeys(own["categories"] + theirs["categories"]))
+        family = self._adopt(other)
+        if (own := self._state()["categories"]) != (theirs := other._state()["categories"]):
+            labels = list(dict.fromkeys(own + theirs))
             with contextlib.suppress(TypeError):
                 labels = sorted(labels)
-            family._with_categories(labels)
+            family._set_categories(labels)
         # A part numbers the labels that are no category on its own, so their names are lost.
         family._strays = np.empty(0)
         return family
 
-    def _recast(self, other: Spec, summaries: _core.Summaries) -> _core.Summaries:
-        assert isinstance(other, Categorical)
-        assert self._known is not None
-        assert other._known is not None
-        places = self._classes(other._known)
-        if (strays := np.flatnonzero(places < 0)).size:
-            raise ValueError(
-                f"the summary has the label {other._known.describe(strays[0])}, "
-                "which is not among the categories"
-            )
-        if len(places) == len(self._known) and np.array_equal(places, np.arange(len(places))):
+    def _recast(self, other: Any, summaries: _core.Summaries) -> _core.Summaries:
+        problem = "the summary has the label {}, which is not among the categories"
+        places, count = self._places(other._classes, problem), len(self._classes)
+        if np.array_equal(places, np.arange(count)):
             return summaries
-        return summaries.relabel(places.astype(np.uint32), len(self._known))
+        return summaries.relabel(places.astype(np.uint32), count)
 
-    def _ranks(self) -> dict[str, int]:
-        return {"p": 1}
+    def _bind_draws(self, values: dict[str, NDArray[Any]], labels: list[Any] | None) -> None:
+        shares = values["p"]
+        if labels is not None or self._known is None:
+            self._set_categories(np.arange(shares.shape[-1]) if labels is None else labels)
+        count, are_whole = len(self._classes), np.allclose(shares.sum(-1), 1, atol=SUM_TOLERANCE)
+        if count != shares.shape[-1] or np.any(shares < 0) or not are_whole:
+            raise ValueError(f"each draw of 'p' must be {count} probabilities that sum to 1")
 
-    def _bind_draws(self, values: dict[str, NDArray[Any]]) -> Self:
-        family, shares = copy.copy(self), values["p"]
-        family._known = self._known or Keys([KeyColumn(np.arange(shares.shape[-1]))])
-        if (
-            len(family._known) != shares.shape[-1]
-            or np.any(shares < 0)
-            or not np.allclose(shares.sum(-1), 1, atol=1e-5)
-        ):
-            raise ValueError(
-                f"each draw of 'p' must be {len(family._known)} probabilities that sum to 1"
-            )
-        return family
-
-    def _name_entries(self, labels: list[Any]) -> None:
-        self._with_categories(labels)
-
-    def _bind(
-        self, source: Source, x: Any, extras: dict[str, NDArray[Any]]
-    ) -> tuple[Self, NDArray[Any]]:
-        family, (found, codes) = copy.copy(self), _find_labels(source, x)
-        if family._known is None:
-            counted = ~np.fromiter(map(is_missing, found.values), bool, len(found))
+    def _bind(self, source: Source, x: Any, extras: dict[str, NDArray[Any]]) -> NDArray[Any]:
+        found, codes = find_labels(source, x)
+        if self._known is None:
+            seen = found.values
             if (weights := extras.get("weights")) is not None and weights.shape == codes.shape:
-                counted &= np.bincount(codes[weights != 0], minlength=len(found)) > 0
-            order = np.flatnonzero(counted)
-            if not len(order):
+                seen = seen[np.bincount(codes[weights != 0], minlength=len(found)) > 0]
+            self._known = sort_classes(seen)
+            if not self._known:
                 raise EstimateError("x has no labels to take the categories from: give categories=")
-            with contextlib.suppress(TypeError):  # Labels of mixed types keep their order.
-                order = order[np.argsort(found.values[order])]
-            family._known = Keys(
-                [
-                    KeyColumn(
-                        found.values[order].tolist()
-                        if found.values.dtype == object
-                        else found.values[order]
-                    )
-                ]
-            )
-        classes = family._classes(found)
-        family._strays = found.values[classes < 0]
-        return family, classes[codes]
+        places = class_numbers(self._known, found)
+        self._strays = found.values[places < 0]
+        return places[codes]
 
     def _read(self, source: Source, x: Any) -> NDArray[Any]:
-        found, codes = _find_labels(source, x)
-        classes = self._classes(found)
-        if (strays := np.flatnonzero(classes < 0)).size:
-            raise ValueError(f"{found.describe(strays[0])} is not among the categories of the fit")
-        return np.asarray(classes[codes])
+        found, codes = find_labels(source, x)
+        problem = "{} is not among the categories of the fit"
+        return np.asarray(self._places(found, problem)[codes])
 
-    def _classes(self, found: Keys) -> NDArray[np.float64]:
-        assert self._known is not None
-        classes = self._known.find(found, (0, None)).astype(np.float64)
-        classes[np.fromiter(map(is_missing, found.values), bool, len(found))] = np.nan
-        strays = classes == _core.UNKNOWN
-        classes[strays] = -1 - np.arange(strays.sum())
-        return classes
+    def _places(self, labels: Keys, problem: str) -> NDArray[Any]:
+        """Each label's place among the categories. `problem` words the error for an unknown one."""
+        places = class_numbers(self._classes, labels)
+        if (unknown := np.flatnonzero(places < 0)).size:
+            raise ValueError(problem.format(labels.describe(unknown[0])))
+        return places
 
     def _decode(self, values: NDArray[Any]) -> NDArray[Any]:
-        assert self._known is not None
-        labels, missing = self._known.values, np.isnan(values)
+        labels, missing = self._components, np.isnan(values)
         if missing.any():
             labels = np.append(labels.astype(object), np.array([None]))
         return labels[np.where(missing, -1, values).astype(np.intp).ravel()].reshape(values.shape)
 
     def _describe(self, value: float) -> str:
-        stray = -1 - int(value)
-        return (
-            Keys([KeyColumn(self._strays)]).describe(stray)
-            if stray < len(self._strays)
-            else "of another label"
-        )
+        if (place := -1 - int(value)) >= len(self._strays):
+            return "of another label"
+        return Keys([KeyColumn(self._strays)]).describe(place)
 
-    def _labels(self) -> dict[str, tuple[list[Any], ...]]:
-        assert self._known is not None
-        return {"p": (list(self._known.values),)}
-
-    def _build(self, settings: Settings | None = None) -> _core.Family:
-        assert self._known is not None
-        alpha, count = getattr(self.prior, "alpha", 0.5), len(self._known)
+    def _build(self, settings: Settings = PLAIN) -> _core.Family:
+        alpha, count = getattr(self.prior, "alpha", JEFFREYS), len(self._classes)
         if np.shape(alpha) not in ((), (count,)):
             raise ValueError(f"there are {count} categories, but the prior has {np.size(alpha)}")
         return _core.Family.categorical(np.broadcast_to(alpha, count).tolist())
 
     def _with_statistics(self, count: int) -> _core.Family:
-        return (
-            _core.Family.categorical([0.5] * (count + 1)) if self._known is None else self._build()
-        )
+        return self._build() if self._known else _core.Family.categorical([JEFFREYS] * (count + 1))
 
-    def _freeze(self, stats: Any, fit: Fit) -> Any:
-        return stats.multinomial(1, fit.params["p"])
-
-
-def _find_labels(source: Source, x: Any) -> tuple[Keys, NDArray[np.uint32]]:
-    """The distinct labels of `x`, and in the shape of `x`, which of them stands where."""
-    labels: Any = x if isinstance(x, str) and not source.has_data else source.column(x, "x")
-    if is_frame(labels):
-        labels = np.array(labels.rows(), dtype=object)
-    elif not is_series(labels) and not isinstance(labels, np.ndarray):
-        labels = np.array(labels, dtype=object)
-    flat = labels if is_series(labels) else labels.ravel()
-    groups = Groups._of(KeyColumn(flat), source, (0, None))
-    return groups._keys, groups._core.codes((0, None)).reshape(labels.shape)
+    def _twin(self, stats: Any, p: Any) -> Any:
+        return stats.multinomial(1, p)

@@ -1,11 +1,12 @@
+"""The continuous families of one number, but for those with a `loc` and a `scale`."""
+
 from typing import Any
 
 import numpy as np
 
 from mpdfit import priors
 from mpdfit.families.natural import NaturalFamily
-from mpdfit.families.scalar import CENSORING, ScalarFamily
-from mpdfit.results.fit import Fit
+from mpdfit.families.scalar import POSITIVE_REALS, REALS, ScalarFamily
 
 
 class Normal(ScalarFamily, NaturalFamily):
@@ -15,15 +16,13 @@ class Normal(ScalarFamily, NaturalFamily):
     The statistics are (x², x), and θ is (1/2, -mean)/sd².
     """
 
-    _parameters = ("mean", "sd")
-    _domains = ("real", "positive")
-    _support = "finite numbers"
+    _declared = {"mean": "real", "sd": "positive"}
+    _support = REALS
     _needs = "more than 3 uncensored values"
     _conjugate = (priors.NormalGamma,)
-    _extras = CENSORING
 
-    def _freeze(self, stats: Any, fit: Fit) -> Any:
-        return stats.norm(fit.params["mean"], fit.params["sd"])
+    def _twin(self, stats: Any, mean: Any, sd: Any) -> Any:
+        return stats.norm(mean, sd)
 
 
 class LogNormal(ScalarFamily, NaturalFamily):
@@ -32,15 +31,13 @@ class LogNormal(ScalarFamily, NaturalFamily):
     The priors, the statistics and θ are those of `Normal` on the logarithms.
     """
 
-    _parameters = ("mu", "sigma")
-    _domains = ("real", "positive")
-    _support = "finite numbers above 0"
+    _declared = {"mu": "real", "sigma": "positive"}
+    _support = POSITIVE_REALS
     _needs = "more than 3 uncensored values"
     _conjugate = (priors.NormalGamma,)
-    _extras = CENSORING
 
-    def _freeze(self, stats: Any, fit: Fit) -> Any:
-        return stats.lognorm(fit.params["sigma"], scale=np.exp(fit.params["mu"]))
+    def _twin(self, stats: Any, mu: Any, sigma: Any) -> Any:
+        return stats.lognorm(sigma, scale=np.exp(mu))
 
 
 class Exponential(ScalarFamily, NaturalFamily):
@@ -50,15 +47,13 @@ class Exponential(ScalarFamily, NaturalFamily):
     The statistic is x, and θ is the rate.
     """
 
-    _parameters = ("rate",)
-    _domains = ("positive",)
+    _declared = {"rate": "positive"}
     _support = "finite numbers from 0 on"
     _needs = "more than 1 uncensored value"
-    _extras = CENSORING
     _summarizes_censored = True
 
-    def _freeze(self, stats: Any, fit: Fit) -> Any:
-        return stats.expon(scale=1 / fit.params["rate"])
+    def _twin(self, stats: Any, rate: Any) -> Any:
+        return stats.expon(scale=1 / rate)
 
 
 class Gamma(ScalarFamily, NaturalFamily):
@@ -68,14 +63,11 @@ class Gamma(ScalarFamily, NaturalFamily):
     The statistics are (log x, x), θ is (-shape, rate), and ψ is 1/x.
     """
 
-    _parameters = ("shape", "rate")
-    _domains = ("positive", "positive")
-    _support = "finite numbers above 0"
-    _needs = "at least 3 uncensored values"
-    _extras = CENSORING
+    _declared = {"shape": "positive", "rate": "positive"}
+    _support = POSITIVE_REALS
 
-    def _freeze(self, stats: Any, fit: Fit) -> Any:
-        return stats.gamma(fit.params["shape"], scale=1 / fit.params["rate"])
+    def _twin(self, stats: Any, shape: Any, rate: Any) -> Any:
+        return stats.gamma(shape, scale=1 / rate)
 
 
 class Beta(ScalarFamily, NaturalFamily):
@@ -85,14 +77,11 @@ class Beta(ScalarFamily, NaturalFamily):
     The statistics are (log x, log(1 - x)), θ is (-a, -b), and ψ is 1/(x·(1 - x)).
     """
 
-    _parameters = ("a", "b")
-    _domains = ("positive", "positive")
+    _declared = {"a": "positive", "b": "positive"}
     _support = "numbers strictly between 0 and 1"
-    _needs = "at least 3 uncensored values"
-    _extras = CENSORING
 
-    def _freeze(self, stats: Any, fit: Fit) -> Any:
-        return stats.beta(fit.params["a"], fit.params["b"])
+    def _twin(self, stats: Any, a: Any, b: Any) -> Any:
+        return stats.beta(a, b)
 
 
 class VonMises(ScalarFamily, NaturalFamily):
@@ -103,14 +92,13 @@ class VonMises(ScalarFamily, NaturalFamily):
     1/(1 + kappa). The statistics are (cos x, sin x), and θ is -kappa·(cos mu, sin mu).
     """
 
-    _parameters = ("mu", "kappa")
-    _domains = ("angle", "positive")
+    _declared = {"mu": "angle", "kappa": "positive"}
     _support = "angles in radians, of a size up to 1e9"
     _needs = "more than 1 value"
     _extras = ("upper",)
 
-    def _freeze(self, stats: Any, fit: Fit) -> Any:
-        return stats.vonmises(fit.params["kappa"], fit.params["mu"])
+    def _twin(self, stats: Any, mu: Any, kappa: Any) -> Any:
+        return stats.vonmises(kappa, mu)
 
 
 class Weibull(ScalarFamily):
@@ -120,15 +108,12 @@ class Weibull(ScalarFamily):
     its 99% region before it is projected, since no estimate exists otherwise.
     """
 
-    _parameters = ("shape", "scale")
-    _domains = ("positive", "positive")
-    _support = "finite numbers above 0"
-    _needs = "at least 3 uncensored values"
-    _extras = CENSORING
+    _declared = {"shape": "positive", "scale": "positive"}
+    _support = POSITIVE_REALS
     _trimmed_for = "shape"
 
-    def _freeze(self, stats: Any, fit: Fit) -> Any:
-        return stats.weibull_min(fit.params["shape"], scale=fit.params["scale"])
+    def _twin(self, stats: Any, shape: Any, scale: Any) -> Any:
+        return stats.weibull_min(shape, scale=scale)
 
 
 class LogLogistic(ScalarFamily):
@@ -137,11 +122,8 @@ class LogLogistic(ScalarFamily):
     The scale is the median. The default prior is 1/(shape·scale).
     """
 
-    _parameters = ("shape", "scale")
-    _domains = ("positive", "positive")
-    _support = "finite numbers above 0"
-    _needs = "at least 3 uncensored values"
-    _extras = CENSORING
+    _declared = {"shape": "positive", "scale": "positive"}
+    _support = POSITIVE_REALS
 
-    def _freeze(self, stats: Any, fit: Fit) -> Any:
-        return stats.fisk(fit.params["shape"], scale=fit.params["scale"])
+    def _twin(self, stats: Any, shape: Any, scale: Any) -> Any:
+        return stats.fisk(shape, scale=scale)

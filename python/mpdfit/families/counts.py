@@ -1,5 +1,6 @@
-import copy
-from typing import Any, Self
+"""The families of whole numbers."""
+
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,60 +10,63 @@ from mpdfit.families.natural import NaturalFamily
 from mpdfit.families.scalar import ScalarFamily
 from mpdfit.results.fit import Fit
 
+# SciPy's negative binomial takes p = 1/(1 + excess), which rounds to 1 at a smaller excess of the
+# variance over the mean. There it is a Poisson to eight digits. Nor does it take a mean of 0.
+LEAST_EXCESS, LEAST_MEAN = 1e-8, 1e-300
 
-class Poisson(ScalarFamily, NaturalFamily):
+
+class CountFamily(ScalarFamily):
+    _discrete = True
+    _support = "whole numbers from 0 on"
+    _extras: tuple[str, ...] = ()
+
+
+class Poisson(CountFamily, NaturalFamily):
     """Counts of events, with `rate` events per unit of `exposure`.
 
     The default prior is Jeffreys's, and the conjugate one is `priors.Gamma`.
     At unit exposure the statistic is x, θ is -log(rate), and ψ is 1/x!.
     """
 
-    _parameters = ("rate",)
-    _domains = ("positive",)
-    _discrete = True
-    _support = "whole numbers from 0 on"
+    _declared = {"rate": "positive"}
     _needs = "some exposure"
     _extras = ("exposure",)
 
-    def _freeze(self, stats: Any, fit: Fit) -> Any:
-        return stats.poisson(fit.params["rate"])
+    def _twin(self, stats: Any, rate: Any) -> Any:
+        return stats.poisson(rate)
 
 
-class Bernoulli(ScalarFamily, NaturalFamily):
+class Bernoulli(CountFamily, NaturalFamily):
     """Values of 0 and 1, or false and true, with the probability `p` of a 1.
 
     The default prior is Jeffreys's, and the conjugate one is `priors.Beta`.
     The statistic is x, and θ is -logit(p).
     """
 
-    _parameters = ("p",)
-    _domains = ("unit",)
-    _discrete = True
+    _declared = {"p": "unit"}
     _support = "0 and 1"
+    _needs = "at least one value"
 
-    def _freeze(self, stats: Any, fit: Fit) -> Any:
-        return stats.bernoulli(fit.params["p"])
+    def _twin(self, stats: Any, p: Any) -> Any:
+        return stats.bernoulli(p)
 
 
-class Binomial(ScalarFamily, NaturalFamily):
+class Binomial(CountFamily, NaturalFamily):
     """Successes among each row's `trials`, with the probability `p`.
 
     The priors are those of `Bernoulli`, and so are the statistic and θ, which are for one trial.
     """
 
-    _parameters = ("p",)
-    _domains = ("unit",)
-    _discrete = True
+    _declared = {"p": "unit"}
     _support = "whole numbers from 0 to the row's trials"
     _needs = "at least one trial"
     _extras = ("trials",)
 
-    def _bind(
-        self, source: Source, x: Any, extras: dict[str, NDArray[Any]]
-    ) -> tuple[Self, NDArray[Any]]:
-        family = copy.copy(self)
-        family._trials = None if extras["trials"].ndim else float(extras["trials"])
-        return family, self._read(source, x)
+    def _bind(self, source: Source, x: Any, extras: dict[str, NDArray[Any]]) -> NDArray[Any]:
+        if (trials := extras.get("trials")) is None:
+            raise TypeError(f"{type(self).__name__} needs trials=")
+        self._trials = None if trials.ndim else float(trials)
+        return self._read(source, x)
 
     def _freeze(self, stats: Any, fit: Fit) -> Any:
         trials = self._trials or fit._shaped(fit._core.default_sizes())
@@ -73,39 +77,32 @@ class Binomial(ScalarFamily, NaturalFamily):
         return stats.binom(trials, fit.params["p"])
 
 
-class Geometric(ScalarFamily, NaturalFamily):
+class Geometric(CountFamily, NaturalFamily):
     """The number of failures before a success, which has the probability `p`.
 
     The default prior is Jeffreys's, and the conjugate one is `priors.Beta`.
     The statistic is x, and θ is -log(1 - p).
     """
 
-    _parameters = ("p",)
-    _domains = ("unit",)
-    _discrete = True
-    _support = "whole numbers from 0 on"
+    _declared = {"p": "unit"}
     _needs = "more than 1 value"
 
-    def _freeze(self, stats: Any, fit: Fit) -> Any:
-        return stats.geom(fit.params["p"], loc=-1)
+    def _twin(self, stats: Any, p: Any) -> Any:
+        return stats.geom(p, loc=-1)
 
 
-class NegativeBinomial(ScalarFamily):
+class NegativeBinomial(CountFamily):
     """Counts with `mean` per unit of `exposure`, and the variance mean + `dispersion`·mean².
 
     The default prior is mean^(-1/2)·(1 + dispersion·mean)^(-3/2) at the group's mean exposure,
     times Gamma(1/2, 1/4) on the dispersion.
     """
 
-    _parameters = ("mean", "dispersion")
-    _domains = ("positive", "positive")
-    _discrete = True
-    _support = "whole numbers from 0 on"
+    _declared = {"mean": "positive", "dispersion": "positive"}
     _needs = "some exposure"
     _extras = ("exposure",)
 
-    def _freeze(self, stats: Any, fit: Fit) -> Any:
-        # SciPy's p rounds to 1 at a smaller excess, where this is a Poisson to eight digits.
-        mean = np.maximum(fit.params["mean"], 1e-300)
-        p = 1 / (1 + np.maximum(fit.params["dispersion"] * mean, 1e-8))
+    def _twin(self, stats: Any, mean: Any, dispersion: Any) -> Any:
+        mean = np.maximum(mean, LEAST_MEAN)
+        p = 1 / (1 + np.maximum(dispersion * mean, LEAST_EXCESS))
         return stats.nbinom(mean * p / (1 - p), p)

@@ -1,54 +1,43 @@
 """From summaries to a fit, with the prior learned on the way if the family asks for that."""
 
-import copy
-
 import numpy as np
 from numpy.typing import NDArray
 
 from mpdfit import _core, priors
 from mpdfit._errors import EstimateError
 from mpdfit.results.fit import Fit
-from mpdfit.results.origin import Origin
 from mpdfit.results.summary import Summary
 
 LEARN = "learn"
 
 
-def with_prior(origin: Origin, prior: priors.Prior | None) -> Origin:
-    family = copy.copy(origin.family)
-    family.prior = prior
-    return origin._replace(family=family)
+def learning_sample(summary: Summary) -> NDArray[np.int64]:
+    """The groups that a prior is learned from.
 
-
-def choose_teachers(summary: Summary) -> NDArray[np.int64]:
-    """The groups that a prior is learned from. Chosen again from any superset of those that each
-    share of a batch gives, they are the same.
+    A hash of the keys picks them. So the sample of a whole batch is the sample of its parts'
+    samples, however it was divided.
     """
-    if not summary._batch:
+    if not (origin := summary._origin).batch:
         raise EstimateError(
             'prior="learn" needs several groups: give by= or axis=, or a proper prior'
         )
-    with summary._origin.work("learning") as control:
-        return summary._core.teachers(
-            with_prior(summary._origin, None).build(), summary._index.hashes(control)
-        )
+    with origin.work("learning") as control:
+        hashes = summary._index.hashes(control)
+    return summary._core.teachers(origin.with_prior(None).build(), hashes)
 
 
 def learn_prior(summary: Summary) -> priors.Prior:
-    teachers = summary._core.take(choose_teachers(summary))
-    with summary._origin.work("learning") as control:
-        numbers = teachers.learn(with_prior(summary._origin, None).build(), control)
-    return summary._origin.family._learned(numbers)
+    origin, sample = summary._origin, summary._core.take(learning_sample(summary))
+    with origin.work("learning") as control:
+        return origin.family._learned(sample.learn(origin.with_prior(None).build(), control))
 
 
 def fit_summary(summary: Summary) -> Fit:
     origin = summary._origin
     if origin.family.prior == LEARN:
-        origin = with_prior(origin, None if origin.method == "mle" else learn_prior(summary))
+        origin = origin.with_prior(None if origin.method == "mle" else learn_prior(summary))
     settings = origin.settings
-    if isinstance(origin.family.prior, priors.Learned) and (
-        settings.censored or settings.intervals
-    ):
+    if isinstance(origin.family.prior, priors.Learned) and settings.any_censoring:
         longest = summary._core.horizon(origin.build())
         origin = origin._replace(settings=settings._replace(longest=longest))
     with origin.work("fitting") as control:

@@ -3,18 +3,16 @@
 import numbers
 from typing import Any
 
-from mpdfit.families.scalar import CENSORING, ScalarFamily
-from mpdfit.results.fit import Fit
+from mpdfit import priors
+from mpdfit.families.scalar import REALS, ScalarFamily
 
-MAX_DF = 1e6
+# At the upper limit, the family is all but the Normal.
+MIN_DF, MAX_DF = 0.5, 1e6
 
 
 class LocatedFamily(ScalarFamily):
-    _parameters = ("loc", "scale")
-    _domains = ("real", "positive")
-    _support = "finite numbers"
-    _needs = "at least 3 uncensored values"
-    _extras = CENSORING
+    _declared = {"loc": "real", "scale": "positive"}
+    _support = REALS
 
 
 class Gumbel(LocatedFamily):
@@ -26,37 +24,37 @@ class Gumbel(LocatedFamily):
 
     _trimmed_for = "scale"
 
-    def _freeze(self, stats: Any, fit: Fit) -> Any:
-        return stats.gumbel_r(**fit.params)
+    def _twin(self, stats: Any, loc: Any, scale: Any) -> Any:
+        return stats.gumbel_r(loc=loc, scale=scale)
 
 
 class Logistic(LocatedFamily):
     """The logistic distribution, with `loc` and `scale`. The default prior is 1/scale."""
 
-    def _freeze(self, stats: Any, fit: Fit) -> Any:
-        return stats.logistic(**fit.params)
+    def _twin(self, stats: Any, loc: Any, scale: Any) -> Any:
+        return stats.logistic(loc=loc, scale=scale)
 
 
 class Laplace(LocatedFamily):
     """The double exponential distribution, with `loc` and `scale`. The default prior is 1/scale."""
 
-    def _freeze(self, stats: Any, fit: Fit) -> Any:
-        return stats.laplace(**fit.params)
+    def _twin(self, stats: Any, loc: Any, scale: Any) -> Any:
+        return stats.laplace(loc=loc, scale=scale)
 
 
 class StudentT(LocatedFamily):
     """Student's t with a fixed `df`, and `loc` and `scale`. The default prior is 1/scale."""
 
-    def __init__(self, df: float = 4, prior: Any = None, **known: float) -> None:
-        if not (isinstance(df, numbers.Real) and 0.5 <= df <= MAX_DF):
+    def __init__(self, df: float = 4, prior: priors.PriorLike = None, **known: float) -> None:
+        if not (isinstance(df, numbers.Real) and MIN_DF <= df <= MAX_DF):
             raise ValueError(
-                f"df must be from 0.5 to {MAX_DF:g}, not {df!r}; beyond that, use Normal"
+                f"df must be from {MIN_DF} to {MAX_DF:g}, not {df!r}; beyond that, use Normal"
             )
         self.df: float = float(df)
         super().__init__(prior, **known)
 
-    def _constants(self) -> dict[str, Any]:
-        return {"df": self.df} | super()._constants()
+    def _shown_arguments(self) -> list[str]:
+        return [f"df={self.df:g}", *super()._shown_arguments()]
 
     def _state(self) -> dict[str, Any]:
         return super()._state() | {"df": self.df}
@@ -65,5 +63,5 @@ class StudentT(LocatedFamily):
         super()._restore(state)
         self.df = float(state["df"])
 
-    def _freeze(self, stats: Any, fit: Fit) -> Any:
-        return stats.t(self.df, **fit.params)
+    def _twin(self, stats: Any, loc: Any, scale: Any) -> Any:
+        return stats.t(self.df, loc=loc, scale=scale)

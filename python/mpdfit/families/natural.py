@@ -1,3 +1,5 @@
+"""The natural form of an exponential family: its cumulants, and moment matching."""
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -45,9 +47,8 @@ class NaturalFamily(Family):
     def _cumulants(self, theta: ArrayLike) -> tuple[Floats, int]:
         points, table = _as_points(theta)
         size = points.shape[-1]
-        values = (
-            self._with_statistics(size).cumulants(table, (0, None)).reshape(-1, 1 + size + size**2)
-        )
+        core = self._with_statistics(size)
+        values = core.cumulants(table, (0, None)).reshape(-1, 1 + size + size**2)
         if (outside := ~np.isfinite(values[:, 0])).any():
             raise ValueError(f"{self!r} cannot be normalised at theta = {table[outside][0]}")
         return values.reshape(*points.shape[:-1], values.shape[1]), size

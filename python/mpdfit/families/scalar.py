@@ -1,163 +1,97 @@
+"""What the built-in families of one or two parameters share."""
+
+import functools
 import math
 import numbers
-from collections.abc import Callable, Mapping
-from typing import Any, ClassVar, Self
-
-import numpy as np
+from collections.abc import Mapping
+from typing import Any
 
 from mpdfit import _core, priors
 from mpdfit.families.base import Family
 from mpdfit.families.learning import LEARN
-from mpdfit.results.spec import PLAIN, Settings, Spec
+from mpdfit.families.parameters import check_scalar_prior
+from mpdfit.results.spec import PLAIN, Settings
 
-CENSORING = ("censored", "upper")
-KINDS = {
-    "real": "any number",
-    "angle": "an angle",
-    "positive": "positive",
-    "unit": "between 0 and 1",
-}
+# Supports, as messages name them.
+REALS, POSITIVE_REALS = "finite numbers", "finite numbers above 0"
 
 
 class ScalarFamily(Family):
-    """A built-in family with one or two parameters, which the core knows by its name.
+    """A family that the core knows by the name of its class.
 
-    Of two parameters, one may be given by name as known. The prior is then that of the other.
+    A subclass gives `_declared`, `_support`, a docstring and `_twin`. The other facts are by
+    default those of a continuous family with two parameters.
     """
 
+    _needs = "at least 3 uncensored values"
+    _extras: tuple[str, ...] = ("censored", "upper")
     # A prior on both parameters together.
     _conjugate: tuple[type[priors.Prior], ...] = ()
-    # The parameter whose uncertainty makes trimming necessary.
-    _trimmed_for: ClassVar[str | None] = None
-    _known: Mapping[str, float] = {}
 
-    def __init__(self, prior: Any = None, **known: float) -> None:
-        self._fix(known)
+    def __init__(self, prior: priors.PriorLike = None, **known: float) -> None:
+        if known:
+            self._fix(known)
         super().__init__(prior)
 
-    def __repr__(self) -> str:
-        given = self._constants() | ({} if self.prior is None else {"prior": self.prior})
-        shown = (
-            f"{name}={value:g}" if isinstance(value, float) else f"{name}={value!r}"
-            for name, value in given.items()
-        )
-        return f"{type(self).__name__}({', '.join(shown)})"
-
-    def _constants(self) -> dict[str, Any]:
-        return dict(self._known)
-
     def _fix(self, known: Mapping[str, float]) -> None:
-        """Leaves the known parameters out of those that everything else sees."""
-        if not (known or self._known):
-            return
-        kind = type(self)
-        domains = dict(zip(kind._parameters, kind._domains, strict=True))
+        """Leaves the known parameters out of those that are estimated."""
         for name, value in known.items():
-            if name not in domains:
-                raise TypeError(f"{self._name} has the parameters {kind._parameters}, not {name!r}")
-            lowest, needs = (
-                (0, "positive") if domains[name] == "positive" else (-math.inf, "finite")
-            )
+            if name not in self._declared:
+                raise TypeError(f"{self._name} has the parameters {self._parameters}, not {name!r}")
+            needs = "positive" if self._declared[name] == "positive" else "finite"
+            lowest = 0 if needs == "positive" else -math.inf
             if not (isinstance(value, numbers.Real) and lowest < float(value) < math.inf):
                 hint = "; a prior goes in prior=" * isinstance(value, priors.Prior)
                 raise ValueError(f"a known {name} must be one {needs} number, not {value!r}{hint}")
-        if len(known) == len(domains):
+        if not (free := [pair for pair in self._declared.items() if pair[0] not in known]):
             raise ValueError(f"with all its parameters known, {self._name} has none to estimate")
-        self._known = {name: float(value) for name, value in known.items()}
-        self._parameters = tuple(name for name in domains if name not in known)
-        self._domains = tuple(domains[name] for name in self._parameters)
-        self._conjugate = () if known else kind._conjugate
-        self._needs = "more uncensored values" if known else kind._needs
-
-    @property
-    def _trimmed(self) -> bool:  # type: ignore[override]
-        return self._trimmed_for in self._parameters
-
-    def _with_known(self, params: dict[str, Any], shaped: Callable[[float], Any]) -> dict[str, Any]:
-        if not self._known:
-            return params
-        params = params | {name: shaped(value) for name, value in self._known.items()}
-        return {name: params[name] for name in type(self)._parameters}
+        self._fixed = {name: float(value) for name, value in known.items()}
+        self._parameters, self._domains = zip(*free, strict=True)
+        self._conjugate, self._needs = (), "more uncensored values"
 
     def _state(self) -> dict[str, Any]:
-        return super()._state() | ({"known": dict(self._known)} if self._known else {})
-
-    def _restore(self, state: dict[str, Any]) -> None:
-        super()._restore(state)
-        self._fix(state.get("known", {}))
-
-    def _adopt(self, other: Spec) -> Self:
-        """A summary serves any known value, as it does any prior."""
-        family = super()._adopt(other)
-        family._fix(self._known)
-        return family
+        # `load` passes these to the constructor, since a summary serves any known value.
+        return super()._state() | ({"known": dict(self._fixed)} if self._fixed else {})
 
     def _check_prior(self, prior: Any) -> Any:
-        for name in self._known.keys() & (prior if isinstance(prior, Mapping) else ()):
-            raise ValueError(f"{name} is known, so it takes no prior")
-        if isinstance(prior, priors.JointNormal) and prior.parameters != self._free_names():
-            raise ValueError(
-                f"this prior is on {prior.parameters}, and {self._name} has {self._free_names()}"
-            )
-        if isinstance(prior, (priors.JointNormal, *self._conjugate)):
-            return prior
-        each = self._by_parameter(prior)
-        for name, own in each.items():
-            check_scalar_prior(
-                own, self._domains[self._parameters.index(name)], f"{name} in {self._name}"
-            )
-        return (each if isinstance(prior, Mapping) else prior) if each else None
+        if isinstance(prior, priors.JointNormal):
+            if prior.parameters != (own := self._linked_names()):
+                raise ValueError(f"this prior is on {prior.parameters}, and {self._name} has {own}")
+        elif not isinstance(prior, self._conjugate):
+            each = self._by_parameter(prior)
+            for name, one in each.items():
+                check_scalar_prior(one, f"{name} in {self._name}", self._declared[name])
+            return (each if isinstance(prior, Mapping) else prior) if each else None
+        return prior
 
     def _check_summaries(self, settings: Settings) -> None:
         if self._build(settings).summary_length() is None:
-            cause = "has no sufficient statistics" + (
-                " for censored data" if settings.censored else ""
-            )
             raise TypeError(
-                f"{self._name} {cause}, so it needs the rows: "
+                f"{self._name} has no sufficient statistics"
+                f"{' for censored data' * settings.censored}, so it needs the rows: "
                 "fit them in one call, or with mpdfit.dask"
             )
 
-    def _build(self, settings: Settings | None = None) -> _core.Family:
-        settings = settings or PLAIN
-        prior: Any = []
-        if isinstance(self.prior, self._conjugate):
+    def _build(self, settings: Settings = PLAIN) -> _core.Family:
+        known, df = None, getattr(self, "df", 0.0)
+        if self.prior is None and settings is PLAIN and not (self._fixed or df):
+            return _plain_family(self._name)
+        if self.prior is None or self.prior == LEARN:
+            prior: Any = []
+        elif isinstance(self.prior, self._conjugate):
             prior = self.prior._for_core()
         elif isinstance(self.prior, priors.JointNormal):
             prior = self.prior._joint()
-        elif self.prior is not None and self.prior != LEARN:
+        else:
             each = self._by_parameter(self.prior)
             prior = [each[name]._for_core() if name in each else None for name in self._parameters]
         keeps_rows = settings.intervals or (settings.censored and not self._summarizes_censored)
-        known = None
-        for name, value in self._known.items():
-            known = type(self)._parameters.index(name), value
-        return _core.Family.scalar(
-            self._name, getattr(self, "df", 0.0), known, prior, keeps_rows, settings.horizons
-        )
+        for name in self._fixed:
+            known = list(self._declared).index(name), self._fixed[name]
+        return _core.Family.scalar(self._name, df, known, prior, keeps_rows, settings.horizons)
 
 
-def check_scalar_prior(prior: Any, domain: str, subject: str) -> None:
-    if (
-        not isinstance(prior, priors.Prior)
-        or domain not in prior._domains
-        or any(map(np.ndim, prior._numbers()))
-    ):
-        suitable = [name for name in priors.__all__ if domain in getattr(priors, name)._domains]
-        raise TypeError(
-            f"the prior of {subject}, which is {KINDS[domain]}, "
-            f"must be one of {suitable}, not {prior!r}"
-        )
-
-
-def each_entry(prior: Any, size: int, subject: str) -> list[priors.Prior]:
-    """One prior for each entry of a vector, from one for all, or a list, or a vector Normal."""
-    if isinstance(prior, priors.Normal):
-        means, sds = (
-            np.atleast_1d(values).tolist() for values in np.broadcast_arrays(prior.mean, prior.sd)
-        )
-        prior = [priors.Normal(mean, sd) for mean, sd in zip(means, sds, strict=True)]
-    each = list(prior) if isinstance(prior, list | tuple) else [prior]
-    if len(each) not in (1, size):
-        raise ValueError(f"{subject} has {size} entries, but its prior has {len(each)}")
-    return each * (size // len(each))
+@functools.cache
+def _plain_family(name: str) -> _core.Family:
+    """With every default. It holds no state, and making it anew is a tenth of a small fit."""
+    return _core.Family.scalar(name, 0.0, None, [], False, PLAIN.horizons)

@@ -10,9 +10,8 @@ from mpdfit import _core, priors
 from mpdfit._types import Floats
 from mpdfit.families.base import Family
 from mpdfit.families.natural import NaturalFamily
-from mpdfit.families.scalar import each_entry
-from mpdfit.results.fit import Fit
-from mpdfit.results.spec import PLAIN, Settings, Spec
+from mpdfit.families.parameters import check_scalar_prior, entry_priors
+from mpdfit.results.spec import PLAIN, Settings
 
 MAX_VALUES = 10**6
 MAX_PARAMETERS = 20
@@ -31,7 +30,8 @@ class ExponentialFamily(NaturalFamily):
             θ, or a list with one for each.
     """
 
-    _parameters = ("theta",)
+    _declared = {"theta": "real"}
+    _ranks = {"theta": 1}
     _can_learn = False
 
     def __init__(
@@ -43,25 +43,25 @@ class ExponentialFamily(NaturalFamily):
     ) -> None:
         self.statistics, self.support, self.base_measure = statistics, support, base_measure
         self._is_interval, values = isinstance(support, tuple), np.asarray(support, dtype=float)
-        if self._is_interval and not (values.shape == (2,) and values[0] < values[1]):
-            raise ValueError(
-                f"a tuple for support must be (low, high), not {support!r}; list a set of values"
-            )
-        if not self._is_interval and not (
-            values.ndim == 1 and 2 <= len(values) <= MAX_VALUES and np.isfinite(values).all()
-        ):
-            raise ValueError(f"a set for support must be 2 to {MAX_VALUES:,} finite numbers")
-        self._discrete = not self._is_interval
         self._values: list[float] = np.unique(values).tolist()
-        where = f"from {values[0]:g} to {values[1]:g}" if self._is_interval else "its listed values"
+        if self._is_interval:
+            if not (values.shape == (2,) and values[0] < values[1]):
+                raise ValueError(
+                    f"a tuple for support must be (low, high), not {support!r}; "
+                    "list a set of values"
+                )
+            low, high = np.clip(values, min(-1, values[1] - 1), max(1, values[0] + 1))
+            where, probe = f"from {values[0]:g} to {values[1]:g}", np.linspace(low, high, 5)[1:-1]
+        elif values.ndim == 1 and 2 <= len(values) <= MAX_VALUES and np.isfinite(values).all():
+            where, probe = "its listed values", np.resize(self._values, 3)
+        else:
+            raise ValueError(f"a set for support must be 2 to {MAX_VALUES:,} finite numbers")
         self._support = f"{where}, where the statistics are finite and the base measure is positive"
-        low, high = np.clip(
-            self._values[:2], min(-1, self._values[1] - 1), max(1, self._values[0] + 1)
-        )
-        probe = np.linspace(low, high, 5)[1:-1] if self._is_interval else np.resize(self._values, 3)
+        # Three values of the support tell the number of statistics, and one family from another.
         self._probe, self._size = probe, self._statistics_at(probe).shape[1]
+        self._components, self._discrete = range(self._size), not self._is_interval
         super().__init__(prior)
-        self._build()  # Redundant statistics are refused at once.
+        self._build()  # Redundant statistics and unsuitable priors are refused at once.
 
     def __repr__(self) -> str:
         return f"ExponentialFamily({self._size} statistics)"
@@ -91,51 +91,30 @@ class ExponentialFamily(NaturalFamily):
 
     def _check_prior(self, prior: Any) -> Any:
         prior = self._by_parameter(prior).get("theta")
-        if isinstance(prior, priors.Conjugate):
-            if np.size(prior.moments) != self._size:
-                raise ValueError(
-                    f"there are {self._size} statistics, but {prior!r} has other moments"
-                )
-        elif prior is not None:
-            for own in each_entry(prior, self._size, "theta"):
-                check_proper(own, "theta")
+        if isinstance(prior, priors.Conjugate) and np.size(prior.moments) != self._size:
+            raise ValueError(f"there are {self._size} statistics, but {prior!r} has other moments")
         return prior
 
-    def _labels(self) -> dict[str, tuple[list[Any], ...]]:
-        return {"theta": (list(range(self._size)),)}
-
-    def _adopt(self, other: Spec) -> Self:
+    def _adopt(self, other: Any) -> Self:
         family = super()._adopt(other)
-        assert isinstance(other, ExponentialFamily)
-        probe = np.array(self._probe)
         if self._values != other._values or not np.array_equal(
-            self._tabulate(probe), other._tabulate(probe), equal_nan=True
+            self._tabulate(self._probe.copy()), other._tabulate(self._probe.copy()), equal_nan=True
         ):
             raise ValueError("this summary is of other statistics, or of another support")
         return family
 
-    def _ranks(self) -> dict[str, int]:
-        return {"theta": 1}
-
-    def _bind_draws(self, values: dict[str, NDArray[Any]]) -> Self:
+    def _bind_draws(self, values: dict[str, NDArray[Any]], labels: list[Any] | None) -> None:
         if values["theta"].shape[-1] != self._size:
             raise ValueError(f"each draw of 'theta' must have {self._size} entries")
-        return self
 
-    def _build(self, settings: Settings | None = None) -> _core.Family:
-        settings, prior = settings or PLAIN, self.prior
-        form: tuple[list[Any], float, list[float]] = ([], 0, [])
-        if isinstance(prior, priors.Conjugate):
-            form = ([], prior.count, np.ravel(prior.moments).tolist())
-        elif prior is not None:
-            form = ([own._for_core() for own in each_entry(prior, self._size, "theta")], 0, [])
-        support = (self._is_interval, self._values)
-        return _core.Family.maximum_entropy(
-            self._tabulate, self._size, support, form, (settings.tol, settings.seed)
-        )
-
-    def _freeze(self, stats: Any, fit: Fit) -> Any:
-        raise ValueError("SciPy has no such distribution: use the fit's own logpdf, cdf and ppf")
+    def _build(self, settings: Settings = PLAIN) -> _core.Family:
+        prior: Any = [], 0, []
+        if isinstance(self.prior, priors.Conjugate):
+            prior = [], self.prior.count, np.ravel(self.prior.moments).tolist()
+        elif self.prior is not None:
+            prior = entry_priors(self.prior, self._size, "theta"), 0, []
+        support, sampling = (self._is_interval, self._values), (settings.tol, settings.seed)
+        return _core.Family.maximum_entropy(self._tabulate, self._size, support, prior, sampling)
 
 
 class CustomFamily(Family):
@@ -166,11 +145,12 @@ class CustomFamily(Family):
         if not (callable(logpdf) and callable(sample)):
             raise TypeError("logpdf and sample must be functions")
         self.logpdf, self.sample, self._parameters = logpdf, sample, tuple(prior)
+        self._domains = ("real",) * len(prior)  # The priors set the ranges.
         super().__init__(prior)
 
     def _check_prior(self, prior: Any) -> Any:
         for name, own in prior.items():
-            check_proper(own, name)
+            check_scalar_prior(own, name)
         return dict(prior)
 
     def _check_summaries(self, settings: Settings) -> None:
@@ -184,32 +164,17 @@ class CustomFamily(Family):
             logs = self.logpdf(x[None, :], **dict(zip(self._parameters, columns, strict=True)))
         return _flat(logs, (columns.shape[1], len(x)), "logpdf")
 
-    def _draw(self, params: Floats, seed: int) -> Floats:
-        columns = params.reshape(-1, len(self._parameters)).T.copy()
+    def _draw(self, table: Floats, seed: int) -> Floats:
+        columns = table.reshape(-1, len(self._parameters)).T.copy()
         with np.errstate(all="ignore"):
-            draws = self.sample(
-                np.random.default_rng(seed), **dict(zip(self._parameters, columns, strict=True))
-            )
+            params = dict(zip(self._parameters, columns, strict=True))
+            draws = self.sample(np.random.default_rng(seed), **params)
         return _flat(draws, columns.shape[1:], "sample")
 
-    def _build(self, settings: Settings | None = None) -> _core.Family:
-        settings, each = settings or PLAIN, [own._for_core() for own in self.prior.values()]
-        return _core.Family.custom(
-            (self._log_densities, self._draw), each, (settings.tol, settings.seed)
-        )
-
-    def _freeze(self, stats: Any, fit: Fit) -> Any:
-        raise ValueError("SciPy has no such distribution: use the fit's own logpdf, cdf and ppf")
-
-
-def check_proper(prior: Any, subject: str) -> None:
-    is_scalar = isinstance(prior, priors.Uniform) or (
-        isinstance(prior, priors.Prior) and prior._domains
-    )
-    if not is_scalar or any(map(np.ndim, prior._numbers())):
-        raise TypeError(
-            f"the prior of {subject} must be a distribution of one number, not {prior!r}"
-        )
+    def _build(self, settings: Settings = PLAIN) -> _core.Family:
+        functions, sampling = (self._log_densities, self._draw), (settings.tol, settings.seed)
+        each = [own._for_core() for own in self.prior.values()]
+        return _core.Family.custom(functions, each, sampling)
 
 
 def _flat(result: ArrayLike, shape: tuple[int, ...], function: str) -> Floats:

@@ -8,21 +8,21 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from mpdfit import _core
 from mpdfit._control import Control
+from mpdfit._input.matrices import complete_rows, read_floats, read_vector, read_weights
 from mpdfit._input.source import Source, is_frame, is_series
 from mpdfit._types import Floats
 from mpdfit.families.base import Family
-from mpdfit.families.scalar import each_entry
-from mpdfit.families.user import CustomFamily, check_proper
-from mpdfit.gibbs.inputs import complete_rows, read_floats, read_vector, read_weights
+from mpdfit.families.parameters import entry_priors
+from mpdfit.families.user import CustomFamily
 from mpdfit.gibbs.losses import BaseLoss, Layout
-from mpdfit.results.spec import name_entries
 
 MAX_SIZE = 200
-# The kinds of the parameters that are not single numbers.
-ARRAY_KINDS = {"p": "simplex", "cov": "covariance", "alpha": "positive"}
+# The usual posterior only places and scales the default prior, so a rough one will do.
+PILOT_TOL, PILOT_DRAWS = 1e-2, 500
 
 
 @dataclass(frozen=True)
@@ -53,31 +53,24 @@ class LogLoss(BaseLoss):
         given = {} if family.prior is None else family._by_parameter(family.prior)
         if isinstance(family, CustomFamily):
             return _bind_custom(family, data[0], weights)
-        usual = family.fit(data[0], weights=weights, tol=1e-2, **extras)
-        family, labels = usual.family, usual.family._labels()
+        usual = family.fit(data[0], weights=weights, tol=PILOT_TOL, **extras)
+        family, draws = usual.family, usual.posterior.sample(PILOT_DRAWS, 0)
         x = read_floats(family._read(Source(None), data[0]), "x")
         sizes = read_vector(data[1] if extras else 1, "sizes", len(x))
         # The family has refused what it cannot take, and one with heavy tails takes a fill value.
-        rows, missing = complete_rows(
-            x.reshape(len(x), -1), sizes, read_weights(weights, len(x)), math.inf
-        )
-        shapes = {name: tuple(map(len, axes)) for name, axes in labels.items()}
-        kinds = family._domains or [ARRAY_KINDS.get(name, "real") for name in shapes]
-        parts = list(zip(kinds, map(math.prod, shapes.values()), strict=True))
-        each: list[Any] = []
-        for name, (kind, size) in zip(shapes, parts, strict=True):
-            if name in given and kind in ("simplex", "covariance"):
+        rows, missing = complete_rows(x.reshape(len(x), -1), sizes, weights, any_x=True)
+        names, parts, each = [], [], list[Any]()
+        for name, domain in zip(family._parameters, family._domains, strict=True):
+            if name in given and domain in ("simplex", "covariance"):
                 raise TypeError(f"under LogLoss, {name} takes only the default prior")
-            each += _scalar_priors(given[name], size, name) if name in given else [None] * size
-        draws = usual.posterior.sample(500, 0)
-        if "angle" in kinds:
-            # An angle's draws are kept within half a turn of the estimate.
-            angle = family._parameters[kinds.index("angle")]
-            draws[angle] -= np.round((draws[angle] - usual.params[angle]) / math.tau) * math.tau
+            if domain == "angle":  # Its draws are kept within half a turn of the estimate.
+                draws[name] -= np.round((draws[name] - usual.params[name]) / math.tau) * math.tau
+            names += family._entry_names(name)
+            parts.append((domain, size := draws[name][0].size))
+            each += entry_priors(given[name], size, name) if name in given else [None] * size
         table = np.hstack([part.reshape(len(part), -1) for part in draws.values()])
         core = _core.Gibbs.log_loss(family._build(), parts, rows, table, each)
-        names = [entry for name, axes in labels.items() for entry in name_entries(name, axes)]
-        return core, Layout(names, float(usual.n), missing, shapes, family)
+        return core, Layout(names, float(usual.n), missing, family)
 
 
 @dataclass(frozen=True)
@@ -95,8 +88,8 @@ class Loss(BaseLoss):
             take the place of SMC.
     """
 
-    value: Callable[..., Any]
-    gradient: Callable[..., Any] | None = None
+    value: Callable[..., ArrayLike]
+    gradient: Callable[..., ArrayLike] | None = None
     _: KW_ONLY
     size: int
     convex: bool = False
@@ -115,10 +108,9 @@ class Loss(BaseLoss):
     ) -> tuple[_core.Gibbs, Layout]:
         if prior is None:
             raise TypeError("Loss needs a proper prior, such as priors.Normal(0, 10)")
-        each = _scalar_priors(prior, self.size, "theta")
-        bound = _BoundLoss(
-            self, tuple(map(_plain, data)), weights, np.array(_core.likely_values(each))
-        )
+        each = entry_priors(prior, self.size, "theta")
+        start = np.array(_core.likely_values(each))
+        bound = _BoundLoss(self, tuple(map(_plain, data)), weights, start)
         gradient = None if self.gradient is None else bound.gradient
         counts = bound.weights[bound.used]
         core = _core.Gibbs.user(bound.value, gradient, self.convex, counts.tolist(), each)
@@ -126,28 +118,17 @@ class Loss(BaseLoss):
         return core, Layout(names, float(counts.sum()), bound.missing)
 
 
-def _scalar_priors(prior: Any, size: int, subject: str) -> list[Any]:
-    each = each_entry(prior, size, subject)
-    for own in each:
-        check_proper(own, subject)
-    return [own._for_core() for own in each]
-
-
 def _bind_custom(family: CustomFamily, x: Any, weights: Any) -> tuple[_core.Gibbs, Layout]:
     """The user's log density takes a whole batch of parameters in one call, as a `Loss` does."""
     x = read_vector(x, "x", None)
-    (_, x, counts), missing = complete_rows(
-        x[:, None], x, read_weights(weights, len(x)), math.inf, math.inf
-    )
+    (_, x, counts), missing = complete_rows(x[:, None], x, weights, any_x=True, any_y=True)
 
     def value(theta: Floats) -> Floats:
         return -family._log_densities(theta, x).reshape(len(theta), -1)
 
-    names = list(family._parameters)
-    core, layout = Loss(value, size=len(names))._bind(
-        (), counts, list(family.prior.values()), False, (1, None)
-    )
-    return core, Layout(names, layout.n, missing, dict.fromkeys(names, ()), family)
+    names, each = list(family._parameters), list(family.prior.values())
+    core, layout = Loss(value, size=len(names))._bind((), counts, each, False, (1, None))
+    return core, Layout(names, layout.n, missing, family)
 
 
 def _plain(data: Any) -> Any:
@@ -180,12 +161,8 @@ class _BoundLoss:
         given = read_weights(weights, rows)
         counts = np.ones(rows) if given is None else given
         missing = np.isnan(counts)
-        for part in data:
-            if (
-                isinstance(part, np.ndarray)
-                and part.dtype.kind == "f"
-                and part.shape[:1] == (rows,)
-            ):
+        for part in (part for part in data if isinstance(part, np.ndarray)):
+            if part.dtype.kind == "f" and part.shape[:1] == (rows,):
                 missing |= np.isnan(losses[0]) & np.isnan(part).any(tuple(range(1, part.ndim)))
         self.weights, self.missing = np.where(missing, 0, counts), int(missing.sum())
         self.weighted = given is not None or self.missing > 0

@@ -1,29 +1,20 @@
 """Losses of a linear predictor f = intercept + X·coefficients."""
 
-import math
+import copy
 import numbers
 from abc import ABC, abstractmethod
-from dataclasses import astuple, dataclass, field
+from dataclasses import astuple, dataclass
 from typing import Any, ClassVar
 
 import numpy as np
-from numpy.typing import NDArray
 
 from mpdfit import _core, priors
-from mpdfit._control import Control
-from mpdfit._types import Floats
+from mpdfit._control import Control, check_positive
+from mpdfit._input.classes import read_two_labels
+from mpdfit._input.matrices import complete_rows, name_coefficients, read_predictors, read_vector
+from mpdfit._types import Floats, Labels
 from mpdfit.families.base import Family
-from mpdfit.gibbs.inputs import (
-    LARGEST,
-    check_positive,
-    complete_rows,
-    name_coefficients,
-    read_normal_prior,
-    read_predictors,
-    read_two_labels,
-    read_vector,
-    read_weights,
-)
+from mpdfit.families.parameters import read_normal_prior
 
 
 @dataclass(frozen=True)
@@ -33,13 +24,12 @@ class Layout:
     names: list[str]
     n: float
     n_missing: int = 0
-    # The shape of each variable of a DataTree, if θ is not just one.
-    variables: dict[str, tuple[int, ...]] = field(default_factory=dict)
+    # The family whose parameters they are, if any.
     family: Family | None = None
     # The rest is for linear predictors.
     intercept: bool | None = None
     columns: list[Any] | None = None
-    classes: NDArray[Any] | None = None
+    classes: Labels | None = None
     # x, y and the weights, from which `distill` and `decide` take future rows and their noise.
     rows: tuple[Floats, Floats, Floats | None] | None = None
     # Whether the linear predictor is the log odds of the second class.
@@ -59,8 +49,8 @@ class BaseLoss(ABC):
 class LinearLoss(BaseLoss):
     _name: ClassVar[str]
     _classifies: ClassVar[bool] = False
-    # A robust loss takes any finite fill value. The core refuses one that the fit comes near.
-    _y_limit: ClassVar[float] = LARGEST
+    # A robust loss takes any finite fill value in y. The core refuses one that the fit comes near.
+    _robust: ClassVar[bool] = False
 
     def _bind(
         self, data: tuple[Any, ...], weights: Any, prior: Any, intercept: bool, control: Control
@@ -74,23 +64,15 @@ class LinearLoss(BaseLoss):
         x, columns = read_predictors(data[0]) if len(data) == 2 else (np.empty((len(y), 0)), None)
         if len(x) != len(y):
             raise ValueError(f"X has {len(x)} rows, but y has {len(y)}")
-        rows, missing = complete_rows(x, y, read_weights(weights, len(y)), y_limit=self._y_limit)
+        rows, missing = complete_rows(x, y, weights, any_y=self._robust)
         names = name_coefficients(columns, x.shape[1], intercept)
         normals = None if prior is None else read_normal_prior(prior, len(names))
-        core = _core.Gibbs.linear(
-            (self._name, (*astuple(self), 0.0)[0]), rows, intercept, normals, control
-        )
-        x, y, counts = rows
-        return core, Layout(
-            names,
-            len(y) if counts is None else float(counts.sum()),
-            missing,
-            intercept=intercept,
-            columns=columns,
-            classes=classes,
-            rows=(x.copy(), y.copy(), None if counts is None else counts.copy()),
-            log_odds=isinstance(self, Logistic),
-        )
+        # The core takes a loss as its name and its one setting, if it has any.
+        loss = self._name, (*astuple(self), 0.0)[0]
+        core = _core.Gibbs.linear(loss, rows, intercept, normals, control)
+        n = len(rows[1]) if rows[2] is None else float(rows[2].sum())
+        kept, log_odds = copy.deepcopy(rows), isinstance(self, Logistic)
+        return core, Layout(names, n, missing, None, intercept, columns, classes, kept, log_odds)
 
 
 @dataclass(frozen=True)
@@ -107,7 +89,7 @@ class Pinball(LinearLoss):
     tau: float = 0.5
 
     _name = "pinball"
-    _y_limit = math.inf
+    _robust = True
 
     def __post_init__(self) -> None:
         if not (isinstance(self.tau, numbers.Real) and 0 < self.tau < 1):
@@ -121,7 +103,7 @@ class Huber(LinearLoss):
     delta: float
 
     _name = "huber"
-    _y_limit = math.inf
+    _robust = True
 
     def __post_init__(self) -> None:
         check_positive(self.delta, "delta")

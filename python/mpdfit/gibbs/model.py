@@ -6,11 +6,11 @@ import operator
 from collections.abc import Iterator
 from typing import Any, Literal
 
-from mpdfit import priors
-from mpdfit._control import Progress, draw_seed, thread_count
-from mpdfit.gibbs.inputs import fixed_rng
+from mpdfit._control import Progress, draw_seed, fixed_rng, thread_count
+from mpdfit._types import Column, Seed
 from mpdfit.gibbs.losses import BaseLoss
 from mpdfit.gibbs.posterior import Diagnostics, Posterior
+from mpdfit.priors import Default, PriorLike
 
 type Rate = float | Literal["calibrate", "information"]
 type Method = Literal["auto", "rounds", "sample"]
@@ -27,7 +27,7 @@ class Model:
         intercept: Whether a linear predictor has one. It comes first in θ.
     """
 
-    def __init__(self, loss: BaseLoss, prior: Any = None, intercept: bool = True) -> None:
+    def __init__(self, loss: BaseLoss, prior: PriorLike = None, intercept: bool = True) -> None:
         if not isinstance(loss, BaseLoss):
             raise TypeError(
                 f"loss must be one such as gibbs.Squared() or gibbs.Loss(…), not {loss!r}"
@@ -37,7 +37,7 @@ class Model:
                 f"prior={prior!r} may leave the posterior not proper: use None for a weak prior"
             )
         self.loss, self.intercept = loss, bool(intercept)
-        self.prior = None if isinstance(prior, priors.Default) else copy.deepcopy(prior)
+        self.prior = None if isinstance(prior, Default) else copy.deepcopy(prior)
 
     def __repr__(self) -> str:
         prior = "" if self.prior is None else f", prior={self.prior!r}"
@@ -45,11 +45,11 @@ class Model:
 
     def fit(
         self,
-        *data: Any,
+        *data: object,
         rate: Rate = "calibrate",
         method: Method = "auto",
-        weights: Any = None,
-        rng: Any = None,
+        weights: Column | None = None,
+        rng: Seed = None,
         threads: int | None = None,
         progress: bool | None = None,
     ) -> Posterior:
@@ -70,26 +70,17 @@ class Model:
         Raises:
             EstimateError: If no rate can be chosen, or the posterior is not proper.
         """
-        steps = self.iterate(
-            *data,
-            rate=rate,
-            steps=1,
-            method=method,
-            weights=weights,
-            rng=rng,
-            threads=threads,
-            progress=progress,
-        )
-        return next(steps)
+        options: dict[str, Any] = {"rng": rng, "threads": threads, "progress": progress}
+        return next(self.iterate(*data, rate=rate, method=method, weights=weights, **options))
 
     def iterate(
         self,
-        *data: Any,
+        *data: object,
         rate: Rate = "calibrate",
         steps: int | None = None,
         method: Method = "auto",
-        weights: Any = None,
-        rng: Any = None,
+        weights: Column | None = None,
+        rng: Seed = None,
         threads: int | None = None,
         progress: bool | None = None,
     ) -> Iterator[Posterior]:
@@ -103,10 +94,8 @@ class Model:
         workers, seed = thread_count(threads), draw_seed(fixed_rng(rng))
         with Progress(workers, progress, "choosing the rate") as control:
             core, layout = self.loss._bind(data, weights, self.prior, self.intercept, control)
-            unit, start = (
-                core.choose(rate, seed, control) if isinstance(rate, str) else (float(rate), None)
-            )
-
+            chosen = core.choose(rate, seed, control) if isinstance(rate, str) else None
+        unit, start = chosen or (float(rate), None)
         title, rule = repr(self.loss), rate if isinstance(rate, str) else "given"
 
         def posteriors() -> Iterator[Posterior]:

@@ -1,18 +1,22 @@
+"""An iteration as a plot."""
+
 import itertools
 from collections.abc import Iterable
-from typing import Any
+from typing import cast
 
 import numpy as np
 
 from mpdfit._extras import import_extra
+from mpdfit._types import Figure
 from mpdfit.gibbs.posterior import Posterior
 from mpdfit.results.display import shorten
 
 MAX_PANELS = 8
+# An iteration may have no end.
 MAX_STEPS = 10_000
 
 
-def plot_iteration(posteriors: Iterable[Posterior]) -> Any:
+def plot_iteration(posteriors: Iterable[Posterior]) -> Figure:
     """Plots the items of `Model.iterate` against the accumulated rate, and returns the figure.
 
     One panel shows the empirical risk, and one for each of the first eight parameters its mean and
@@ -23,10 +27,8 @@ def plot_iteration(posteriors: Iterable[Posterior]) -> Any:
     if not 0 < len(steps) <= MAX_STEPS:
         raise ValueError(f"the plot takes from 1 to {MAX_STEPS:,} posteriors: give iterate steps=")
     names, rates = steps[0].names[:MAX_PANELS], [step.rate for step in steps]
-    means, ends = (
-        np.array([step.mean for step in steps]),
-        np.array([step.interval() for step in steps]),
-    )
+    means = np.array([step.mean for step in steps])
+    ends = np.array([step.interval() for step in steps])
     columns = min(len(names) + 1, 3)
     rows = len(names) // columns + 1
     figure = pyplot.figure(figsize=(3.4 * columns, 2.8 * rows), layout="constrained")
@@ -45,4 +47,4 @@ def plot_iteration(posteriors: Iterable[Posterior]) -> Any:
         panel.set_xticks(list(map(float, ticks)), ticks)
         panel.tick_params(axis="x", which="minor", labelbottom=False)
         panel.ticklabel_format(axis="y", useOffset=False)
-    return figure
+    return cast(Figure, figure)

@@ -1,22 +1,26 @@
-import math
-from dataclasses import dataclass, fields
+"""The result of a Gibbs fit."""
+
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
-from numpy.typing import NDArray
 
 from mpdfit import _core
 from mpdfit._control import draw_seed
 from mpdfit._extras import import_extra
-from mpdfit._types import Floats
-from mpdfit.gibbs.inputs import read_new_predictors
+from mpdfit._input.matrices import read_new_predictors
+from mpdfit._types import Column, DataTree, Floats, Labels, Seed
 from mpdfit.gibbs.losses import Layout
 from mpdfit.results.frozen import Frozen
 from mpdfit.results.scoring import check_size
+from mpdfit.results.spec import split
 from mpdfit.results.table import Table, Tabular
 
+# As the core runs them.
 NUTS_CHAINS = 4
+# So many draws stand for a posterior that was not sampled: as many as a sampler gives.
+STAND_IN_DRAWS = 4000
 
 
 @dataclass(frozen=True, repr=False)
@@ -48,10 +52,9 @@ class Diagnostics:
     rule_met: bool | None = None
 
     def __repr__(self) -> str:
-        values = ((field.name, getattr(self, field.name)) for field in fields(self))
         shown = (
             f"{name}={value:.4g}" if isinstance(value, float) else f"{name}={value!r}"
-            for name, value in values
+            for name, value in vars(self).items()
             if value is not None
         )
         return f"Diagnostics({', '.join(shown)})"
@@ -67,12 +70,6 @@ class Posterior(Frozen, Tabular):
         n_missing: The number of rows that were skipped for a missing value.
         diagnostics: What ran, and why.
     """
-
-    rate: float
-    risk: float
-    n: float
-    n_missing: int
-    diagnostics: Diagnostics
 
     def __init__(
         self,
@@ -121,11 +118,11 @@ class Posterior(Frozen, Tabular):
         """Equal-tailed intervals, of the shape (p, 2)."""
         return self._belief.intervals(level)
 
-    def sample(self, size: int, rng: Any = None) -> Floats:
+    def sample(self, size: int, rng: Seed = None) -> Floats:
         """Draws of the shape (size, p). A sampler's draws repeat once all have been used."""
         return self._belief.sample(check_size(size), draw_seed(rng))
 
-    def decision_function(self, X: Any) -> Floats:
+    def decision_function(self, X: Column) -> Floats:
         """The linear predictor at the posterior mean. A row with a missing value gets NaN."""
         intercept = self._layout.intercept
         if intercept is None:
@@ -133,52 +130,36 @@ class Posterior(Frozen, Tabular):
         x = read_new_predictors(X, len(self.mean) - intercept, self._layout.columns)
         return np.asarray(x @ self.mean[int(intercept) :] + (self.mean[0] if intercept else 0))
 
-    def predict(self, X: Any) -> NDArray[Any]:
+    def predict(self, X: Column) -> Floats | Labels:
         """The linear predictor at the posterior mean, or for a classifier the label."""
         f, classes = self.decision_function(X), self._layout.classes
         if classes is not None and np.isnan(f).any():
             raise ValueError(f"row {np.argmax(np.isnan(f))} of X has a missing value, so no label")
         return f if classes is None else classes[(f > 0).astype(np.intp)]
 
-    def to_datatree(self, rng: Any = 0) -> Any:
+    def to_datatree(self, rng: Seed = 0) -> DataTree:
         """An xarray `DataTree` that ArviZ reads, with a sampler's draws or 4,000 of the rounds'.
 
         Its `posterior` group has `theta`, or for `LogLoss` one variable for each parameter.
         """
         xarray, draws = import_extra("xarray", "xarray"), self._belief.draws()
-        draws = self.sample(4000, rng) if draws is None else draws
-        chains = NUTS_CHAINS if self.diagnostics.method == "nuts" else 1
+        draws = self.sample(STAND_IN_DRAWS, rng) if draws is None else draws
+        chains = NUTS_CHAINS if (method := self.diagnostics.method) == "nuts" else 1
         draws = draws.reshape(chains, -1, len(self.mean))
-        coordinates: dict[str, Any] = {
-            "chain": np.arange(chains),
-            "draw": np.arange(draws.shape[1]),
-        }
-        variables = {
-            name: (("chain", "draw", *(f"{name}_dim_{k}" for k in range(part.ndim - 2))), part)
-            for name, part in self._by_name(draws).items()
-        }
         # With their labels, another family takes a vector's entries by name.
-        family = self._layout.family
-        for name, axes in ({} if family is None else family._labels()).items():
-            coordinates |= {f"{name}_dim_{k}": list(axis) for k, axis in enumerate(axes)}
-        if not variables:
-            variables["theta"], coordinates["parameter"] = (
-                (("chain", "draw", "parameter"), draws),
-                self.names,
-            )
-        attributes = {
-            "inference_library": "mpdfit",
-            "rate": self.rate,
-            "method": self.diagnostics.method,
-        }
-        return xarray.DataTree.from_dict(
-            {"posterior": xarray.Dataset(variables, coordinates, attributes)}
-        )
+        family, variables = self._layout.family, {}
+        for name, part in self._by_name(draws).items():
+            axes: dict[str, Any] = {"chain": np.arange(chains), "draw": np.arange(part.shape[1])}
+            if family is None:
+                axes["parameter"] = self.names
+            else:
+                axes |= {f"{name}_dim_{k}": list(family._components) for k in range(part.ndim - 2)}
+            variables[name] = xarray.DataArray(part, axes, list(axes))
+        about = {"inference_library": "mpdfit", "rate": self.rate, "method": method}
+        posterior = xarray.Dataset(variables, attrs=about)
+        return cast(DataTree, xarray.DataTree.from_dict({"posterior": posterior}))
 
     def _by_name(self, draws: Floats) -> dict[str, Floats]:
-        """Splits the last axis into a family's parameters."""
-        parts, start = {}, 0
-        for name, shape in self._layout.variables.items():
-            part = draws[..., start : (start := start + math.prod(shape))]
-            parts[name] = part.reshape(*draws.shape[:-1], *shape)
-        return parts
+        """Splits the last axis into a family's parameters, if θ is those."""
+        family = self._layout.family
+        return {"theta": draws} if family is None else split(draws, family._shapes())

@@ -9,25 +9,23 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d, validate_data
 
 from mpdfit import _core, priors
-from mpdfit._control import Progress, draw_seed, thread_count
+from mpdfit._control import Progress, check_positive, draw_seed, fixed_rng, thread_count
 from mpdfit._errors import EstimateError
-from mpdfit._input.source import Source, column_order, is_frame, is_series
-from mpdfit._types import Column, Floats, Seed
-from mpdfit.gibbs.inputs import (
+from mpdfit._input.matrices import (
     LARGEST,
     SMALLEST,
-    check_positive,
     check_range,
     check_units,
-    fixed_rng,
     name_coefficients,
     read_floats,
     read_new_predictors,
-    read_normal_prior,
     read_vector,
     read_weights,
     refuse_rows,
 )
+from mpdfit._input.source import Source, column_order, is_frame, is_series
+from mpdfit._types import Column, Floats, Seed
+from mpdfit.families.parameters import read_normal_prior
 from mpdfit.gibbs.posterior import Diagnostics
 from mpdfit.regression.posterior import Posterior, Predictive
 

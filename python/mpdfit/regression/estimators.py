@@ -6,8 +6,9 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.metrics import r2_score
 from sklearn.utils.multiclass import check_classification_targets
 
+from mpdfit._input.classes import read_labels
+from mpdfit._input.matrices import check_range, read_vector, refuse_rows
 from mpdfit._types import Column, Floats, Labels
-from mpdfit.gibbs.inputs import check_range, read_labels, read_vector, refuse_rows
 from mpdfit.regression.base import Regression
 
 

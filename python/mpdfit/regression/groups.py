@@ -10,23 +10,23 @@ from sklearn.base import clone
 
 from mpdfit import _core
 from mpdfit._control import Progress, thread_count
+from mpdfit._input.classes import read_two_labels
 from mpdfit._input.groups import Groups
 from mpdfit._input.keys import Keys
 from mpdfit._input.labels import objects
-from mpdfit._input.source import Source, library_of
-from mpdfit._storage import Arrays, Manifest
-from mpdfit._storage.values import decode, encode
-from mpdfit._types import Column, Floats, Labels
-from mpdfit.gibbs.inputs import (
+from mpdfit._input.matrices import (
     LARGEST,
     SMALLEST,
     name_coefficients,
     read_new_predictors,
     read_predictors,
-    read_two_labels,
     read_vector,
     read_weights,
 )
+from mpdfit._input.source import Source, library_of
+from mpdfit._storage import Arrays, Manifest
+from mpdfit._storage.values import decode, encode
+from mpdfit._types import Column, Floats, Labels
 from mpdfit.regression.base import Regression, Sample, impossible_exposures
 from mpdfit.regression.estimators import LinearRegression, LogisticRegression, PoissonRegression
 from mpdfit.results.failures import warn_of_failures

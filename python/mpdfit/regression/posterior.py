@@ -8,10 +8,10 @@ from numpy.typing import NDArray
 
 from mpdfit import _core
 from mpdfit._control import Progress, draw_seed
+from mpdfit._input.matrices import read_vector, refuse_rows
 from mpdfit._input.source import Source
 from mpdfit._types import Column, Floats, Labels, Seed
 from mpdfit.families.categorical import Categorical
-from mpdfit.gibbs.inputs import read_vector, refuse_rows
 from mpdfit.gibbs.posterior import Diagnostics
 from mpdfit.results.frozen import Frozen
 from mpdfit.results.scoring import check_size

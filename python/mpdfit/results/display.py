@@ -40,8 +40,7 @@ def plot(fit: Estimates, x: Any, ax: Any, extras: dict[str, Any]) -> Figure:
 
     if ax is None:
         _, ax = import_extra("matplotlib.pyplot", "plot").subplots(layout="constrained")
-    settings = fit._origin.settings
-    if settings.censored or settings.intervals or extras.keys() & {"censored", "upper"}:
+    if fit._origin.settings.any_censoring or extras.keys() & {"censored", "upper"}:
         _draw_censored(ax, fit, curves, x, extras)
     else:
         _draw_densities(ax, fit, curves, x, extras)
@@ -90,7 +89,7 @@ def _draw_densities(
     ax: Any, fit: Estimates, curves: Curves, x: Any, extras: dict[str, Any]
 ) -> None:
     points, discrete = _points(fit, extras)
-    labelled = bool(fit.family._labels().get("p"))
+    labelled = "simplex" in fit.family._domains
     marked = labelled or (discrete and len(points) <= MARKED_POINTS)
     places = np.arange(len(points)) if labelled else points
     heights = np.exp([score(*curve, "logpdf", points, **extras) for curve in curves.values()])
@@ -120,8 +119,8 @@ def shorten(label: Any) -> str:
 
 def _points(fit: Estimates, extras: dict[str, Any]) -> tuple[Any, bool]:
     """Where to draw the curves, and whether their heights are probabilities."""
-    if categories := fit.family._labels().get("p", ()):
-        return categories[0], True
+    if "simplex" in fit.family._domains:
+        return fit.family._components, True
     quantiles = score(fit, "estimate", "ppf", np.linspace(0.002, 0.998, POINTS), **extras)
     distinct, whole = np.unique(quantiles), bool((quantiles % 1 == 0).all())
     discrete = whole if (known := fit.family._discrete) is None else known

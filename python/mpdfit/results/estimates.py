@@ -1,6 +1,7 @@
 """The numbers of a fit, on which its scores, tables, plots and messages are built."""
 
 import math
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any, Self
 
@@ -8,14 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mpdfit import _core, priors
-from mpdfit._input.keys import Keys
 from mpdfit._input.rows import Rows
 from mpdfit._storage import Arrays
-from mpdfit._types import PerGroup
+from mpdfit._types import Floats, PerGroup
 from mpdfit.results.grouped import Columns
-from mpdfit.results.origin import Origin
-from mpdfit.results.spec import Spec, name_entries
-from mpdfit.results.summarized import Summarized, restore_summaries
+from mpdfit.results.spec import Spec, split
+from mpdfit.results.summarized import Summarized
 
 # Within the class, `_core` is an attribute.
 type _Fit = _core.Fit
@@ -26,9 +25,6 @@ class Estimates[F: Spec = Any](Summarized[F]):
     """Each group's estimate and status."""
 
     _core: _Fit
-
-    def __init__(self, core: _Fit, origin: Origin, keys: Keys | None) -> None:
-        vars(self).update(_core=core, _origin=origin, _keys=keys)
 
     @property
     def method(self) -> str:
@@ -43,16 +39,16 @@ class Estimates[F: Spec = Any](Summarized[F]):
     @property
     def params(self) -> dict[str, PerGroup[np.float64]]:
         """The estimates by name, NaN where there is none. The arrays are read-only."""
-        family, batch = self._origin.family, self._origin.batch
-        if not batch and family._domains:
-            row = dict(zip(family._parameters, self._core.row(), strict=True))
-            return family._with_known(row, self._where_ok)
-        params = family._with_known(self._by_name(self._numbers()[0]), self._where_ok)
-        return (
-            params
-            if batch
-            else {name: value if value.ndim else float(value) for name, value in params.items()}
-        )
+        family = self._origin.family
+        if self._origin.batch or family._ranks:
+            params: dict[str, Any] = self._by_name(self._numbers()[0])
+        else:
+            params = dict(zip(family._parameters, self._core.row(), strict=True))
+        if not family._fixed:
+            return params
+        for name, value in family._fixed.items():
+            params[name] = self._shaped(np.where(self._codes, np.nan, value))
+        return {name: params[name] for name in family._declared}
 
     @cached_property
     def _codes(self) -> NDArray[np.uint8]:  # type: ignore[override]
@@ -75,38 +71,24 @@ class Estimates[F: Spec = Any](Summarized[F]):
         low, high = settings.horizons
         settings = settings._replace(horizons=(low, settings.longest if high is None else high))
         origin = self._origin._replace(batch=False, bare=False, settings=settings)
-        core = _core.Fit(
-            origin.build(), Rows(np.empty(0)), _core.Groups(1, 0), origin.method, (1, None)
-        )
+        rows, groups = Rows(np.empty(0)), _core.Groups(1, 0)
+        core = _core.Fit(origin.build(), rows, groups, origin.method, (1, None))
         return type(self)(core, origin, None)
 
-    def _numbers(self) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    def _numbers(self) -> tuple[Floats, Floats]:
         """Each group's parameters, and its notes."""
-        size = sum(math.prod(map(len, axes)) for axes in self._origin.family._labels().values())
+        size = sum(map(math.prod, self._origin.family._shapes().values()))
         table = self._core.estimates().reshape(len(self), -1 if len(self) else size)
         return table[:, :size], table[:, size:]
-
-    def _where_ok(self, value: float) -> Any:
-        return self._shaped(np.where(self._codes == 0, value, np.nan))
 
     def _take(self, group: int) -> Self:
         return type(self)(self._core.take(group), self._origin._replace(batch=False), None)
 
-    def _by_name(
-        self, table: NDArray[np.float64], before: tuple[int, ...] = (), after: tuple[int, ...] = ()
-    ) -> dict[str, NDArray[np.float64]]:
+    def _by_name(self, table: Floats, *before: int, after: Sequence[int] = ()) -> dict[str, Floats]:
         """Splits a table whose axes are the groups, `before`, the parameters and `after`."""
-        shapes = {
-            name: (*map(len, axes), *after) for name, axes in self._origin.family._labels().items()
-        }
-        leading = self._shape + before
-        table = table.reshape(*leading, sum(map(math.prod, shapes.values())))
-        parts, start = {}, 0
-        for name, shape in shapes.items():
-            parts[name] = table[..., start : (start := start + math.prod(shape))].reshape(
-                leading + shape
-            )
-        return parts
+        shapes = self._origin.family._shapes(*after)
+        size = sum(map(math.prod, shapes.values()))
+        return split(table.reshape(*self._shape, *before, size), shapes)
 
     def _title(self) -> str:
         title = f"{type(self._origin.family).__name__} {self.method.upper()}"
@@ -122,9 +104,8 @@ class Estimates[F: Spec = Any](Summarized[F]):
         return f"{title}: {values if self.ok else self.status}, n={self.n:g}".replace("\n", "")
 
     def _estimates(self) -> Columns:
-        labels = self._origin.family._labels()
         for name, values in self.params.items():
-            names = name_entries(name, labels.get(name, ()))
+            names = self._origin.family._entry_names(name)
             yield from zip(names, np.reshape(values, (len(self), len(names))).T, strict=True)
 
     def _shown(self, count: int) -> Columns:
@@ -137,10 +118,3 @@ class Estimates[F: Spec = Any](Summarized[F]):
         if not posterior:
             arrays["summaries"] = self._core.bare_summaries()
         return arrays | {"estimates": self._core.rows(), "statuses": self._core.statuses()}
-
-    @classmethod
-    def _restore(cls, origin: Origin, keys: Keys | None, arrays: Arrays, version: int) -> Self:
-        parts = restore_summaries(origin, keys, arrays, version)
-        return cls(
-            _core.Fit.from_parts(*parts, arrays["estimates"], arrays["statuses"]), origin, keys
-        )

@@ -50,11 +50,10 @@ def explain(fit: Estimates) -> str:
     family, origin = fit.family, fit._origin
     _, row, _, value = next(iter(fit._summaries.faults()), (0, 0, 0, 0.0))
     default = family.prior is None and origin.method == "mpd"
+    more = f"more of them for this {origin.method.upper()} estimate"
     return CAUSES[str(fit.status)].format(
         family=type(family).__name__,
-        needs=family._needs
-        if default
-        else f"more of them for this {origin.method.upper()} estimate",
+        needs=family._needs if default else more,
         count=_count(fit) if fit.status == "too_few" else "",
         prior=_way_out(family),
         support=family._support,
@@ -66,7 +65,7 @@ def explain(fit: Estimates) -> str:
 
 def _count(fit: Estimates) -> str:
     origin, note = fit._origin, " (weights are frequencies, so n is their sum)"
-    censored = (origin.settings.censored or origin.settings.intervals) and not origin.bare
+    censored = origin.settings.any_censoring and not origin.bare
     counted = fit._summaries.uncensored(origin.build())[0] if censored else fit.n
     words = f"n is {fit.n:g}" if counted == fit.n else f"it has {counted:g} among {fit.n:g} rows"
     return words + note * origin.weighted
@@ -75,9 +74,8 @@ def _count(fit: Estimates) -> str:
 def _way_out(family: Spec) -> str:
     if family.prior is not None:
         return "a stronger prior"
-    return "a proper prior" + (
-        '; with many groups, prior="learn" finds one' if family._can_learn else ""
-    )
+    hint = '; with many groups, prior="learn" finds one' if family._can_learn else ""
+    return f"a proper prior{hint}"
 
 
 def report_failures(fit: Estimates) -> None:
@@ -90,9 +88,7 @@ def warn_of_failures(result: Grouped, cause: Callable[[int], str]) -> None:
     """One warning for a batch."""
     codes, words, keys = result._codes, result._statuses, result._index
     counts, first = np.bincount(codes)[1:], int(np.argmax(codes != 0))
-    causes = ", ".join(
-        f"{count:,} {word}" for word, count in zip(words[1:], counts, strict=False) if count
-    )
+    causes = ", ".join(f"{n:,} {word}" for word, n in zip(words[1:], counts, strict=False) if n)
     message = (
         f"{counts.sum():,} of {len(codes):,} groups have no estimate ({causes}); see `status`. "
         f"The first is {keys.describe(first)}: {cause(first)}."

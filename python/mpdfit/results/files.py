@@ -1,6 +1,6 @@
 """The keys and the origin of a result, as a file holds them."""
 
-from mpdfit import _core
+from mpdfit import _core, priors
 from mpdfit._input.key_column import KeyColumn
 from mpdfit._input.keys import Keys
 from mpdfit._storage import Arrays, Manifest
@@ -17,7 +17,7 @@ def store_origin(origin: Origin) -> Manifest:
     return {
         "family": {
             "name": family._name,
-            "prior": encode(family.prior),
+            "prior": encode(family.prior, priors.BY_NAME),
             "state": {name: encode(value) for name, value in family._state().items()},
         },
         "settings": {name: encode(value) for name, value in origin.settings._asdict().items()},

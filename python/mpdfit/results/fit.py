@@ -5,14 +5,7 @@ from typing import Any, Self
 import numpy as np
 
 from mpdfit import _core
-from mpdfit._types import (
-    Axes,
-    Column,
-    Distribution,
-    Figure,
-    FilePath,
-    PerGroup,
-)
+from mpdfit._types import Axes, Column, Distribution, Figure, FilePath, PerGroup
 from mpdfit.results import display
 from mpdfit.results.estimates import Estimates
 from mpdfit.results.failures import explain
@@ -44,10 +37,7 @@ class Fit[F: Spec = Any](Estimates[F], Scorer):
         exact one, in nats, with 95% confidence. `tail` is the Pareto shape of the averaged terms,
         `ess` the least effective sample size of a parameter, and `r_hat` the largest R-hat.
         """
-        return {
-            name: self._shaped(notes)
-            for name, notes in zip(_core.NOTES, self._numbers()[1].T, strict=False)
-        }
+        return dict(zip(_core.NOTES, map(self._shaped, self._numbers()[1].T), strict=False))
 
     @property
     def reason(self) -> str | None:
@@ -119,5 +109,5 @@ class Fit[F: Spec = Any](Estimates[F], Scorer):
         return iter(self._index.values[::-1])
 
     @property
-    def _fit(self) -> Fit:
+    def _fit(self) -> Fit:  # type: ignore[override]
         return self

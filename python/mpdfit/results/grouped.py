@@ -29,10 +29,8 @@ class KeyArray(np.ndarray):
         # pandas and xarray call whatever they can, and pass their own table.
         return np.asarray(self)
 
-    def __array_wrap__(
-        self, array: Any, context: Any = None, return_scalar: bool = False, /
-    ) -> Any:
-        return array[()] if return_scalar else np.asarray(array)
+    def __array_wrap__(self, array: Any, _: Any = None, as_scalar: bool = False, /) -> Any:
+        return array[()] if as_scalar else np.asarray(array)
 
     def __reduce__(self) -> Any:
         return np.asarray(self).__reduce__()
@@ -102,13 +100,13 @@ class Grouped(Frozen, Tabular):
     def _contents(self) -> tuple[Manifest, Arrays]:
         """What a file holds besides the keys."""
 
-    @abstractmethod
     def _estimates(self) -> Columns:
-        """For a frame, columns with one number for each group."""
+        """For a frame, columns with one number for each group. A summary has none."""
+        return ()
 
-    @abstractmethod
     def _shown(self, count: int) -> Columns:
         """For a table, the estimates of the first groups."""
+        return ()
 
     def _table(self) -> Table:
         count = min(len(self), SHOWN_GROUPS)

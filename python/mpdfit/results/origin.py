@@ -1,8 +1,9 @@
 """How a result was asked for."""
 
+import copy
 from typing import NamedTuple
 
-from mpdfit import _core
+from mpdfit import _core, priors
 from mpdfit._control import Progress, thread_count
 from mpdfit.results.spec import Settings, Spec
 
@@ -10,7 +11,7 @@ from mpdfit.results.spec import Settings, Spec
 class Origin(NamedTuple):
     family: Spec
     settings: Settings
-    batch: bool
+    batch: bool = True
     weighted: bool = False
     # The length of each sample, if they were the lines of a matrix.
     line: int | None = None
@@ -27,6 +28,11 @@ class Origin(NamedTuple):
         family = self.family._build(self.settings)
         family = family if self.draws is None else family.with_draws(self.draws)
         return family.bare() if self.bare else family
+
+    def with_prior(self, prior: priors.Prior | None) -> Origin:
+        family = copy.copy(self.family)
+        family.prior = prior
+        return self._replace(family=family)
 
     def work(self, label: str, threads: int | None = None) -> Progress:
         return Progress(thread_count(threads) or self.threads, self.progress, label)

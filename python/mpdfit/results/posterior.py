@@ -1,33 +1,34 @@
+from typing import ClassVar
+
 from mpdfit._control import draw_seed
 from mpdfit._types import Floats, Seed
 from mpdfit.results.estimates import Estimates
+from mpdfit.results.frozen import Frozen
 from mpdfit.results.scoring import Scorer, check_size
 
 
-class Predictive(Scorer):
-    """The full posterior predictive of each group, which the MPD estimate is closest to."""
+class _View(Frozen):
+    """One side of a fit, which holds nothing of its own."""
 
-    _target = "predictive"
-
-    def __init__(self, fit: Estimates) -> None:
-        self._owner = fit
-
-    @property
-    def _fit(self) -> Estimates:
-        return self._owner
-
-    def __repr__(self) -> str:
-        return f"<predictive of {self._fit!r}>"
-
-
-class Posterior:
-    """The posterior of each group's parameters."""
+    _target: ClassVar[str]
 
     def __init__(self, fit: Estimates) -> None:
         self._fit = fit
 
     def __repr__(self) -> str:
-        return f"<posterior of {self._fit!r}>"
+        return f"<{self._target} of {self._fit!r}>"
+
+
+class Predictive(_View, Scorer):
+    """The full posterior predictive of each group, which the MPD estimate is closest to."""
+
+    _target = "predictive"
+
+
+class Posterior(_View):
+    """The posterior of each group's parameters."""
+
+    _target = "posterior"
 
     def sample(
         self, size: int, rng: Seed = None, *, threads: int | None = None
@@ -36,7 +37,7 @@ class Posterior:
         fit, count = self._fit, check_size(size)
         with fit._origin.work("sampling", threads) as control:
             draws = fit._core.sample_posterior(count, draw_seed(rng), control)
-        return fit._by_name(draws, before=(count,))
+        return fit._by_name(draws, count)
 
     def interval(self, level: float = 0.95) -> dict[str, Floats]:
         """Equal-tailed intervals by parameter name. The last axis holds the two ends."""

@@ -1,5 +1,6 @@
 """The questions that the estimate and the predictive both answer."""
 
+import math
 import operator
 from typing import Any, ClassVar
 
@@ -7,8 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mpdfit import _core
-from mpdfit._control import draw_seed
+from mpdfit._control import Control, draw_seed
 from mpdfit._input.groups import Groups
+from mpdfit._input.keys import Keys
 from mpdfit._input.rows import broadcast_rows, flat_rows, read_column, read_extras
 from mpdfit._input.source import Source, column_name, column_order, is_frame
 from mpdfit._types import Column, Data, Floats, Labels, Scores, Seed
@@ -30,10 +32,7 @@ class Scorer:
     """
 
     _target: ClassVar[str]
-
-    @property
-    def _fit(self) -> Estimates:
-        raise NotImplementedError
+    _fit: Estimates
 
     def logpdf(
         self,
@@ -47,18 +46,8 @@ class Scorer:
         upper: Column | None = None,
     ) -> Scores:
         """The log density or log probability of `x`; for a censored row, that of its interval."""
-        return score(
-            self._fit,
-            self._target,
-            "logpdf",
-            x,
-            by,
-            data,
-            exposure=exposure,
-            trials=trials,
-            censored=censored,
-            upper=upper,
-        )
+        given = {"exposure": exposure, "trials": trials, "censored": censored, "upper": upper}
+        return score(self._fit, self._target, "logpdf", x, by, data, **given)
 
     def cdf(
         self,
@@ -111,16 +100,14 @@ class Scorer:
         draws at any number of `threads`.
         """
         fit, family, count = self._fit, self._fit._origin.family, check_size(size)
-        sizes = None
-        for name, values in read_extras(
-            Source(None), family._accept(exposure=exposure, trials=trials)
-        ).items():
+        sizes, given = None, family._accept(exposure=exposure, trials=trials)
+        for name, values in read_extras(Source(None), given).items():
             if values.shape not in ((), (len(fit._core),)):
                 raise ValueError(f"{name} must be one number, or one for each group")
             sizes = np.full(len(fit._core), values, dtype=np.float64)
         with fit._origin.work("sampling", threads) as control:
             draws = fit._core.sample(self._target, count, sizes, draw_seed(rng), control)
-        components = [len(next(iter(family._labels().values()))[0])] if family._vector else []
+        components = [len(family._components)] if family._vector else []
         return np.asarray(family._decode(draws.reshape(*fit._shape, count, *components)))
 
 
@@ -138,43 +125,38 @@ def score(
     if family._columns and (by is not None or data is not None):
         given |= _own_columns(fit, source, given, column_name(x) if query == "logpdf" else None)
         _check_sizes(fit, given, observed=query != "ppf" and values.ndim > 0)
-    extras = read_extras(source, given)
+    extras, question = read_extras(source, given), (target, query)
     with fit._origin.work("scoring") as control:
         if by is None:
             count = len(fit._core)
-            rows, shape = broadcast_rows(
-                values, extras, family._vector, count if fit._batch else None
-            )
-            size = int(np.prod(shape)) // max(count, 1)
+            rows, shape = broadcast_rows(values, extras, family._vector, *fit._shape)
+            size = math.prod(shape) // max(count, 1)
             wide = values.ndim == 2 and not family._vector and fit._keys is not None
             named = _column_owners(fit, source.column(x, "x")) if wide else None
-            scores = fit._core.score(
-                (target, query), rows, _core.Groups(count, size), named, control
-            )
+            scores = fit._core.score(question, rows, _core.Groups(count, size), named, control)
             scores = scores.reshape(count, size).T.reshape(shape)
         else:
             groups = Groups._of(by, source, control)
-            count, axes = groups._core.rows, values.ndim - family._vector
-            if axes > 1 or (axes == 1 and len(values) != count):
-                raise ValueError(
-                    f"by has {count} rows, but the values have the shape {values.shape}"
-                )
-            rows = flat_rows(
-                values if axes else np.broadcast_to(values, (count, *values.shape)), extras
-            )
-            owners = fit._index.match(groups._keys, control)
-            unknown = np.flatnonzero(owners == _core.UNKNOWN)
-            unseen = fit._unseen if unknown.size else None
-            if unknown.size and unseen is None:
-                raise groups._keys.not_found(unknown)
-            scores = fit._core.score(
-                (target, query),
-                rows,
-                groups._core,
-                (owners, None if unseen is None else unseen._core),
-                control,
-            )
+            rows = flat_rows(_one_for_each(values, family._vector, groups._core.rows), extras)
+            owners = _key_owners(fit, groups._keys, control)
+            scores = fit._core.score(question, rows, groups._core, owners, control)
     return (family._decode(scores) if query == "ppf" else scores)[()]
+
+
+def _one_for_each(values: NDArray[Any], vector: bool, count: int) -> NDArray[Any]:
+    if (axes := values.ndim - vector) > 1 or (axes == 1 and len(values) != count):
+        raise ValueError(f"by has {count} rows, but the values have the shape {values.shape}")
+    return values if axes else np.broadcast_to(values, (count, *values.shape))
+
+
+def _key_owners(fit: Estimates, keys: Keys, control: Control) -> tuple[Any, _core.Fit | None]:
+    """Each key's group in the fit, and if some key is new, the estimate for those."""
+    owners = fit._index.match(keys, control)
+    if not (unknown := np.flatnonzero(owners == _core.UNKNOWN)).size:
+        return owners, None
+    if fit._unseen is None:
+        raise keys.not_found(unknown)
+    return owners, fit._unseen._core
 
 
 def _own_keys(fit: Estimates, source: Source) -> list[str | None] | None:

@@ -4,7 +4,7 @@ import copy
 import itertools
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple, Self
 
 from numpy.typing import NDArray
@@ -13,6 +13,7 @@ from mpdfit import _core, priors
 from mpdfit._control import draw_seed
 from mpdfit._input.rows import read_column
 from mpdfit._input.source import Source
+from mpdfit._types import Floats
 
 
 class Settings(NamedTuple):
@@ -26,6 +27,10 @@ class Settings(NamedTuple):
     # Under a learned prior, the horizon of a key that was not fitted, unless one was given.
     longest: float | None = None
 
+    @property
+    def any_censoring(self) -> bool:
+        return self.censored or self.intervals
+
     @classmethod
     def of(cls, censored: bool, intervals: bool, horizon: Any, tol: float, rng: Any) -> Settings:
         if not (censored or intervals) and horizon is None and rng is None and tol == PLAIN.tol:
@@ -35,15 +40,12 @@ class Settings(NamedTuple):
         if horizon is not None and not (censored or intervals):
             raise ValueError("a horizon only applies to censored data: give censored= or upper=")
         mirrored = -math.inf if horizon == math.inf else None
-        low, high = (
-            None if end is None else float(end)
-            for end in (horizon if isinstance(horizon, tuple) else (mirrored, horizon))
-        )
+        ends = horizon if isinstance(horizon, tuple) else (mirrored, horizon)
+        low, high = (None if end is None else float(end) for end in ends)
         if not (-math.inf if low is None else low) < (math.inf if high is None else high):
             raise ValueError(f"the horizon must be a number, or a rising pair, not {horizon}")
-        return cls(
-            censored, intervals, (low, high), float(tol), 0 if rng is None else draw_seed(rng)
-        )
+        seed = 0 if rng is None else draw_seed(rng)
+        return cls(censored, intervals, (low, high), float(tol), seed)
 
 
 PLAIN = Settings()
@@ -55,19 +57,27 @@ class Spec(ABC):
     prior: Any
     # As the core and files know it. A user's subclass keeps that of its base.
     _name: ClassVar[str]
+    # Each parameter's domain: "real", "angle", "positive", "unit", "simplex" or "covariance".
+    _declared: Mapping[str, str]
+    # The parameters that were given as known.
+    _fixed: Mapping[str, float] = {}
+    # The names and the domains of the others, which are estimated.
     _parameters: tuple[str, ...]
-    # For each parameter "real", "angle", "positive" or "unit"; empty if some is not a number.
-    _domains: tuple[str, ...] = ()
+    _domains: tuple[str, ...]
+    # The number of axes of each parameter that is an array, and the labels along all those axes.
+    _ranks: ClassVar[Mapping[str, int]] = {}
+    _components: Sequence[Any] = ()
     _support: str
     # What an MPD estimate needs under the default prior.
     _needs: str = "at least one value"
     # The arguments that may come with each row, besides weights.
-    _extras: ClassVar[tuple[str, ...]] = ()
+    _extras: tuple[str, ...] = ()
     # Whether the last axis of x is the component.
     _vector: ClassVar[bool] = False
     # Whether it has probabilities and no density. None where the family does not say.
     _discrete: bool | None = False
-    _trimmed: bool = False
+    # The parameter whose uncertainty leaves no estimate, unless the posterior is trimmed.
+    _trimmed_for: ClassVar[str | None] = None
     _can_learn: ClassVar[bool] = True
     # In a fit's family, the one number of trials that was given for all rows.
     _trials: float | None = None
@@ -81,6 +91,10 @@ class Spec(ABC):
         if type(self.prior) in (dict, list):
             family.prior = copy_prior(self.prior)
         return family
+
+    @property
+    def _trimmed(self) -> bool:
+        return self._trimmed_for in self._parameters
 
     def _accept(self, **extras: Any) -> dict[str, Any]:
         given = {} if self._trials is None else {"trials": self._trials}
@@ -120,15 +134,9 @@ class Spec(ABC):
         """The summaries of `other`, as this family lays them out."""
         return summaries
 
-    def _with_known(self, params: dict[str, Any], shaped: Callable[[float], Any]) -> dict[str, Any]:
-        """The estimates, and in their places the parameters that were given as known."""
-        return params
-
-    def _bind(
-        self, source: Source, x: Any, extras: dict[str, NDArray[Any]]
-    ) -> tuple[Self, NDArray[Any]]:
-        """The family with whatever it takes from the data filled in, and the data as numbers."""
-        return self, self._read(source, x)
+    def _bind(self, source: Source, x: Any, extras: dict[str, NDArray[Any]]) -> NDArray[Any]:
+        """Reads the data of a fit, and notes in this family whatever it takes from them."""
+        return self._read(source, x)
 
     def _read(self, source: Source, x: Any) -> NDArray[Any]:
         return read_column(source, x, "x")
@@ -140,20 +148,30 @@ class Spec(ABC):
     def _describe(self, value: float) -> str:
         return f"{value:.17g}" if value.is_integer() else repr(value)
 
-    def _labels(self) -> dict[str, tuple[list[Any], ...]]:
-        """For each parameter, the labels along each of its axes."""
-        return dict.fromkeys(self._parameters, ())
+    def _shapes(self, *after: int) -> dict[str, tuple[int, ...]]:
+        """Each estimated parameter's shape, followed by these axes."""
+        axis = (len(self._components),)
+        return {name: axis * self._ranks.get(name, 0) + after for name in self._parameters}
+
+    def _entry_names(self, name: str) -> list[str]:
+        """A name for each number in a parameter, such as `cov[a, b]`."""
+        places = itertools.product(map(str, self._components), repeat=self._ranks.get(name, 0))
+        return [f"{name}[{', '.join(place)}]" if place else name for place in places]
 
     @abstractmethod
     def _learned(self, numbers: list[list[float]]) -> priors.Prior:
         """The prior from the core's numbers."""
 
     @abstractmethod
-    def _build(self, settings: Settings | None = None) -> _core.Family: ...
+    def _build(self, settings: Settings = PLAIN) -> _core.Family: ...
 
-    @abstractmethod
     def _freeze(self, stats: Any, fit: Any) -> Any:
-        """The estimate as a distribution of `stats`, which is `scipy.stats`."""
+        """A fit's estimate as a distribution of `stats`, which is `scipy.stats`."""
+        return self._twin(stats, **fit.params)
+
+    def _twin(self, stats: Any, /, *args: Any, **params: Any) -> Any:
+        """SciPy's distribution with these parameters."""
+        raise ValueError("SciPy has no such distribution: use the fit's own logpdf, cdf and ppf")
 
 
 def copy_prior(prior: Any) -> Any:
@@ -163,7 +181,10 @@ def copy_prior(prior: Any) -> Any:
     return list(prior) if isinstance(prior, list) else prior
 
 
-def name_entries(name: str, axes: tuple[list[Any], ...]) -> list[str]:
-    """A name for each number in a parameter, such as `cov[a, b]`."""
-    places = itertools.product(*axes)
-    return [f"{name}[{', '.join(map(str, place))}]" for place in places] if axes else [name]
+def split[K](table: Floats, shapes: Mapping[K, tuple[int, ...]]) -> dict[K, Floats]:
+    """Cuts the last axis into views of these shapes."""
+    parts, start = {}, 0
+    for name, shape in shapes.items():
+        part = table[..., start : (start := start + math.prod(shape))]
+        parts[name] = part.reshape(table.shape[:-1] + shape)
+    return parts

@@ -16,11 +16,16 @@ from mpdfit.results.grouped import Grouped
 from mpdfit.results.origin import Origin
 from mpdfit.results.spec import Spec
 
+type _Core = _core.Fit | _core.Summaries
+
 
 class Summarized[F: Spec = Any](Grouped):
     """The base of `Fit` and `Summary`."""
 
     _origin: Origin
+
+    def __init__(self, core: _Core, origin: Origin, keys: Keys | None) -> None:
+        vars(self).update(_core=core, _origin=origin, _keys=keys)
 
     @property
     @abstractmethod
@@ -56,8 +61,20 @@ class Summarized[F: Spec = Any](Grouped):
         return self._restore, (self._origin, self._keys, self._arrays(), VERSION)
 
     @classmethod
-    @abstractmethod
-    def _restore(cls, origin: Origin, keys: Keys | None, arrays: Arrays, version: int) -> Self: ...
+    def _restore(cls, origin: Origin, keys: Keys | None, arrays: Arrays, version: int) -> Self:
+        """The inverse of `_arrays`. Those of an earlier format are migrated in place."""
+        if version < VERSION:
+            manifest = {"kind": "fit", "version": version, **origin._asdict()}
+            migrate(manifest | {"family": {"state": origin.family._state()}}, arrays)
+        family, missing = origin.build(), arrays["missing"]
+        faults: Any = [(*map(int, fault[:3]), fault[3]) for fault in arrays["faults"].tolist()]
+        values, fractions = arrays["summaries"], arrays["fractions"]
+        core: Any = _core.Summaries.from_parts(family, values, missing, faults, fractions)
+        if len(core) != (len(keys) if keys is not None else len(missing) if origin.batch else 1):
+            raise ValueError("there must be one summary for each key")
+        if "estimates" in arrays:
+            core = _core.Fit.from_parts(family, core, arrays["estimates"], arrays["statuses"])
+        return cls(core, origin, keys)
 
     def _arrays(self, posterior: bool = True) -> Arrays:
         summaries = self._summaries
@@ -81,24 +98,3 @@ class Summarized[F: Spec = Any](Grouped):
     @property
     def _batch(self) -> bool:  # type: ignore[override]
         return self._origin.batch
-
-
-def restore_summaries(
-    origin: Origin, keys: Keys | None, arrays: Arrays, version: int
-) -> tuple[_core.Family, _core.Summaries]:
-    """The core's family and summaries. The arrays are brought to today's format, in place."""
-    if version < VERSION:
-        described = {"kind": "fit", "version": version, "family": {"state": origin.family._state()}}
-        migrate(origin._asdict() | described, arrays)
-    family = origin.build()
-    faults = [
-        (int(group), int(row), int(status), value)
-        for group, row, status, value in arrays["faults"].tolist()
-    ]
-    summaries = _core.Summaries.from_parts(
-        family, arrays["summaries"], arrays["missing"], faults, arrays["fractions"]
-    )
-    count = len(keys) if keys is not None else len(arrays["missing"]) if origin.batch else 1
-    if len(summaries) != count:
-        raise ValueError("there must be one summary for each key")
-    return family, summaries

@@ -3,10 +3,10 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from mpdfit._input.rows import read_extras
 from mpdfit._input.source import Source
+from mpdfit._types import Floats
 from mpdfit.results.estimates import Estimates
 from mpdfit.results.scoring import score
 
@@ -14,9 +14,9 @@ from mpdfit.results.scoring import score
 class Intervals(NamedTuple):
     """Rows by their ends, which are equal in an exact row and infinite where it is open."""
 
-    low: NDArray[np.float64]
-    weights: NDArray[np.float64]
-    high: NDArray[np.float64]
+    low: Floats
+    weights: Floats
+    high: Floats
 
 
 def read_intervals(fit: Estimates, x: Any, given: dict[str, Any]) -> Intervals | None:
@@ -52,20 +52,13 @@ def draw_intervals(ax: Any, rows: Intervals, with_steps: bool) -> None:
             style = {"color": "k", "markersize": 14 if marker == "|" else 9, "alpha": 0.6}
             ax.plot(places, np.zeros(len(places)), ls="", marker=marker, label=label, **style)
     if between.any():
-        ax.hlines(
-            np.zeros(between.sum()),
-            low[between],
-            high[between],
-            "k",
-            lw=4,
-            alpha=0.2,
-            label="intervals",
-        )
+        ends = low[between], high[between]
+        ax.hlines(np.zeros(between.sum()), *ends, "k", lw=4, alpha=0.2, label="intervals")
     if with_steps and not (below | between).any():
         ax.step(*kaplan_meier(rows), "k", where="post", lw=1, label="Kaplan-Meier")
 
 
-def kaplan_meier(rows: Intervals) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+def kaplan_meier(rows: Intervals) -> tuple[Floats, Floats]:
     """The corners of the product-limit curve. SciPy's takes no weights."""
     times, places = np.unique(rows.low, return_inverse=True)
     at_risk = np.bincount(places, rows.weights)[::-1].cumsum()[::-1]

@@ -1,71 +1,48 @@
-"""Predictors, responses and weights, as the core's models take them."""
+"""Matrices with named columns, and the responses and weights that come with their rows."""
 
 import math
-import numbers
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from mpdfit import priors
-from mpdfit._errors import EstimateError
-from mpdfit._input.numbers import read_numbers
+from mpdfit._input.rows import read_column
 from mpdfit._input.source import Source, column_order, is_frame, is_series
 from mpdfit._types import Floats
-from mpdfit.families.categorical import Categorical
 
 # Within these sizes, the variance of a slope and the square of a rate stay in floating point.
 SMALLEST, LARGEST = 1e-50, 1e50
 
 
-def check_positive(value: Any, name: str) -> None:
-    if not (isinstance(value, numbers.Real) and 0 < float(value) < math.inf):
-        raise ValueError(f"{name} must be a positive number, not {value!r}")
-
-
-def fixed_rng(rng: Any) -> np.random.Generator:
-    """Without a seed of the caller's it is fixed, so that an estimate can be repeated."""
-    return np.random.default_rng(0 if rng is None else rng)
-
-
 def read_floats(values: Any, name: str) -> Floats:
-    """Missing values become NaN."""
-    if hasattr(values, "toarray"):
-        raise TypeError(f"{name} is a sparse matrix: convert it with .toarray()")
+    """Numbers of any shape, as a contiguous array. Missing values become NaN."""
     if values is None or isinstance(values, str):
         raise TypeError(f"{name} must hold numbers, not {values!r}")
-    return np.asarray(read_numbers(Source(None).column(values, name), name), np.float64, order="C")
+    return np.asarray(read_column(Source(None), values, name), np.float64, order="C")
 
 
-def read_labels(labels: Any) -> tuple[NDArray[Any], Floats]:
-    """The sorted classes, and each row's place among them, which is NaN for a missing label."""
-    try:
-        family, places = Categorical()._bind(Source(None), labels, {})
-    except EstimateError:
-        raise ValueError("there are no rows to fit: y has no labels") from None
-    classes = family.categories
-    assert classes is not None
-    if len(set(map(type, classes))) == 1 and isinstance(classes[0], str | numbers.Number):
-        classes = np.array(classes.tolist())
-    return classes, places
-
-
-def read_two_labels(labels: Any) -> tuple[NDArray[Any], Floats]:
-    classes, places = read_labels(labels)
-    if len(classes) != 2:
-        raise ValueError(f"y must have two labels, but has {len(classes)}: {classes[:5].tolist()}")
-    return classes, places
+def read_components(source: Source, x: Any) -> tuple[NDArray[Any], list[Any] | None]:
+    """Vectors along the last axis, and the names of their components if they have any."""
+    if isinstance(x, list | tuple) and x and all(isinstance(name, str) for name in x):
+        return np.stack([read_column(source, name, "x") for name in x]).T, list(x)
+    column, values = source.column(x, "x"), read_column(source, x, "x")
+    if is_frame(column):
+        return values, list(column.columns)
+    # One row of a pandas frame is a series with the names as its index.
+    index = getattr(x, "index", None) if is_series(column) and values.ndim == 1 else None
+    if hasattr(column, "dims") and values.ndim and column.dims[-1] in getattr(column, "coords", ()):
+        index = column[column.dims[-1]].values
+    return values, None if index is None else index.tolist()
 
 
 def read_predictors(x: Any, name: str = "X") -> tuple[Floats, list[Any] | None]:
     """The matrix, and the names of its columns if it has any. One axis is one predictor."""
-    values, wrapped = read_floats(x, name), Source(None).column(x, name)
-    if values.ndim not in (1, 2):
+    values, column = read_floats(x, name), Source(None).column(x, name)
+    if values.ndim == 1:
+        return values[:, None], [column.name] if is_series(column) and column.name else None
+    if values.ndim != 2:
         raise ValueError(f"{name} must have one row for each case, not the shape {values.shape}")
-    names = list(wrapped.columns) if is_frame(wrapped) else None
-    if is_series(wrapped) and wrapped.name and values.ndim == 1:
-        names = [wrapped.name]
-    return (values[:, None] if values.ndim == 1 else values), names
+    return values, list(column.columns) if is_frame(column) else None
 
 
 def read_new_predictors(x: Any, columns: int, fitted: list[Any] | None, name: str = "X") -> Floats:
@@ -133,12 +110,15 @@ def refuse_rows(bad: NDArray[np.bool_], values: Floats, rule: str) -> None:
 
 
 def complete_rows(
-    x: Floats, y: Floats, weights: Floats | None, x_limit: float = LARGEST, y_limit: float = LARGEST
+    x: Floats, y: Floats, weights: Any, *, any_x: bool = False, any_y: bool = False
 ) -> tuple[tuple[Floats, Floats, Floats | None], int]:
-    """The rows without a missing value, and the number of the others."""
-    missing = np.zeros(len(y), bool)
-    parts = ("X", x, x_limit), ("y", y, y_limit), ("weights", weights, LARGEST)
-    for name, values, limit in parts:
+    """The rows without a missing value, and the number of the others.
+
+    With `any_x` or `any_y`, those may hold any finite value.
+    """
+    weights, missing = read_weights(weights, len(y)), np.zeros(len(y), bool)
+    for name, values, takes_any in ("X", x, any_x), ("y", y, any_y), ("weights", weights, False):
+        limit = math.inf if takes_any else LARGEST
         if values is not None and check_range(values, name, missing=True, limit=limit):
             missing |= np.isnan(values).reshape(len(y), -1).any(axis=1)
     if missing.any():
@@ -148,13 +128,3 @@ def complete_rows(
     check_units(y, "y")
     check_units(x, "X")
     return (x, y, weights), int(missing.sum())
-
-
-def read_normal_prior(prior: priors.Normal, size: int) -> tuple[list[float], list[float]]:
-    for values in (prior.mean, prior.sd):
-        if np.shape(values) not in ((), (size,)):
-            raise ValueError(
-                f"the model has {size} parameters, counting any intercept, "
-                f"but the prior has the shape {np.shape(values)}"
-            )
-    return np.broadcast_to(prior.mean, size).tolist(), np.broadcast_to(prior.sd, size).tolist()
