@@ -12,9 +12,14 @@ import numpy as np
 
 from mpdfit._types import Seed
 
-type Control = tuple[int, Callable[[float], None] | None]
+# Takes the share of the work that is done.
+type Report = Callable[[float], None]
+# The number of threads, and where to report.
+type Control = tuple[int, Report | None]
 
+# More is surely a mistake, such as a count of rows.
 MAX_THREADS = 1024
+# A call that ends sooner shows no bar, unless it was asked for.
 QUIET_SECONDS = 1.0
 
 

@@ -1,3 +1,6 @@
+"""The error and the warning that users catch."""
+
+
 class EstimateError(ValueError):
     """The data have no estimate. The message names the cause and the way out."""
 

@@ -1,3 +1,5 @@
+"""Imports of optional libraries."""
+
 from importlib import import_module
 from typing import Any
 

@@ -50,6 +50,8 @@ type Labels = NDArray[Any]
 # would refuse every use as an array.
 type PerGroup[T: np.generic] = NDArray[T] | Any
 type Scores = Floats | Any
+# What a user's function gets. It is None without predictors, which only its author knows.
+type Predictors = Floats | Any
 type Axes = matplotlib.axes.Axes
 type Figure = matplotlib.figure.Figure
 type DataTree = xarray.DataTree

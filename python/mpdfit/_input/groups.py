@@ -1,3 +1,5 @@
+"""From what `by=` takes to groups of rows."""
+
 from operator import length_hint
 from typing import Any
 

@@ -12,6 +12,8 @@ from mpdfit._types import Floats
 
 # Within these sizes, the variance of a slope and the square of a rate stay in floating point.
 SMALLEST, LARGEST = 1e-50, 1e50
+# These show of nearly every column that it is not tiny, which saves a pass over all rows.
+FIRST_ROWS = 64
 
 
 def read_floats(values: Any, name: str) -> Floats:
@@ -95,8 +97,7 @@ def check_range(values: Floats, name: str, missing: bool = False, limit: float =
 def check_units(values: Floats, name: str) -> None:
     """Refuses a column of tiny values, whose squares would pass for zeros."""
     table = values[:, None] if values.ndim == 1 else values
-    # The first rows clear nearly every column, which saves a pass over all.
-    for j in np.flatnonzero(np.abs(table[:64]).max(axis=0) < SMALLEST):
+    for j in np.flatnonzero(np.abs(table[:FIRST_ROWS]).max(axis=0) < SMALLEST):
         if 0 < np.abs(table[:, j]).max() < SMALLEST:
             where = name if values.ndim == 1 else f"column {j} of {name}"
             raise ValueError(f"all of {where} lies within ±{SMALLEST:g}: change its units")

@@ -1,6 +1,7 @@
 """Every kind of student: how it learns from a teacher, and how it is scored on fresh draws."""
 
 import copy
+import sys
 from abc import ABC, abstractmethod
 from functools import cached_property
 from importlib.util import find_spec
@@ -18,7 +19,7 @@ from mpdfit._errors import EstimateError
 from mpdfit._input.matrices import read_floats
 from mpdfit._input.source import Source, is_frame
 from mpdfit._types import Floats
-from mpdfit.distillation.teachers import FamilyOracle, Oracle
+from mpdfit.distillation.teachers import FamilySimulator, Simulator
 from mpdfit.families.base import Family
 from mpdfit.families.categorical import Categorical
 from mpdfit.families.multivariate import VectorFamily
@@ -41,20 +42,26 @@ MEAN_LEARNERS = {
     "TweedieRegressor",
 }
 # No probability counts as less, so that one rare class cannot make a score infinite.
-FLOOR = 1e-12
+LEAST_PROBABILITY = 1e-12
+# The same for a log density, where one pilot fit rules a draw out.
+LEAST_LOG_DENSITY = -1e3
+# A class with less probability is not worth a copy of its row.
+NEGLIGIBLE = 1e-9
+# A response with more distinct values, and with more than one in so many rows, is no class.
+MOST_CLASSES = 100
 
 
-class Lesson:
+class Simulation:
     """Future rows, with what the teacher says about them."""
 
-    def __init__(self, oracle: Oracle, count: int, rng: np.random.Generator) -> None:
-        self.oracle, self.count, self.rng = oracle, count, rng
-        self.w = oracle._rows(count, rng)
-        self.predictive = None if self.w is None else oracle._predictive(self.w)
+    def __init__(self, teacher: Simulator, count: int, rng: np.random.Generator) -> None:
+        self.teacher, self.count, self.rng = teacher, count, rng
+        self.w = teacher._rows(count, rng)
+        self.predictive = None if self.w is None else teacher._predictive(self.w)
 
     @cached_property
     def x(self) -> NDArray[Any]:
-        return self.oracle._respond(self.w, self.count, self.rng)
+        return self.teacher._respond(self.w, self.count, self.rng)
 
     def responses(self, vectors: bool = False) -> NDArray[Any]:
         """The draws, if they are what the student takes."""
@@ -66,16 +73,16 @@ class Lesson:
         return self.x
 
     @property
-    def has_chances(self) -> bool:
-        return self.predictive is not None and self.oracle._classes is not None
+    def is_soft(self) -> bool:
+        return self.predictive is not None and self.teacher._classes is not None
 
     @cached_property
-    def chances(self) -> tuple[NDArray[Any], Floats]:
+    def probabilities(self) -> tuple[NDArray[Any], Floats]:
         """The classes, and each row's probabilities, which for a draw are 0 and 1."""
-        classes = self.oracle._classes
+        classes = self.teacher._classes
         if classes is None:
             classes = np.unique(self.responses())
-            if len(classes) > max(100, self.count // 100):
+            if len(classes) > max(MOST_CLASSES, self.count // MOST_CLASSES):
                 raise TypeError(
                     "the student is a classifier, but the teacher's response is no class"
                 )
@@ -87,7 +94,7 @@ class Lesson:
         """The predictors, in a frame if they have names, so that the student knows them too."""
         if self.w is None:
             raise TypeError("the student needs predictors, but the teacher has none")
-        if (names := self.oracle._columns) and all(isinstance(name, str) for name in names):
+        if (names := self.teacher._columns) and all(isinstance(name, str) for name in names):
             import narwhals.stable.v2 as nw
 
             columns = dict(zip(names, self.w.T, strict=True))
@@ -105,35 +112,32 @@ class Learner(ABC):
         self.student = student
 
     @abstractmethod
-    def learn(self, lesson: Lesson) -> tuple[Any, bool]:
+    def learn(self, sample: Simulation) -> tuple[Any, bool]:
         """A fitted copy of the student, and whether it had soft targets."""
 
     @abstractmethod
-    def log_scores(self, fitted: Any, lesson: Lesson) -> Floats:
+    def log_scores(self, fitted: Any, sample: Simulation) -> Floats:
         """The log density of each draw."""
 
-    def regret(self, rivals: list[Any], lesson: Lesson) -> float:
+    def regret(self, pilots: list[Any], sample: Simulation) -> float:
         """What one of these fits loses by chance: half the variance of their log scores."""
-        scores = np.array([self.log_scores(rival, lesson) for rival in rivals])
-        return float(np.maximum(scores, -1e3).var(axis=0, ddof=1).mean() / 2)
+        scores = np.array([self.log_scores(pilot, sample) for pilot in pilots])
+        return float(np.maximum(scores, LEAST_LOG_DENSITY).var(axis=0, ddof=1).mean() / 2)
 
-    def losses(self, fitted: Any, lesson: Lesson) -> tuple[Floats, str]:
+    def losses(self, fitted: Any, sample: Simulation) -> tuple[Floats, str]:
         """Terms whose mean is the discrepancy, and its name."""
-        scores, teacher = self.log_scores(fitted, lesson), lesson.oracle
+        scores, teacher = self.log_scores(fitted, sample), sample.teacher
         # A probability and a density have no divergence.
         unlike = {self.discrete, teacher._discrete} == {True, False}
-        best = None if unlike else teacher._logpdf(lesson.w, lesson.x)
+        best = None if unlike else teacher._logpdf(sample.w, sample.x)
         return (-scores, "log loss") if best is None else (best - scores, "KL divergence")
 
-    def fresh(self, lesson: Lesson) -> Any:
+    def fresh(self, sample: Simulation) -> Any:
         """A copy in which every seed that was left open comes from the call's own."""
         student = clone(self.student)
-        open_ = [
-            name
-            for name, seed in student.get_params().items()
-            if name.endswith("random_state") and seed is None
-        ]
-        return student.set_params(**dict.fromkeys(open_, draw_seed(lesson.rng) % 2**31))
+        unset = (name for name, value in student.get_params().items() if value is None)
+        open_ = [name for name in unset if name.endswith("random_state")]
+        return student.set_params(**dict.fromkeys(open_, draw_seed(sample.rng) % 2**31))
 
 
 class FamilyLearner(Learner):
@@ -141,14 +145,14 @@ class FamilyLearner(Learner):
         super().__init__(student)
         self.discrete = student._discrete
 
-    def learn(self, lesson: Lesson) -> tuple[Any, bool]:
-        student, x = copy.copy(self.student), lesson.responses(self.student._vector)
+    def learn(self, sample: Simulation) -> tuple[Any, bool]:
+        student, x = copy.copy(self.student), sample.responses(self.student._vector)
         options: dict[str, Any] = {"method": "mle"}
         if student._discrete and not isinstance(student, ExponentialFamily):
             # Half an event under the default prior keeps a value that was never drawn possible.
             student.prior, options = None, {}
-        teacher = lesson.oracle._fit if isinstance(lesson.oracle, FamilyOracle) else None
-        family, classes = teacher and teacher.family, lesson.oracle._classes
+        teacher = sample.teacher._fit if isinstance(sample.teacher, FamilySimulator) else None
+        family, classes = teacher and teacher.family, sample.teacher._classes
         classes = family.categories if isinstance(family, Categorical) else classes
         if isinstance(student, Categorical) and student.categories is None:
             student = Categorical(classes)
@@ -165,78 +169,79 @@ class FamilyLearner(Learner):
         except EstimateError as error:
             raise EstimateError(f"on the teacher's draws, the student has {error}") from None
 
-    def log_scores(self, fitted: Any, lesson: Lesson) -> Floats:
-        return np.asarray(fitted.logpdf(lesson.x))
+    def log_scores(self, fitted: Any, sample: Simulation) -> Floats:
+        return np.asarray(fitted.logpdf(sample.x))
 
 
 class DensityLearner(Learner):
-    def learn(self, lesson: Lesson) -> tuple[Any, bool]:
-        return self.fresh(lesson).fit(lesson.x.reshape(lesson.count, -1)), False
+    def learn(self, sample: Simulation) -> tuple[Any, bool]:
+        return self.fresh(sample).fit(sample.x.reshape(sample.count, -1)), False
 
-    def log_scores(self, fitted: Any, lesson: Lesson) -> Floats:
-        return np.asarray(fitted.score_samples(lesson.x.reshape(lesson.count, -1)))
+    def log_scores(self, fitted: Any, sample: Simulation) -> Floats:
+        return np.asarray(fitted.score_samples(sample.x.reshape(sample.count, -1)))
 
 
 def _last(student: Any) -> Any:
     return _last(student[-1]) if isinstance(student, Pipeline) else student
 
 
-def _prepare(student: Any, lesson: Lesson) -> Any:
+def _prepare(student: Any, sample: Simulation) -> Any:
     """Fits all steps of a pipeline but the last, and returns the rows that reach that one.
 
     Those steps take no soft targets, so any that uses the response sees draws.
     """
-    rows = lesson.rows()
+    rows = sample.rows()
     while isinstance(student, Pipeline):
         if len(student) > 1:
             head = student[:-1]
-            rows = head.fit_transform(rows, lesson.responses())
+            rows = head.fit_transform(rows, sample.responses())
             student.steps[:-1] = head.steps
         student = student[-1]
     return rows
 
 
 class ClassLearner(Learner):
-    def learn(self, lesson: Lesson) -> tuple[Any, bool]:
-        student, (classes, chances) = self.fresh(lesson), lesson.chances
+    def learn(self, sample: Simulation) -> tuple[Any, bool]:
+        student, (classes, targets) = self.fresh(sample), sample.probabilities
         if len(classes) < 2:
             raise ValueError(f"the teacher gave one class only, {classes.tolist()[0]!r}")
-        last, rows = _last(student), _prepare(student, lesson)
+        last, rows = _last(student), _prepare(student, sample)
         if isinstance(last, Regression):
             last.classes_ = classes.copy()
-            last._project(rows, chances.T[int(len(classes) == 2) :])
-        elif lesson.has_chances and has_fit_parameter(last, "sample_weight"):
+            last._project(rows, targets.T[int(len(classes) == 2) :])
+        elif sample.is_soft and has_fit_parameter(last, "sample_weight"):
             # Each row comes once for each class, weighted by that class's probability.
-            picks, places = np.nonzero(chances > 1e-9)
+            picks, places = np.nonzero(targets > NEGLIGIBLE)
             table = Source(None).column(rows, "X")
             rows = table[picks].to_native() if is_frame(table) else rows[picks]
-            last.fit(rows, classes[places], sample_weight=chances[picks, places])
+            last.fit(rows, classes[places], sample_weight=targets[picks, places])
         else:
-            last.fit(rows, lesson.x)
+            last.fit(rows, sample.x)
             return student, False
-        return student, lesson.has_chances
+        return student, sample.is_soft
 
-    def _chances(self, fitted: Any, lesson: Lesson) -> Floats:
-        classes, rows = lesson.chances[0], lesson.rows()
+    def _probabilities(self, fitted: Any, sample: Simulation) -> Floats:
+        classes, rows = sample.probabilities[0], sample.rows()
         if not hasattr(fitted, "predict_proba"):
             return np.asarray(fitted.predict(rows)[:, None] == classes, np.float64)
         return np.asarray(fitted.predict_proba(rows) @ (fitted.classes_[:, None] == classes))
 
-    def log_scores(self, fitted: Any, lesson: Lesson) -> Floats:
-        logs = np.log(np.maximum(self._chances(fitted, lesson), FLOOR))
-        return np.asarray((lesson.chances[1] * logs).sum(axis=1))
+    def log_scores(self, fitted: Any, sample: Simulation) -> Floats:
+        logs = np.log(np.maximum(self._probabilities(fitted, sample), LEAST_PROBABILITY))
+        return np.asarray((sample.probabilities[1] * logs).sum(axis=1))
 
-    def regret(self, rivals: list[Any], lesson: Lesson) -> float:
-        roots = np.sqrt([self._chances(rival, lesson) for rival in rivals])
+    def regret(self, pilots: list[Any], sample: Simulation) -> float:
+        # To second order, the KL divergence is twice the squared distance between these roots.
+        roots = np.sqrt([self._probabilities(pilot, sample) for pilot in pilots])
         return float(2 * roots.var(axis=0, ddof=1).sum(axis=1).mean())
 
-    def losses(self, fitted: Any, lesson: Lesson) -> tuple[Floats, str]:
-        chances, soft = lesson.chances[1], lesson.has_chances
+    def losses(self, fitted: Any, sample: Simulation) -> tuple[Floats, str]:
+        targets, soft = sample.probabilities[1], sample.is_soft
         if not hasattr(fitted, "predict_proba"):
-            hits = (chances * self._chances(fitted, lesson)).sum(axis=1)
-            return chances.max(axis=1) - hits, "excess error rate" if soft else "error rate"
-        entropies = special.entr(chances).sum(axis=1)
-        return -self.log_scores(fitted, lesson) - entropies, "KL divergence" if soft else "log loss"
+            hits = (targets * self._probabilities(fitted, sample)).sum(axis=1)
+            return targets.max(axis=1) - hits, "excess error rate" if soft else "error rate"
+        entropies = special.entr(targets).sum(axis=1)
+        return -self.log_scores(fitted, sample) - entropies, "KL divergence" if soft else "log loss"
 
 
 class NumberLearner(Learner):
@@ -244,52 +249,49 @@ class NumberLearner(Learner):
         super().__init__(student)
         self.discrete = isinstance(_last(student), PoissonRegression)
 
-    def learn(self, lesson: Lesson) -> tuple[Any, bool]:
-        if lesson.oracle._classes is not None:
+    def learn(self, sample: Simulation) -> tuple[Any, bool]:
+        if sample.teacher._classes is not None:
             raise TypeError("the teacher's response is a class, but the student is no classifier")
-        student = self.fresh(lesson)
-        last, rows = _last(student), _prepare(student, lesson)
-        predictive, variance = lesson.predictive if _learns_means(last) else None, 0.0
+        student = self.fresh(sample)
+        last, rows = _last(student), _prepare(student, sample)
+        predictive, variance = sample.predictive if _learns_means(last) else None, 0.0
         if predictive is None:
-            targets = read_floats(lesson.responses(), "the teacher's response")
+            targets = read_floats(sample.responses(), "the teacher's response")
         else:
             targets, variances = predictive._moments
             if isinstance(last, LinearRegression):
                 # The spread of counts is left to their draws.
-                variance = float(
-                    np.mean(variances if len(variances) else (lesson.x - targets) ** 2)
-                )
+                squares = variances if len(variances) else (sample.x - targets) ** 2
+                variance = float(np.mean(squares))
         if not isinstance(last, Regression):
             last.fit(rows, targets)
-        elif self.discrete and min(targets.min(), lesson.x.min()) < 0:
+        elif self.discrete and min(targets.min(), sample.x.min()) < 0:
             raise ValueError("the student predicts counts, but the teacher gives negative values")
         else:
             last._project(rows, targets[None], variance)
         return student, predictive is not None
 
-    def log_scores(self, fitted: Any, lesson: Lesson) -> Floats:
-        last, x, means = _last(fitted), lesson.x, fitted.predict(lesson.rows())
+    def log_scores(self, fitted: Any, sample: Simulation) -> Floats:
+        last, x, means = _last(fitted), sample.x, fitted.predict(sample.rows())
         if isinstance(last, PoissonRegression):
             return np.asarray(special.xlogy(x, means) - means - special.gammaln(x + 1))
-        return np.asarray(
-            -0.5 * ((x - means) / last.sd_) ** 2 - np.log(np.sqrt(2 * np.pi) * last.sd_)
-        )
+        z = (x - means) / last.sd_
+        return np.asarray(-0.5 * z**2 - np.log(np.sqrt(2 * np.pi) * last.sd_))
 
-    def regret(self, rivals: list[Any], lesson: Lesson) -> float:
+    def regret(self, pilots: list[Any], sample: Simulation) -> float:
         if isinstance(_last(self.student), Regression):
-            return super().regret(rivals, lesson)
+            return super().regret(pilots, sample)
         # As if the student stood for a normal distribution with its own mean squared error.
-        means = np.array([rival.predict(lesson.rows()) for rival in rivals])
-        return float(
-            means.var(axis=0, ddof=1).mean() / (2 * np.mean((means - lesson.x) ** 2) + 1e-300)
-        )
+        means = np.array([pilot.predict(sample.rows()) for pilot in pilots])
+        error = max(np.mean((means - sample.x) ** 2), sys.float_info.min)
+        return float(means.var(axis=0, ddof=1).mean() / (2 * error))
 
-    def losses(self, fitted: Any, lesson: Lesson) -> tuple[Floats, str]:
+    def losses(self, fitted: Any, sample: Simulation) -> tuple[Floats, str]:
         if isinstance(_last(fitted), Regression):
-            return super().losses(fitted, lesson)
-        if lesson.predictive is None:
-            return (fitted.predict(lesson.rows()) - lesson.x) ** 2, "squared error"
-        return (fitted.predict(lesson.rows()) - lesson.predictive.mean) ** 2, "excess squared error"
+            return super().losses(fitted, sample)
+        if sample.predictive is None:
+            return (fitted.predict(sample.rows()) - sample.x) ** 2, "squared error"
+        return (fitted.predict(sample.rows()) - sample.predictive.mean) ** 2, "excess squared error"
 
 
 def _learns_means(student: Any) -> bool:

@@ -1,3 +1,5 @@
+"""`select`: the fewest predictors that keep a teacher's predictions."""
+
 import copy
 import operator
 from dataclasses import dataclass
@@ -13,11 +15,14 @@ from mpdfit._errors import EstimateError
 from mpdfit._extras import import_extra
 from mpdfit._input.matrices import name_coefficients
 from mpdfit._types import Figure, Floats, Seed
-from mpdfit.distillation.teachers import as_oracle, describe
+from mpdfit.distillation.teachers import as_simulator, describe
 from mpdfit.regression.base import Regression
-from mpdfit.results.display import shorten
 from mpdfit.results.frozen import Frozen
+from mpdfit.results.plots import shorten
 from mpdfit.results.table import Table, Tabular
+
+# With all columns, the score and its error are 0 but for this.
+ROUNDING = 1e-9
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -114,7 +119,7 @@ def select[R: Regression](
             "select refits its teacher, so it takes a regression of mpdfit, "
             f"not {describe(teacher)}"
         )
-    as_oracle(teacher)
+    as_simulator(teacher)
     if operator.index(max_size) < 1 or not 2 <= operator.index(folds) <= 1000:
         raise ValueError("max_size must be at least 1, and folds from 2 to 1,000")
     sample, options = teacher._sample, (*teacher._options[:5], draw_seed(fixed_rng(rng)))
@@ -126,7 +131,7 @@ def select[R: Regression](
     except EstimateError as error:
         raise EstimateError(f"with a fold of its rows held out, the teacher has {error}") from None
     score, errors = np.array(scores).T
-    enough = score + errors >= -1e-9
+    enough = score + errors >= -ROUNDING
     names = name_coefficients(teacher._columns, teacher.n_features_in_, False)
     blank = clone(teacher)
     for name in ("classes_", "feature_names_in_", "n_features_in_", "_columns", "_exposed"):

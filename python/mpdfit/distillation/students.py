@@ -1,3 +1,5 @@
+"""`distill`: a cheap student of an elaborate teacher."""
+
 import copy
 import math
 import operator
@@ -9,13 +11,14 @@ from sklearn.base import BaseEstimator
 from mpdfit._control import Progress, check_positive, fixed_rng
 from mpdfit._errors import EstimateError
 from mpdfit._types import Seed
-from mpdfit.distillation.learners import Lesson, as_learner
-from mpdfit.distillation.teachers import AnyTeacher, as_oracle
+from mpdfit.distillation.learners import Simulation, as_learner
+from mpdfit.distillation.teachers import AnyTeacher, as_simulator
 from mpdfit.families.base import Family
 from mpdfit.regression.base import Regression
 from mpdfit.results.fit import Fit
 from mpdfit.results.table import Table, Tabular
 
+# Pilot fits measure what chance costs the student. Fresh rows then score the final fit.
 PILOTS, PILOT_ROWS, TEST_ROWS = 4, 2000, 20_000
 MAX_ROWS = 10**7
 # In the worst case the regret is chi-squared with one degree of freedom, and this its 95% point.
@@ -79,25 +82,25 @@ def distill(
     check_positive(tol, "tol")
     if not 100 <= operator.index(max_rows) <= MAX_ROWS:
         raise ValueError(f"max_rows must be from 100 to {MAX_ROWS:,}, not {max_rows}")
-    oracle, learner, rng = as_oracle(teacher), as_learner(student), fixed_rng(rng)
-    pilot, rivals = min(PILOT_ROWS, max_rows), []
+    simulator, learner, rng = as_simulator(teacher), as_learner(student), fixed_rng(rng)
+    size, pilots = min(PILOT_ROWS, max_rows), []
     with Progress(0, progress, "distilling") as (_, report):
         report = report or (lambda _: None)
         for done in range(1, PILOTS + 1):
-            rivals.append(learner.learn(Lesson(oracle, pilot, rng))[0])
-            report(done * pilot / (PILOTS * pilot + max_rows))
-        cost = pilot * learner.regret(rivals, Lesson(oracle, 2 * PILOT_ROWS, rng))
+            pilots.append(learner.learn(Simulation(simulator, size, rng))[0])
+            report(done * size / (PILOTS * size + max_rows))
+        cost = size * learner.regret(pilots, Simulation(simulator, 2 * PILOT_ROWS, rng))
         needed = MARGIN * cost / tol if math.isfinite(cost) else math.inf
-        rows = math.ceil(min(max(needed, PILOTS * pilot), max_rows))
-        report(PILOTS * pilot / (PILOTS * pilot + rows))
-        fitted, soft = learner.learn(Lesson(oracle, rows, rng))
+        rows = math.ceil(min(max(needed, PILOTS * size), max_rows))
+        report(PILOTS * size / (PILOTS * size + rows))
+        fitted, soft = learner.learn(Simulation(simulator, rows, rng))
         report(0.95)
-        losses, metric = learner.losses(fitted, Lesson(oracle, TEST_ROWS, rng))
+        losses, metric = learner.losses(fitted, Simulation(simulator, TEST_ROWS, rng))
     if not np.isfinite(losses).all():
         raise EstimateError("no estimate: the student rules out values that the teacher predicts.")
     if isinstance(fitted, Regression):
         # Names that are not text did not reach it with the rows.
-        fitted._columns = copy.copy(oracle._columns)
+        fitted._columns = copy.copy(simulator._columns)
     error = float(losses.std() / math.sqrt(len(losses)))
     return Distillation(
         fitted, float(losses.mean()), error, metric, rows, cost / rows, needed > max_rows, soft

@@ -17,7 +17,8 @@ from mpdfit._errors import EstimateError
 from mpdfit._input.draws import pool_draws
 from mpdfit._input.matrices import check_range, read_floats, read_predictors, refuse_rows
 from mpdfit._input.source import Source, column_order, is_frame
-from mpdfit._types import Column, Draws, Floats
+from mpdfit._types import Column, Draws, Floats, Predictors
+from mpdfit.gibbs.posterior import STAND_IN_DRAWS
 from mpdfit.regression.base import Regression
 from mpdfit.regression.estimators import LinearRegression
 from mpdfit.regression.groups import GroupedFit
@@ -28,7 +29,7 @@ from mpdfit.results.fit import Fit
 XARRAY_MARKS = ("posterior", "dims")
 
 
-class Oracle(ABC):
+class Simulator(ABC):
     """What students and decisions need of a teacher."""
 
     # The labels, if the response is known to be a class.
@@ -57,7 +58,7 @@ class Oracle(ABC):
         return w, self._respond(w, count, rng)
 
 
-class Teacher(Oracle):
+class Teacher(Simulator):
     """Somebody else's posterior, as a teacher for `distill` and `decide`.
 
     Args:
@@ -76,7 +77,7 @@ class Teacher(Oracle):
     def __init__(
         self,
         draws: Draws,
-        simulate: Callable[[dict[str, NDArray[Any]], Any, np.random.Generator], ArrayLike],
+        simulate: Callable[[dict[str, NDArray[Any]], Predictors, np.random.Generator], ArrayLike],
         predictors: Column | Callable[[int, np.random.Generator], Column] | None = None,
     ) -> None:
         labelled = isinstance(draws, Mapping) or any(hasattr(draws, it) for it in XARRAY_MARKS)
@@ -148,7 +149,7 @@ class Teacher(Oracle):
 type AnyTeacher = Fit | Regression | gibbs.Posterior | Teacher
 
 
-class FamilyOracle(Oracle):
+class FamilySimulator(Simulator):
     def __init__(self, fit: Fit) -> None:
         if fit._batch:
             raise ValueError("a teacher is one model, and this is a batch: use fit[key]")
@@ -167,7 +168,7 @@ class FamilyOracle(Oracle):
         return np.asarray(self._fit.predictive.logpdf(distinct)[places])
 
 
-class RegressionOracle(Oracle):
+class RegressionSimulator(Simulator):
     """Counts are at an exposure of 1."""
 
     def __init__(self, model: Regression) -> None:
@@ -198,7 +199,7 @@ class RegressionOracle(Oracle):
         return self._predictive(w).logpdf(x)
 
 
-class GibbsOracle(Oracle):
+class GibbsSimulator(Simulator):
     """A loss of a linear predictor. Future rows are the observed ones.
 
     Only the logistic loss says how responses scatter. Under the others they err as a random
@@ -230,20 +231,21 @@ class GibbsOracle(Oracle):
         return np.asarray(self._classes[((f > 0) != errors).astype(np.intp)])
 
 
-def as_oracle(teacher: Any) -> Oracle:
+def as_simulator(teacher: Any) -> Simulator:
     if isinstance(teacher, gibbs.Posterior):
         if teacher._layout.rows is not None:
-            return GibbsOracle(teacher)
+            return GibbsSimulator(teacher)
         if teacher._layout.family is None:
             raise TypeError(
                 "a Loss does not say which of its data are the response, so it has no predictive: "
                 'use mpd.Teacher({"theta": post.sample(4000)}, simulate, X)'
             )
-        teacher = teacher._layout.family.project(teacher._by_name(teacher.sample(4000, 0)), axis=0)
+        draws = teacher._by_name(teacher.sample(STAND_IN_DRAWS, 0))
+        teacher = teacher._layout.family.project(draws, axis=0)
     if isinstance(teacher, Fit):
-        return FamilyOracle(teacher)
+        return FamilySimulator(teacher)
     if isinstance(teacher, Regression):
-        return RegressionOracle(teacher)
+        return RegressionSimulator(teacher)
     if isinstance(teacher, GroupedFit):
         raise ValueError("a teacher is one model, and this is a batch: fit one group's rows alone")
     if not isinstance(teacher, Teacher):

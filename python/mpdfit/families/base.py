@@ -1,3 +1,5 @@
+"""What all families share: the ways to fit."""
+
 import copy
 from abc import abstractmethod
 from collections.abc import Mapping

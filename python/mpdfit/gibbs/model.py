@@ -1,3 +1,5 @@
+"""A loss with a prior, and the ways to fit it."""
+
 import copy
 import itertools
 import math

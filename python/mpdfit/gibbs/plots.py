@@ -9,7 +9,7 @@ import numpy as np
 from mpdfit._extras import import_extra
 from mpdfit._types import Figure
 from mpdfit.gibbs.posterior import Posterior
-from mpdfit.results.display import shorten
+from mpdfit.results.plots import shorten
 
 MAX_PANELS = 8
 # An iteration may have no end.

@@ -1,3 +1,5 @@
+"""The result of `Family.fit`."""
+
 from collections.abc import Hashable, Iterator
 from functools import cached_property
 from typing import Any, Self
@@ -6,7 +8,7 @@ import numpy as np
 
 from mpdfit import _core
 from mpdfit._types import Axes, Column, Distribution, Figure, FilePath, PerGroup
-from mpdfit.results import display
+from mpdfit.results import plots
 from mpdfit.results.estimates import Estimates
 from mpdfit.results.failures import explain
 from mpdfit.results.posterior import Posterior, Predictive
@@ -75,7 +77,7 @@ class Fit[F: Spec = Any](Estimates[F], Scorer):
         A fit need not hold its rows, so give them as `x` to see them too. `ax` is the Matplotlib
         axes to draw on, and `extras` may be `exposure` or `trials`.
         """
-        return display.plot(self, x, ax, extras)
+        return plots.plot(self, x, ax, extras)
 
     def save(self, path: FilePath, posterior: bool = True) -> None:
         """Write the fit to a file that `mpdfit.load` reads.

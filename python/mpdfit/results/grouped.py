@@ -53,7 +53,7 @@ class Grouped(Frozen, Tabular):
     _statuses: ClassVar[Sequence[str]] = _core.STATUSES
 
     @property
-    def keys(self) -> PerGroup[Any]:
+    def keys(self) -> PerGroup[np.generic]:
         """Each group's key, in order of first appearance. A matrix has line numbers.
 
         A frame that was fitted with `axis=0` has its columns' names.

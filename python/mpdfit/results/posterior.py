@@ -1,3 +1,5 @@
+"""A fit's posterior and its predictive."""
+
 from typing import ClassVar
 
 from mpdfit._control import draw_seed

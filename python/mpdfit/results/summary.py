@@ -1,3 +1,5 @@
+"""Sufficient statistics, and their sums."""
+
 import math
 from collections.abc import Sequence
 from functools import cached_property

@@ -14,7 +14,10 @@ from mpdfit.results.failures import explain
 from mpdfit.results.scoring import score
 from mpdfit.results.survival import draw_intervals, read_intervals
 
+# A curve has so many points, and a discrete one gets markers if it has no more than the second.
 POINTS, MARKED_POINTS = 300, 40
+# The probability that a plot leaves out on each side.
+TAIL = 0.002
 LONGEST_LABEL = 28
 # The dashes and the marker of each curve.
 STYLES = [("-", "o"), ("--", "x"), (":", "+")]
@@ -121,7 +124,7 @@ def _points(fit: Estimates, extras: dict[str, Any]) -> tuple[Any, bool]:
     """Where to draw the curves, and whether their heights are probabilities."""
     if "simplex" in fit.family._domains:
         return fit.family._components, True
-    quantiles = score(fit, "estimate", "ppf", np.linspace(0.002, 0.998, POINTS), **extras)
+    quantiles = score(fit, "estimate", "ppf", np.linspace(TAIL, 1 - TAIL, POINTS), **extras)
     distinct, whole = np.unique(quantiles), bool((quantiles % 1 == 0).all())
     discrete = whole if (known := fit.family._discrete) is None else known
     if discrete and len(distinct) == 1 and whole:
