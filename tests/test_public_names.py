@@ -2,36 +2,53 @@
 
 import ast
 import dataclasses
+import doctest
+import functools
 import inspect
 import pkgutil
 import re
 import subprocess
 import sys
+import typing
+from annotationlib import Format, call_evaluate_function, get_annotations
 from importlib import import_module
 from pathlib import Path
 
 import pytest
+from matplotlib import pyplot
 
 import mpdfit as mpd
 from mpdfit.results.posterior import Posterior, Predictive
 
 MODULES = [mpd, mpd.dask, mpd.distillation, mpd.gibbs, mpd.priors, mpd.regression]
-PUBLIC = [getattr(module, name) for module in MODULES for name in module.__all__]
-# Users get these from a fit, and never by name.
-PUBLIC += [Posterior, Predictive]
+EXPORTED = [getattr(module, name) for module in MODULES for name in module.__all__]
+# Users get the last two from a fit, and never by name.
+PUBLIC = [*dict.fromkeys(filter(callable, EXPORTED)), Posterior, Predictive]
+SPECIAL = ("__init__", "__add__", "__radd__", "__contains__", "__getitem__", "__iter__")
+
+
+def full_name(thing):
+    return f"{thing.__module__}.{thing.__name__}"
+
+
+def members(thing):
+    """By name, the public methods and properties that a class has from this library."""
+    for name in dir(thing) if inspect.isclass(thing) else ():
+        owner = next(base for base in thing.__mro__ if name in vars(base))
+        member = vars(owner)[name]
+        is_public = not name.startswith("_") or name in SPECIAL
+        # scikit-learn adds its `set_fit_request` and the like to each estimator's own class.
+        is_own = owner.__module__.startswith("mpdfit") and "sklearn" not in type(member).__module__
+        if is_public and is_own and hasattr(member, "__get__"):
+            yield name, getattr(thing, name)
 
 
 def undocumented(thing):
     # A dataclass without a docstring gets its signature as one.
     if not thing.__doc__ or thing.__doc__.startswith(f"{thing.__name__}("):
         yield thing.__name__
-    if not inspect.isclass(thing):
-        return
-    for name in dir(thing):
-        owner = next(base for base in thing.__mro__ if name in vars(base))
-        member = vars(owner)[name]
-        is_own = owner.__module__.startswith("mpdfit") and not name.startswith("_")
-        if is_own and hasattr(member, "__get__") and not inspect.getdoc(getattr(thing, name)):
+    for name, member in members(thing):
+        if name not in SPECIAL and not inspect.getdoc(member):
             yield f"{thing.__name__}.{name}"
     # A prior's fields are the textbook parameters of its distribution.
     if dataclasses.is_dataclass(thing) and not issubclass(thing, mpd.priors.Prior):
@@ -43,16 +60,63 @@ def undocumented(thing):
 
 
 def test_every_public_name_and_member_has_a_docstring():
-    things = [*MODULES, *(thing for thing in PUBLIC if not isinstance(thing, str))]
-    assert [name for thing in things for name in undocumented(thing)] == []
+    assert [name for thing in [*MODULES, *PUBLIC] for name in undocumented(thing)] == []
 
 
-def test_every_public_name_and_method_has_a_signature():
-    things = [thing for thing in PUBLIC if callable(thing)]
-    for thing in things:
-        methods = inspect.getmembers(thing, inspect.isfunction) if inspect.isclass(thing) else []
-        for function in [thing, *(method for name, method in methods if name[0] != "_")]:
-            assert str(inspect.signature(function)).startswith("("), function
+@functools.cache  # Many classes share a method.
+def failures(docstring):
+    """What is wrong with the examples in a docstring, which must import what they use."""
+    report = []
+    examples = doctest.DocTestParser().get_doctest(docstring, {}, "example", None, 0)
+    doctest.DocTestRunner(verbose=False).run(examples, out=report.append)
+    pyplot.close("all")
+    return "".join(report)
+
+
+@pytest.mark.parametrize("thing", PUBLIC, ids=full_name)
+def test_a_docstring_has_numpys_style_and_examples_that_run(thing, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    own = inspect.cleandoc(thing.__doc__ or "")
+    assert "\nExamples\n--------\n" in own
+    assert ">>> " in own
+    for docstring in [own, *(inspect.getdoc(member) or "" for _, member in members(thing))]:
+        assert not re.search(r"^(Args|Attributes|Raises|Returns|Yields):$", docstring, re.MULTILINE)
+        assert not failures(docstring), failures(docstring)
+
+
+def takes_anything(hint):
+    """Whether a type is `Any` under another name, or a union with it."""
+    if isinstance(hint, typing.TypeAliasType):
+        # An alias may name a class of a library that only type checkers import.
+        return takes_anything(call_evaluate_function(hint.evaluate_value, Format.FORWARDREF))
+    if isinstance(hint, typing.Union):
+        return any(map(takes_anything, typing.get_args(hint)))
+    return hint is typing.Any
+
+
+def untyped(function):
+    """The parameters without a real type, and "return" if the result has none."""
+    written = inspect.signature(function, annotation_format=Format.STRING)
+    hints = get_annotations(function, format=Format.FORWARDREF)
+    texts = {name: parameter.annotation for name, parameter in written.parameters.items()}
+    for name, text in (texts | {"return": written.return_annotation}).items():
+        if name in ("self", "cls") or name.startswith("_"):
+            continue
+        # An array of any dtype is a real type. So is a result whose class depends on the data.
+        is_vague = text is written.empty or re.search(r"(?<!NDArray\[)\bAny\b", str(text))
+        if is_vague or (name != "return" and takes_anything(hints[name])):
+            yield name
+
+
+@pytest.mark.parametrize("thing", PUBLIC, ids=full_name)
+def test_every_public_signature_has_real_types(thing):
+    assert str(inspect.signature(thing)).startswith("(")
+    functions = dict(members(thing)) if inspect.isclass(thing) else {"": thing}
+    found = {
+        name: list(untyped(getattr(member, "fget", getattr(member, "func", member))))
+        for name, member in functions.items()
+    }
+    assert {name: parameters for name, parameters in found.items() if parameters} == {}
 
 
 def test_no_module_takes_names_from_the_top_of_the_package():

@@ -26,11 +26,25 @@ type Stored = Fit | Summary | priors.Prior | regression.GroupedFit
 def load(path: FilePath, *, family: Family | None = None) -> Stored:
     """Read a fit, a summary, a prior or a `GroupedFit` that its `save` wrote.
 
-    A file holds no code. So for a `CustomFamily` or an `ExponentialFamily`, pass the same
-    `family` again.
+    Parameters
+    ----------
+    path
+        The file, in any format so far.
+    family
+        A file holds no code. So for a `CustomFamily` or an `ExponentialFamily`, pass the same
+        family again.
 
-    Raises:
-        ValueError: If the file is truncated, damaged or something else.
+    Raises
+    ------
+    ValueError
+        If the file is truncated, damaged or something else.
+
+    Examples
+    --------
+    >>> import mpdfit as mpd
+    >>> mpd.Poisson().fit([3, 0, 1, 4]).save("demand.mpd")
+    >>> mpd.load("demand.mpd").params
+    {'rate': 2.125}
     """
     with reading(path) as (manifest, arrays):
         if manifest["kind"] == "prior":

@@ -56,15 +56,31 @@ def fit(
     Groups may span partitions. Where the family has summaries, only those are shuffled, and
     otherwise the rows. A group without an estimate shows in `status`; there is no warning.
 
-    Args:
-        family: Any built-in family. With `prior="learn"`, one prior is learned from all groups.
-            A `Categorical` without `categories` reads its column once, at once, to find them.
-        frame: A Dask frame.
-        x: The name of the column of observations, or for vectors a list of names.
-        by: The name of the column of keys, or a list of names.
-        npartitions: Of the result; by default as many as `frame` has.
-        **options: `weights`, `censored`, `upper`, `exposure` and `trials` as names or single
-            numbers, and `horizon`, `method`, `tol` and `rng`, as `Family.fit` takes them.
+    Parameters
+    ----------
+    family
+        Any built-in family. With `prior="learn"`, one prior is learned from all groups. A
+        `Categorical` without `categories` reads its column once, at once, to find them.
+    frame
+        A Dask frame.
+    x
+        The name of the column of observations, or for vectors a list of names.
+    by
+        The name of the column of keys, or a list of names.
+    npartitions
+        Of the result; by default as many as `frame` has.
+    **options
+        `weights`, `censored`, `upper`, `exposure` and `trials` as names or single numbers, and
+        `horizon`, `method`, `tol` and `rng`, as `Family.fit` takes them.
+
+    Examples
+    --------
+    >>> import dask.dataframe as dd
+    >>> import mpdfit as mpd
+    >>> frame = dd.from_dict({"shop": [1, 2, 1, 2], "sold": [3, 1, 0, 4]}, npartitions=2)
+    >>> table = mpd.dask.fit(mpd.Poisson(), frame, "sold", by="shop")
+    >>> table.compute().sort_values("shop")["rate"].tolist()
+    [1.75, 2.75]
     """
     plan = _Plan(family, frame, x, by, **options)
     shares = plan.shares(frame, npartitions)
@@ -83,7 +99,16 @@ def learn(
     by: str | Sequence[str],
     **options: Option,
 ) -> Delayed:
-    """The prior that `fit` learns, as a Dask delayed value. The arguments are the same."""
+    """The prior that `fit` learns, as a Dask delayed value. The arguments are the same.
+
+    Examples
+    --------
+    >>> import dask.dataframe as dd
+    >>> import mpdfit as mpd
+    >>> frame = dd.from_dict({"shop": [1, 2, 3] * 2, "sold": [0, 5, 9, 2, 3, 7]}, npartitions=2)
+    >>> mpd.dask.learn(mpd.Poisson(), frame, "sold", by="shop").compute().parameters
+    ('log rate',)
+    """
     plan = _Plan(family, frame, x, by, **options)
     return cast(Delayed, plan.learned(plan.shares(frame, None)))
 

@@ -39,7 +39,15 @@ type Positives = ArrayLike
 
 @dataclass(frozen=True)
 class Prior:
-    """The base of all priors."""
+    """The base of all priors, which are immutable values that compare equal by their fields.
+
+    Examples
+    --------
+    >>> from mpdfit import priors
+    >>> prior = priors.Gamma(2, 1)
+    >>> isinstance(prior, priors.Prior), prior == priors.Gamma(shape=2.0, rate=1.0)
+    (True, True)
+    """
 
     def __post_init__(self) -> None:
         """Checks each field against its annotation, and stores it as floats or tuples."""
@@ -75,12 +83,28 @@ def _frozen(values: Any) -> Any:
 
 @dataclass(frozen=True)
 class Default(Prior):
-    """The family's own default, the same as `prior=None`."""
+    """The family's own default, the same as `prior=None`.
+
+    Examples
+    --------
+    >>> import mpdfit as mpd
+    >>> mpd.Normal().fit([9.1, 10.4, 9.8, 11.2]).prior
+    Default()
+    """
 
 
 @dataclass(frozen=True)
 class Normal(Prior):
-    """A normal distribution. On a vector, `mean` and `sd` are one number or one for each entry."""
+    """A normal distribution. On a vector, `mean` and `sd` are one number or one for each entry.
+
+    Examples
+    --------
+    >>> import mpdfit as mpd
+    >>> from mpdfit import priors
+    >>> fit = mpd.Normal(priors.Normal(0, 1), sd=1).fit([3.0])
+    >>> round(fit.params["mean"], 2)
+    1.5
+    """
 
     mean: ArrayLike
     sd: Positives
@@ -94,14 +118,32 @@ class Normal(Prior):
 
 @dataclass(frozen=True)
 class HalfNormal(Prior):
-    """The size of a normal number with mean 0."""
+    """The size of a normal number with mean 0.
+
+    Examples
+    --------
+    >>> import mpdfit as mpd
+    >>> from mpdfit import priors
+    >>> fit = mpd.Normal({"sd": priors.HalfNormal(1)}).fit([9.1, 10.4])
+    >>> round(fit.params["sd"], 1)
+    1.4
+    """
 
     sd: Positive
 
 
 @dataclass(frozen=True)
 class LogNormal(Prior):
-    """The parameter's logarithm is Normal(mu, sigma)."""
+    """The parameter's logarithm is Normal(mu, sigma).
+
+    Examples
+    --------
+    >>> import mpdfit as mpd
+    >>> from mpdfit import priors
+    >>> fit = mpd.Gamma({"shape": priors.LogNormal(1, 0.5)}).fit([0.8, 1.9, 2.4, 3.1])
+    >>> round(fit.params["shape"], 1)
+    2.6
+    """
 
     mu: float
     sigma: Positive
@@ -109,7 +151,15 @@ class LogNormal(Prior):
 
 @dataclass(frozen=True)
 class Gamma(Prior):
-    """A gamma distribution with the mean `shape / rate`."""
+    """A gamma distribution with the mean `shape / rate`.
+
+    Examples
+    --------
+    >>> import mpdfit as mpd
+    >>> from mpdfit import priors
+    >>> mpd.Poisson(priors.Gamma(2, 1)).fit([0, 3, 1]).params
+    {'rate': 1.5}
+    """
 
     shape: Positive
     rate: Positive
@@ -117,7 +167,16 @@ class Gamma(Prior):
 
 @dataclass(frozen=True)
 class InverseGamma(Prior):
-    """The parameter's inverse is Gamma(shape, rate=scale)."""
+    """The parameter's inverse is Gamma(shape, rate=scale).
+
+    Examples
+    --------
+    >>> import mpdfit as mpd
+    >>> from mpdfit import priors
+    >>> fit = mpd.Laplace({"scale": priors.InverseGamma(5, 4)}).fit([9.1, 10.4])
+    >>> round(fit.params["scale"], 1)
+    1.2
+    """
 
     shape: Positive
     scale: Positive
@@ -125,7 +184,20 @@ class InverseGamma(Prior):
 
 @dataclass(frozen=True)
 class Uniform(Prior):
-    """A flat distribution between two ends, for the parameters of a family of your own."""
+    """A flat distribution between two ends, for the parameters of a family of your own.
+
+    Examples
+    --------
+    >>> import mpdfit as mpd
+    >>> from mpdfit import priors
+    >>> normal = mpd.CustomFamily(
+    ...     logpdf=lambda x, mean: -((x - mean) ** 2) / 2,
+    ...     sample=lambda rng, mean: rng.normal(mean),
+    ...     prior={"mean": priors.Uniform(0, 10)},
+    ... )
+    >>> round(normal.fit([3.0, 5.0], method="map").params["mean"], 1)
+    4.0
+    """
 
     low: float
     high: float
@@ -138,7 +210,16 @@ class Uniform(Prior):
 
 @dataclass(frozen=True)
 class VonMises(Prior):
-    """A von Mises distribution, for a direction."""
+    """A von Mises distribution, for a direction.
+
+    Examples
+    --------
+    >>> import mpdfit as mpd
+    >>> from mpdfit import priors
+    >>> fit = mpd.VonMises(priors.VonMises(0, 2), kappa=2).fit([1.0])
+    >>> round(fit.params["mu"], 2)
+    0.5
+    """
 
     mu: float
     kappa: Positive
@@ -146,7 +227,15 @@ class VonMises(Prior):
 
 @dataclass(frozen=True)
 class Beta(Prior):
-    """A beta distribution with the mean `a / (a + b)`."""
+    """A beta distribution with the mean `a / (a + b)`.
+
+    Examples
+    --------
+    >>> import mpdfit as mpd
+    >>> from mpdfit import priors
+    >>> mpd.Bernoulli(priors.Beta(2, 5)).fit([1, 0, 0]).params
+    {'p': 0.3}
+    """
 
     a: Positive
     b: Positive
@@ -154,14 +243,31 @@ class Beta(Prior):
 
 @dataclass(frozen=True)
 class Dirichlet(Prior):
-    """A Dirichlet distribution: one `alpha` for all categories, or one for each in their order."""
+    """A Dirichlet distribution: one `alpha` for all categories, or one for each in their order.
+
+    Examples
+    --------
+    >>> import mpdfit as mpd
+    >>> from mpdfit import priors
+    >>> mpd.Categorical(["a", "b"], priors.Dirichlet([1, 3])).fit(["a"]).params
+    {'p': array([0.4, 0.6])}
+    """
 
     alpha: Positives
 
 
 @dataclass(frozen=True)
 class NormalGamma(Prior):
-    """The precision 1/sd² is Gamma(shape, rate), and the mean is Normal(mean, sd²/count)."""
+    """The precision 1/sd² is Gamma(shape, rate), and the mean is Normal(mean, sd²/count).
+
+    Examples
+    --------
+    >>> import mpdfit as mpd
+    >>> from mpdfit import priors
+    >>> fit = mpd.Normal(priors.NormalGamma(mean=0, count=1, shape=2, rate=2)).fit([3.0])
+    >>> round(fit.params["mean"], 2)
+    1.5
+    """
 
     mean: float
     count: Positive
@@ -171,7 +277,17 @@ class NormalGamma(Prior):
 
 @dataclass(frozen=True)
 class NormalInverseWishart(Prior):
-    """The covariance is InverseWishart(df, scale), and the mean is Normal(mean, cov/count)."""
+    """The covariance is InverseWishart(df, scale), and the mean is Normal(mean, cov/count).
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import mpdfit as mpd
+    >>> from mpdfit import priors
+    >>> prior = priors.NormalInverseWishart(mean=[0, 0], count=1, df=4, scale=np.eye(2))
+    >>> mpd.MultivariateNormal(prior).fit([[1, 3]]).params["mean"].round(2)
+    array([0.5, 1.5])
+    """
 
     mean: ArrayLike
     count: Positive
@@ -186,7 +302,17 @@ class NormalInverseWishart(Prior):
 
 @dataclass(frozen=True)
 class InverseWishart(Prior):
-    """A distribution of d-by-d covariance matrices, with the mean `scale / (df - d - 1)`."""
+    """A distribution of d-by-d covariance matrices, with the mean `scale / (df - d - 1)`.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import mpdfit as mpd
+    >>> from mpdfit import priors
+    >>> family = mpd.MultivariateNormal({"cov": priors.InverseWishart(5, np.eye(2))})
+    >>> family.fit([[1, 3], [3, 5]]).params["cov"].round(2).tolist()
+    [[1.5, 1.0], [1.0, 1.5]]
+    """
 
     df: Positive
     scale: ArrayLike
@@ -207,6 +333,16 @@ class Conjugate(Prior):
     """For an `ExponentialFamily`: as if `count` rows with these mean statistics had been seen.
 
     The density of θ is exp(-count·(θ·moments + log Z(θ))).
+
+    Examples
+    --------
+    >>> import mpdfit as mpd
+    >>> from mpdfit import priors
+    >>> prior = priors.Conjugate(count=2, moments=[3.5])  # as if two throws had been average
+    >>> die = mpd.ExponentialFamily(lambda x: x, support=[1, 2, 3, 4, 5, 6], prior=prior)
+    >>> theta = die.fit([6, 6, 5], method="map").params["theta"]
+    >>> die.moments(theta).round(1)
+    array([4.8])
     """
 
     count: Positive
@@ -218,6 +354,14 @@ class Learned(Prior):
     """The base of the priors that `prior="learn"` gives.
 
     Under one of them, a key that was not in a fit gets the estimate of a group with no data.
+
+    Examples
+    --------
+    >>> import mpdfit as mpd
+    >>> from mpdfit import priors
+    >>> fit = mpd.Poisson("learn").fit([0, 2, 5, 3, 9, 7], by=list("aabbcc"))
+    >>> isinstance(fit.prior, priors.Learned), fit["new"].ok
+    (True, True)
     """
 
 
@@ -226,6 +370,26 @@ class JointNormal(Learned):
     """A correlated normal distribution of the parameters, on the scales that `parameters` names.
 
     A group whose data contradict it by six standard deviations gets it moved to its own level.
+
+    It is what the families of one number and `Dirichlet` learn.
+
+    Parameters
+    ----------
+    parameters
+        Their names, with `"log "` before a positive one and `"logit "` before a probability.
+    mean, sd
+        One for each parameter.
+    correlation
+        The matrix of their correlations.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import mpdfit as mpd
+    >>> from mpdfit import priors
+    >>> prior = priors.JointNormal(("log shape", "log scale"), [1, 4], [0.3, 1], np.eye(2))
+    >>> round(mpd.Weibull(prior).fit([35.0]).params["shape"], 1)
+    1.6
     """
 
     parameters: tuple[str, ...]
@@ -261,14 +425,32 @@ class JointNormal(Learned):
 
 @dataclass(frozen=True)
 class LearnedDirichlet(Dirichlet, Learned):
-    """What `Categorical` learns: one `alpha` for each of `categories`."""
+    """What `Categorical` learns: one `alpha` for each of `categories`.
+
+    Examples
+    --------
+    >>> import mpdfit as mpd
+    >>> fit = mpd.Categorical(prior="learn").fit(list("xxxyxyyyx"), by=list("aaabbbccc"))
+    >>> type(fit.prior).__name__, fit.prior.categories
+    ('LearnedDirichlet', ('x', 'y'))
+    """
 
     categories: tuple[Hashable, ...]
 
 
 @dataclass(frozen=True)
 class LearnedNormalInverseWishart(NormalInverseWishart, Learned):
-    """What `MultivariateNormal` learns."""
+    """What `MultivariateNormal` learns.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import mpdfit as mpd
+    >>> x = np.random.default_rng(0).normal(size=(5, 8, 2))
+    >>> prior = mpd.MultivariateNormal("learn").fit(x, axis=1).prior
+    >>> type(prior).__name__, len(prior.mean)
+    ('LearnedNormalInverseWishart', 2)
+    """
 
 
 # As files name them.

@@ -16,8 +16,26 @@ from mpdfit._types import Column, Data, Labels
 class Groups:
     """Which rows share a key. Build it once and pass it as `by` to many calls.
 
-    `keys` is whatever `by` takes: one column, a list or frame of columns, a list of tuples, or
-    names of columns in `data`. Groups stand in order of first appearance.
+    Groups stand in order of first appearance.
+
+    Parameters
+    ----------
+    keys
+        Whatever `by` takes: one column, a list or frame of columns, a list of tuples, or names of
+        columns in `data`.
+    data
+        The frame or dict in which names are looked up.
+    threads
+        By default, one for each core.
+
+    Examples
+    --------
+    >>> import mpdfit as mpd
+    >>> groups = mpd.Groups(["b", "a", "b"])
+    >>> groups.keys.tolist()
+    ['b', 'a']
+    >>> mpd.Poisson().fit([1, 0, 4], by=groups).params["rate"]
+    array([2.75, 0.5 ])
     """
 
     def __init__(

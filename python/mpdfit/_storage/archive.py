@@ -29,8 +29,7 @@ def write(file: BinaryIO, manifest: Manifest, arrays: Arrays) -> None:
 def read(file: BinaryIO) -> tuple[Any, dict[str, bytes]]:
     """The manifest and the other members, each compared with its checksum.
 
-    Raises:
-        ValueError: If the archive is damaged, whichever part of `zipfile` trips over that.
+    Damage raises `ValueError`, whichever part of `zipfile` trips over it.
     """
     try:
         size = file.seek(-END_RECORD, os.SEEK_END) + END_RECORD

@@ -27,9 +27,20 @@ MAX_DRAWS, MAX_PARAMETERS = 10**7, 30
 class Decision[P](Tabular):
     """The best rule that was found.
 
-    Attributes:
-        utility: Its mean utility on fresh draws.
-        error: The standard error of `utility`.
+    Attributes
+    ----------
+    utility
+        Its mean utility on fresh draws.
+    error
+        The standard error of `utility`.
+
+    Examples
+    --------
+    >>> import mpdfit as mpd
+    >>> teacher = mpd.Poisson().fit([3, 6, 4, 7])
+    >>> best = mpd.decide(teacher, lambda w, a: a, lambda a, x, w: -abs(a - x), 1, draws=2000)
+    >>> round(best.params), round(best.utility)
+    (5, -2)
     """
 
     _params: P
@@ -62,19 +73,39 @@ def decide[P: ArrayLike | Mapping[str, ArrayLike], A](
     The search needs no derivatives, and crosses kinks, steps and plateaus. It is still local: with
     several peaks, try several starts.
 
-    Args:
-        teacher: A fitted family or regression, a Gibbs posterior, or a `Teacher`.
-        action: `action(w, params)` gives the action for each row of predictors, or one for all.
-            `w` is an array, or None where there are no predictors.
-        utility: `utility(a, x, w)` gives each draw's utility. -inf rules the parameters out.
-        start: The parameters to start from: a number, an array, or a dict of those; at most 30.
-        draws: The number of draws for the search, and again for the fresh score.
-        rng: The seed, as `numpy.random.default_rng` takes it. By default it is fixed.
-        progress: Whether to show a bar. By default, slow calls do in a terminal or notebook.
+    Parameters
+    ----------
+    teacher
+        A fitted family or regression, a Gibbs posterior, or a `Teacher`.
+    action
+        `action(w, params)` gives the action for each row of predictors, or one for all. `w` is an
+        array, or None where there are no predictors.
+    utility
+        `utility(a, x, w)` gives each draw's utility. -inf rules the parameters out.
+    start
+        The parameters to start from: a number, an array, or a dict of those; at most 30.
+    draws
+        The number of draws for the search, and again for the fresh score.
+    rng
+        The seed, as `numpy.random.default_rng` takes it. By default it is fixed.
+    progress
+        Whether to show a bar. By default, slow calls do in a terminal or notebook.
 
-    Raises:
-        EstimateError: If the utility grows without limit or is still rising when the search ends,
-            or if no parameters are allowed.
+    Raises
+    ------
+    EstimateError
+        If the utility grows without limit or is still rising when the search ends, or if no
+        parameters are allowed.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import mpdfit as mpd
+    >>> demand = mpd.Poisson().fit([3, 6, 4, 7])
+    >>> def profit(stock, wanted, w):
+    ...     return 5 * np.minimum(stock, wanted) - stock
+    >>> round(mpd.decide(demand, lambda w, stock: stock, profit, start=1, draws=2000).params)
+    7
     """
     if not 100 <= operator.index(draws) <= MAX_DRAWS:
         raise ValueError(f"draws must be from 100 to {MAX_DRAWS:,}, not {draws}")

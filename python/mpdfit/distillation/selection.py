@@ -29,13 +29,30 @@ ROUNDING = 1e-9
 class Selection[R: Regression](Frozen, Tabular):
     """A forward search. Entry k of each array belongs to the first k predictors of `order`.
 
-    Attributes:
-        order: The places of the columns, as they were added.
-        suggested: The least size whose `score` is within one standard error of 0.
-        discrepancy: The nats a row that are lost on the teacher's predictive, against the
-            projection onto all columns.
-        score: The cross-validated log score a row, less that with all columns.
-        error: The standard error of `score`.
+    Attributes
+    ----------
+    order
+        The places of the columns, as they were added.
+    suggested
+        The least size whose `score` is within one standard error of 0.
+    discrepancy
+        The nats a row that are lost on the teacher's predictive, against the projection onto all
+        columns.
+    score
+        The cross-validated log score a row, less that with all columns.
+    error
+        The standard error of `score`.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import mpdfit as mpd
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.normal(size=(40, 3))
+    >>> teacher = mpd.regression.LinearRegression().fit(X, 2 * X[:, 1] + rng.normal(size=40))
+    >>> path = mpd.select(teacher)
+    >>> path.student(size=1).coef_.round()
+    array([0., 2., 0.])
     """
 
     order: NDArray[np.intp]
@@ -108,11 +125,26 @@ def select[R: Regression](
     The teacher's fit and the whole search are repeated in each fold, so that the held-out scores
     do not flatter the search.
 
-    Args:
-        teacher: A fitted regression of this library.
-        max_size: The most predictors to add. If none of the sizes is good enough, it is suggested.
-        folds: The number of folds, from 2 to 1,000.
-        rng: The seed, as `numpy.random.default_rng` takes it. By default it is fixed.
+    Parameters
+    ----------
+    teacher
+        A fitted regression of this library.
+    max_size
+        The most predictors to add. If none of the sizes is good enough, it is suggested.
+    folds
+        The number of folds, from 2 to 1,000.
+    rng
+        The seed, as `numpy.random.default_rng` takes it. By default it is fixed.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import mpdfit as mpd
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.normal(size=(40, 3))
+    >>> teacher = mpd.regression.LinearRegression().fit(X, 2 * X[:, 1] + rng.normal(size=40))
+    >>> mpd.select(teacher).names[0]
+    'x1'
     """
     if not isinstance(teacher, Regression):
         raise TypeError(

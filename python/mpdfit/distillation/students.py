@@ -29,17 +29,33 @@ MARGIN = 3.84
 class Distillation(Tabular):
     """A student that was fitted to its teacher's predictive.
 
-    Attributes:
-        student: The fitted copy of the student.
-        discrepancy: How far it falls short of the teacher, on fresh draws.
-        error: The standard error of `discrepancy`.
-        metric: What `discrepancy` is: the KL divergence in nats where both have densities, or
-            both probabilities. Without the teacher's, it is the log loss;
-            without the student's, an error rate or a square.
-        rows: The number of simulated rows that it learned from.
-        regret: The nats that so few rows are expected to cost, if that falls as 1/rows.
-        capped: Whether `tol` asked for more than `max_rows`.
-        soft: Whether it learned predictive means or probabilities, rather than draws.
+    Attributes
+    ----------
+    student
+        The fitted copy of the student.
+    discrepancy
+        How far it falls short of the teacher, on fresh draws.
+    error
+        The standard error of `discrepancy`.
+    metric
+        What `discrepancy` is: the KL divergence in nats where both have densities, or both
+        probabilities. Without the teacher's, it is the log loss; without the student's, an error
+        rate or a square.
+    rows
+        The number of simulated rows that it learned from.
+    regret
+        The nats that so few rows are expected to cost, if that falls as 1/rows.
+    capped
+        Whether `tol` asked for more than `max_rows`.
+    soft
+        Whether it learned predictive means or probabilities, rather than draws.
+
+    Examples
+    --------
+    >>> import mpdfit as mpd
+    >>> result = mpd.distill(mpd.Poisson().fit([3, 0, 1, 4]), mpd.Geometric(), tol=0.01)
+    >>> result.metric, round(result.discrepancy, 1), result.capped
+    ('KL divergence', 0.1, False)
     """
 
     student: Fit | BaseEstimator
@@ -69,15 +85,30 @@ def distill(
 ) -> Distillation:
     """Fits a cheap student to the joint predictive of the teacher's predictors and response.
 
-    Args:
-        teacher: A fitted family or regression, a Gibbs posterior, or a `Teacher`.
-        student: A family, a regression of this library, or a scikit-learn classifier, regressor,
-            density estimator or pipeline. It is left as it is. A prior of its own plays no part.
-        tol: The nats that the student may lose by learning from finitely many rows. Four small
-            trial fits tell how many that takes.
-        max_rows: The cap on the number of rows, at most 10,000,000.
-        rng: The seed, as `numpy.random.default_rng` takes it. By default it is fixed.
-        progress: Whether to show a bar. By default, slow calls do in a terminal or notebook.
+    Parameters
+    ----------
+    teacher
+        A fitted family or regression, a Gibbs posterior, or a `Teacher`.
+    student
+        A family, a regression of this library, or a scikit-learn classifier, regressor, density
+        estimator or pipeline. It is left as it is. A prior of its own plays no part.
+    tol
+        The nats that the student may lose by learning from finitely many rows. Four small trial
+        fits tell how many that takes.
+    max_rows
+        The cap on the number of rows, at most 10,000,000.
+    rng
+        The seed, as `numpy.random.default_rng` takes it. By default it is fixed.
+    progress
+        Whether to show a bar. By default, slow calls do in a terminal or notebook.
+
+    Examples
+    --------
+    >>> import mpdfit as mpd
+    >>> teacher = mpd.Normal().fit([9.1, 10.4, 9.8, 11.2, 10.0, 9.5])
+    >>> student = mpd.distill(teacher, mpd.Normal(), tol=0.01).student
+    >>> round(student.params["mean"])
+    10
     """
     check_positive(tol, "tol")
     if not 100 <= operator.index(max_rows) <= MAX_ROWS:

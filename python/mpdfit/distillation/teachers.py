@@ -61,17 +61,32 @@ class Simulator(ABC):
 class Teacher(Simulator):
     """Somebody else's posterior, as a teacher for `distill` and `decide`.
 
-    Args:
-        draws: A frame, or arrays by parameter name with the draws along the first axis. Or ArviZ's
-            `DataTree`, its posterior, or what `arviz.extract` makes of it. There the draws are
-            found by the names of their dimensions, chains are pooled, and labels are aligned.
-        simulate: `simulate(draws, w, rng)` gets m draws by name, m rows of predictors as an array
-            or None, and a NumPy generator. It returns m responses, one for each draw and row.
-        predictors: The future rows: a matrix or frame from which they are drawn, a function
-            `predictors(m, rng)` that returns m of them, or None if there are no predictors.
+    Parameters
+    ----------
+    draws
+        A frame, or arrays by parameter name with the draws along the first axis. Or ArviZ's
+        `DataTree`, its posterior, or what `arviz.extract` makes of it. There the draws are found by
+        the names of their dimensions, chains are pooled, and labels are aligned.
+    simulate
+        `simulate(draws, w, rng)` gets m draws by name, m rows of predictors as an array or None,
+        and a NumPy generator. It returns m responses, one for each draw and row.
+    predictors
+        The future rows: a matrix or frame from which they are drawn, a function
+        `predictors(m, rng)` that returns m of them, or None if there are no predictors.
 
-    Raises:
-        ValueError: If a parameter is labelled by the predictors' names, but in another order.
+    Raises
+    ------
+    ValueError
+        If a parameter is labelled by the predictors' names, but in another order.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import mpdfit as mpd
+    >>> draws = {"rate": np.linspace(2, 4, 100)}
+    >>> teacher = mpd.Teacher(draws, lambda draws, w, rng: rng.poisson(draws["rate"]))
+    >>> round(mpd.distill(teacher, mpd.Poisson()).student.params["rate"])
+    3
     """
 
     def __init__(

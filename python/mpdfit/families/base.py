@@ -28,11 +28,30 @@ LINKS = {"positive": "log ", "unit": "logit "}
 
 
 class Family(Spec):
-    """A family of distributions with its prior.
+    """The base of all families: a family of distributions, with a prior on its parameters.
 
-    `prior` is `None` for the family's default, `"learn"` for one that is estimated from all groups
-    together, an object from `mpdfit.priors`, or a dict of those by parameter name, in which a
-    parameter that is left out keeps its default.
+    Each family takes `prior` as described here, and has `fit`, `summarize` and `project`.
+
+    Parameters
+    ----------
+    prior
+        None for the family's default; `"learn"` for one that is estimated from all groups together;
+        an object from `mpdfit.priors`; or a dict of those by parameter name, in which a parameter
+        that is left out keeps its default.
+
+    Notes
+    -----
+    Of two parameters that are single numbers, one may be given by name as known, as in
+    `Weibull(shape=2)`. It still appears in `params`, and the prior is about the other.
+
+    Examples
+    --------
+    >>> import mpdfit as mpd
+    >>> family = mpd.Normal(prior={"mean": mpd.priors.Normal(0, 10)}, sd=1)
+    >>> isinstance(family, mpd.Family)
+    True
+    >>> round(family.fit([1.2, 2.6]).params["mean"], 2)
+    1.89
     """
 
     # Whether its summaries hold right-censored rows too.
@@ -85,30 +104,61 @@ class Family(Spec):
         columns, names of columns in `data`, or one number for all rows. Rows are matched by
         position, never by a pandas index. A row with a missing value is skipped and counted.
 
-        Args:
-            x: The observations, or a `Summary` of them.
-            by: Each row's key, several columns of keys, or a `Groups`.
-            data: The frame or dict in which names are looked up.
-            axis: For a matrix, the axis along which each sample lies.
-            weights: Frequencies: a weight of 3 equals three copies of the row.
-            censored: True where the real value lies above `x`.
-            upper: Instead of `censored`, the upper end of the interval that starts at `x`. A row
-                is exact where this is missing or equal to `x`, and open below where `x` is missing.
-            horizon: In a group with censored rows, the value up to which the estimate should
-                predict well. By default it is the group's largest recorded value. A pair
-                `(low, high)` also sets the value down to which it should, under left censoring.
-            exposure: For counts of events, how long or how much was watched.
-            trials: For the Binomial, the number of trials.
-            method: `"mpd"`, or for comparison `"mle"` or `"map"`, the posterior mode in `params`.
-            tol: The nats of expected log density that an estimate found by sampling may lose.
-            rng: The seed of an estimate found by sampling, as `numpy.random.default_rng` takes it.
-                By default it is fixed, so that a fit can be repeated.
-            threads: By default, one for each core. The result does not depend on it.
-            progress: Whether to show a bar. By default, slow calls do in a terminal or notebook.
+        Parameters
+        ----------
+        x
+            The observations, or a `Summary` of them.
+        by
+            Each row's key, several columns of keys, or a `Groups`.
+        data
+            The frame or dict in which names are looked up.
+        axis
+            For a matrix, the axis along which each sample lies.
+        weights
+            Frequencies: a weight of 3 equals three copies of the row.
+        censored
+            True where the real value lies above `x`.
+        upper
+            Instead of `censored`, the upper end of the interval that starts at `x`. A row is exact
+            where this is missing or equal to `x`, and open below where `x` is missing.
+        horizon
+            In a group with censored rows, the value up to which the estimate should predict well.
+            By default it is the group's largest recorded value. A pair `(low, high)` also sets the
+            value down to which it should, under left censoring.
+        exposure
+            For counts of events, how long or how much was watched.
+        trials
+            For the Binomial, the number of trials.
+        method
+            `"mpd"`, or for comparison `"mle"` or `"map"`, the posterior mode in `params`.
+        tol
+            The nats of expected log density that an estimate found by sampling may lose.
+        rng
+            The seed of an estimate found by sampling, as `numpy.random.default_rng` takes it. By
+            default it is fixed, so that a fit can be repeated.
+        threads
+            By default, one for each core. The result does not depend on it.
+        progress
+            Whether to show a bar. By default, slow calls do in a terminal or notebook.
 
-        Raises:
-            EstimateError: If one sample has no estimate. In a batch, such a group gets NaN and
-                its status instead, and one `FitWarning` counts them.
+        Returns
+        -------
+        Fit
+            The estimate, or with `by` or `axis` one for each group.
+
+        Raises
+        ------
+        EstimateError
+            If one sample has no estimate. In a batch, such a group gets NaN and its status instead,
+            and one `FitWarning` counts them.
+
+        Examples
+        --------
+        >>> import mpdfit as mpd
+        >>> data = {"shop": ["a", "a", "b", "b"], "sold": [3, 0, 1, 4], "days": [1, 1, 2, 3]}
+        >>> fit = mpd.Poisson().fit("sold", by="shop", exposure="days", data=data)
+        >>> fit.params["rate"].round(2)
+        array([1.75, 1.1 ])
         """
         given = self._accept(
             weights=weights, censored=censored, upper=upper, exposure=exposure, trials=trials
@@ -154,8 +204,18 @@ class Family(Spec):
         The arguments are those of `fit`. The summaries of the parts add up with `+`, and `fit`
         takes the sum, under any prior.
 
-        Raises:
-            TypeError: If the family has no sufficient statistics, or none for censored rows.
+        Raises
+        ------
+        TypeError
+            If the family has no sufficient statistics, or none for censored rows.
+
+        Examples
+        --------
+        >>> import mpdfit as mpd
+        >>> family = mpd.Poisson()
+        >>> total = family.summarize([3, 0]) + family.summarize([1, 4])
+        >>> family.fit(total).params
+        {'rate': 2.125}
         """
         given = self._accept(weights=weights, censored=censored, exposure=exposure, trials=trials)
         asked = Origin(self, Settings(censored is not None), threads=thread_count(threads))
@@ -175,17 +235,32 @@ class Family(Spec):
     ) -> Fit[Self]:
         """The member that is closest to the predictive of somebody else's posterior.
 
-        Args:
-            draws: Arrays by parameter name, or an ArviZ `InferenceData` or `DataTree` whose
-                posterior has them. There, one dimension besides chain and draw makes a batch.
-                Labelled arrays are aligned by their labels.
-            axis: For arrays with more axes than a list of draws has, the axis or the axes along
-                which the draws lie. One other axis makes a batch.
-            rng: The seed, for a `CustomFamily`.
-            threads: By default, one for each core.
+        Parameters
+        ----------
+        draws
+            Arrays by parameter name, or an ArviZ `InferenceData` or `DataTree` whose posterior has
+            them. There, one dimension besides chain and draw makes a batch. Labelled arrays are
+            aligned by their labels.
+        axis
+            For arrays with more axes than a list of draws has, the axis or the axes along which the
+            draws lie. One other axis makes a batch.
+        rng
+            The seed, for a `CustomFamily`.
+        threads
+            By default, one for each core.
 
-        Raises:
-            EstimateError: If the draws have so heavy a tail that their average does not settle.
+        Raises
+        ------
+        EstimateError
+            If the draws have so heavy a tail that their average does not settle.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> import mpdfit as mpd
+        >>> draws = {"rate": np.linspace(2, 4, 100)}
+        >>> round(mpd.Poisson().project(draws).params["rate"], 2)
+        3.0
         """
         family, categories = copy.copy(self), getattr(self, "categories", None)
         ranks = {name: self._ranks.get(name, 0) for name in self._parameters}

@@ -27,9 +27,24 @@ SUM_TOLERANCE = 1e-5
 class Categorical(NaturalFamily):
     """Labels of any kind, with a vector `p` of probabilities in the order of `categories`.
 
-    By default the categories are all labels in the call, sorted. The default prior is
-    Jeffreys's, and the conjugate one is `priors.Dirichlet`.
+    The default prior is Jeffreys's, and the conjugate one is `priors.Dirichlet`.
     The statistics indicate each category but the last, and θ is log(last p / p).
+
+    Parameters
+    ----------
+    categories
+        The labels, in order. By default they are all those in the call, sorted.
+
+    See Also
+    --------
+    Family : What `prior` takes, and `fit`.
+
+    Examples
+    --------
+    >>> import mpdfit as mpd
+    >>> fit = mpd.Categorical().fit(["pear", "fig", "pear"])
+    >>> fit.family.categories.tolist(), fit.params["p"].round(3).tolist()
+    (['fig', 'pear'], [0.375, 0.625])
     """
 
     _declared = {"p": "simplex"}

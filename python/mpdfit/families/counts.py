@@ -26,6 +26,16 @@ class Poisson(CountFamily, NaturalFamily):
 
     The default prior is Jeffreys's, and the conjugate one is `priors.Gamma`.
     At unit exposure the statistic is x, θ is -log(rate), and ψ is 1/x!.
+
+    See Also
+    --------
+    Family : What `prior` takes, and `fit`.
+
+    Examples
+    --------
+    >>> import mpdfit as mpd
+    >>> mpd.Poisson().fit([0, 3, 1], exposure=[1, 2, 1]).params
+    {'rate': 1.125}
     """
 
     _declared = {"rate": "positive"}
@@ -41,6 +51,16 @@ class Bernoulli(CountFamily, NaturalFamily):
 
     The default prior is Jeffreys's, and the conjugate one is `priors.Beta`.
     The statistic is x, and θ is -logit(p).
+
+    See Also
+    --------
+    Family : What `prior` takes, and `fit`.
+
+    Examples
+    --------
+    >>> import mpdfit as mpd
+    >>> mpd.Bernoulli().fit([False, False, False]).params
+    {'p': 0.125}
     """
 
     _declared = {"p": "unit"}
@@ -55,6 +75,16 @@ class Binomial(CountFamily, NaturalFamily):
     """Successes among each row's `trials`, with the probability `p`.
 
     The priors are those of `Bernoulli`, and so are the statistic and θ, which are for one trial.
+
+    See Also
+    --------
+    Family : What `prior` takes, and `fit`.
+
+    Examples
+    --------
+    >>> import mpdfit as mpd
+    >>> mpd.Binomial().fit([1, 4, 2], trials=[5, 9, 5]).params
+    {'p': 0.375}
     """
 
     _declared = {"p": "unit"}
@@ -82,6 +112,17 @@ class Geometric(CountFamily, NaturalFamily):
 
     The default prior is Jeffreys's, and the conjugate one is `priors.Beta`.
     The statistic is x, and θ is -log(1 - p).
+
+    See Also
+    --------
+    Family : What `prior` takes, and `fit`.
+
+    Examples
+    --------
+    >>> import mpdfit as mpd
+    >>> fit = mpd.Geometric().fit([0, 3, 1, 5])
+    >>> round(fit.params["p"], 2)
+    0.24
     """
 
     _declared = {"p": "unit"}
@@ -96,6 +137,17 @@ class NegativeBinomial(CountFamily):
 
     The default prior is mean^(-1/2)·(1 + dispersion·mean)^(-3/2) at the group's mean exposure,
     times Gamma(1/2, 1/4) on the dispersion.
+
+    See Also
+    --------
+    Family : What `prior` takes, known parameters, and `fit`.
+
+    Examples
+    --------
+    >>> import mpdfit as mpd
+    >>> fit = mpd.NegativeBinomial().fit([0, 7, 1, 12, 2])
+    >>> {name: round(value, 1) for name, value in fit.params.items()}
+    {'mean': 4.5, 'dispersion': 1.1}
     """
 
     _declared = {"mean": "positive", "dispersion": "positive"}

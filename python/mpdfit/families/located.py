@@ -20,6 +20,17 @@ class Gumbel(LocatedFamily):
 
     Unless the scale is known, the posterior is trimmed to its 99% region before it is projected,
     since no estimate exists otherwise.
+
+    See Also
+    --------
+    Family : What `prior` takes, known parameters, and `fit`.
+
+    Examples
+    --------
+    >>> import mpdfit as mpd
+    >>> fit = mpd.Gumbel().fit([9.1, 10.4, 9.8, 12.2, 10.0])
+    >>> {name: round(value, 1) for name, value in fit.params.items()}
+    {'loc': 9.7, 'scale': 1.3}
     """
 
     _trimmed_for = "scale"
@@ -29,21 +40,62 @@ class Gumbel(LocatedFamily):
 
 
 class Logistic(LocatedFamily):
-    """The logistic distribution, with `loc` and `scale`. The default prior is 1/scale."""
+    """The logistic distribution, with `loc` and `scale`. The default prior is 1/scale.
+
+    See Also
+    --------
+    Family : What `prior` takes, known parameters, and `fit`.
+
+    Examples
+    --------
+    >>> import mpdfit as mpd
+    >>> fit = mpd.Logistic().fit([9.1, 10.4, 9.8, 11.2, 10.0])
+    >>> {name: round(value, 1) for name, value in fit.params.items()}
+    {'loc': 10.1, 'scale': 0.6}
+    """
 
     def _twin(self, stats: Any, loc: Any, scale: Any) -> Any:
         return stats.logistic(loc=loc, scale=scale)
 
 
 class Laplace(LocatedFamily):
-    """The double exponential distribution, with `loc` and `scale`. The default prior is 1/scale."""
+    """The double exponential distribution, with `loc` and `scale`. The default prior is 1/scale.
+
+    See Also
+    --------
+    Family : What `prior` takes, known parameters, and `fit`.
+
+    Examples
+    --------
+    >>> import mpdfit as mpd
+    >>> fit = mpd.Laplace().fit([9.1, 10.4, 9.8, 11.2, 10.0])
+    >>> {name: round(value, 1) for name, value in fit.params.items()}
+    {'loc': 10.1, 'scale': 0.9}
+    """
 
     def _twin(self, stats: Any, loc: Any, scale: Any) -> Any:
         return stats.laplace(loc=loc, scale=scale)
 
 
 class StudentT(LocatedFamily):
-    """Student's t with a fixed `df`, and `loc` and `scale`. The default prior is 1/scale."""
+    """Student's t with a fixed `df`, and `loc` and `scale`. The default prior is 1/scale.
+
+    Parameters
+    ----------
+    df
+        The degrees of freedom, from 0.5 to 1,000,000.
+
+    See Also
+    --------
+    Family : What `prior` takes, known parameters, and `fit`.
+
+    Examples
+    --------
+    >>> import mpdfit as mpd
+    >>> fit = mpd.StudentT(df=3).fit([9.1, 10.4, 9.8, 25.0, 10.0])
+    >>> {name: round(value, 1) for name, value in fit.params.items()}
+    {'loc': 10.2, 'scale': 3.0}
+    """
 
     def __init__(self, df: float = 4, prior: priors.PriorLike = None, **known: float) -> None:
         if not (isinstance(df, numbers.Real) and MIN_DF <= df <= MAX_DF):

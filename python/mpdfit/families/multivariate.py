@@ -74,6 +74,19 @@ class MultivariateNormal(VectorFamily):
 
     The statistics are x[i]·x[j] for i ≤ j, and then x.
     With the precision matrix P, θ holds P[i, i]/2 and P[i, j] in that order, and then -P·mean.
+
+    `x` has one column for each component, or is a list of the names of columns in `data`.
+
+    See Also
+    --------
+    Family : What `prior` takes, and `fit`.
+
+    Examples
+    --------
+    >>> import mpdfit as mpd
+    >>> fit = mpd.MultivariateNormal().fit([[1, 2], [2, 1], [3, 5], [4, 3], [5, 6], [3, 1]])
+    >>> fit.params["cov"].round(2).tolist()
+    [[5.83, 5.83], [5.83, 12.83]]
     """
 
     _declared = {"mean": "real", "cov": "covariance"}
@@ -128,6 +141,20 @@ class Dirichlet(VectorFamily):
     The default prior is flat in the logarithms. Otherwise give one prior for all shapes, or a list
     with one for each. The posterior is sampled, to within `tol`.
     The statistics are log x, θ is -alpha, and ψ is 1/Πx.
+
+    `x` has one column for each share, or is a list of the names of columns in `data`.
+
+    See Also
+    --------
+    Family : What `prior` takes, and `fit`.
+
+    Examples
+    --------
+    >>> import mpdfit as mpd
+    >>> shares = [[0.2, 0.3, 0.5], [0.1, 0.5, 0.4], [0.4, 0.2, 0.4], [0.1, 0.2, 0.7]]
+    >>> alpha = mpd.Dirichlet().fit(shares, tol=0.01).params["alpha"]
+    >>> (alpha / alpha.sum()).round(1)
+    array([0.2, 0.3, 0.5])
     """
 
     _declared = {"alpha": "positive"}

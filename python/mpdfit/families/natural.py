@@ -32,8 +32,17 @@ class NaturalFamily(Family):
     def solve(self, moments: ArrayLike) -> Floats:
         """The θ with these moments, by damped Newton steps.
 
-        Raises:
-            EstimateError: If no member of the family has them.
+        Raises
+        ------
+        EstimateError
+            If no member of the family has them.
+
+        Examples
+        --------
+        >>> import mpdfit as mpd
+        >>> theta = mpd.Exponential().solve([4.0])
+        >>> theta.round(2), mpd.Exponential().moments(theta).round(2)
+        (array([0.25]), array([4.]))
         """
         points, table = _as_points(moments)
         theta = self._with_statistics(points.shape[-1]).solve(table, (0, None)).reshape(table.shape)

@@ -22,12 +22,26 @@ class ExponentialFamily(NaturalFamily):
 
     Z is integrated numerically, and the posterior is sampled to within `tol`.
 
-    Args:
-        statistics: s, which maps an array of n values to an n-by-d array.
-        support: A tuple `(low, high)`, whose ends may be infinite, or an array of the values.
-        base_measure: ψ, which maps an array of values to as many weights. By default it is 1.
-        prior: By default Jeffreys's. Or a `priors.Conjugate`, or one prior for all entries of
-            θ, or a list with one for each.
+    Parameters
+    ----------
+    statistics
+        s, which maps an array of n values to an n-by-d array.
+    support
+        A tuple `(low, high)`, whose ends may be infinite, or an array of the values.
+    base_measure
+        ψ, which maps an array of values to as many weights. By default it is 1.
+    prior
+        By default Jeffreys's. Or a `priors.Conjugate`, or one prior for all entries of θ, or a list
+        with one for each.
+
+    Examples
+    --------
+    >>> import mpdfit as mpd
+    >>> die = mpd.ExponentialFamily(lambda x: x, support=[1, 2, 3, 4, 5, 6])
+    >>> die.solve([4.5]).round(2)  # the most even die with this mean
+    array([-0.37])
+    >>> die.fit([6, 4, 5, 2, 6, 4], tol=0.01).params["theta"].round(1)
+    array([-0.3])
     """
 
     _declared = {"theta": "real"}
@@ -123,10 +137,26 @@ class CustomFamily(Family):
     The posterior is sampled by tempered SMC, and the estimate maximises the likelihood of draws
     from the predictive, as many as `tol` needs. `cdf`, `sf` and `ppf` are those of 262,144 draws.
 
-    Args:
-        logpdf: `logpdf(x, **params)`, for arrays that broadcast against each other.
-        sample: `sample(rng, **params)`, which returns one draw for each entry of the arrays.
-        prior: A proper prior for each parameter, by name. It also sets the parameter's range.
+    Parameters
+    ----------
+    logpdf
+        `logpdf(x, **params)`, for arrays that broadcast against each other.
+    sample
+        `sample(rng, **params)`, which returns one draw for each entry of the arrays.
+    prior
+        A proper prior for each parameter, by name. It also sets the parameter's range.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import mpdfit as mpd
+    >>> rayleigh = mpd.CustomFamily(
+    ...     logpdf=lambda x, scale: np.log(x / scale**2) - x**2 / (2 * scale**2),
+    ...     sample=lambda rng, scale: rng.rayleigh(scale),
+    ...     prior={"scale": mpd.priors.LogNormal(0, 1)},
+    ... )
+    >>> round(rayleigh.fit([1.1, 2.5, 3.0, 1.8], method="map").params["scale"], 1)
+    1.4
     """
 
     _support = "finite numbers"

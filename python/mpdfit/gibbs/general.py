@@ -31,6 +31,14 @@ class LogLoss(BaseLoss):
 
     It is fitted as `fit(x)`, or `fit(x, sizes)` with each row's exposure or trials. At rate 1 the
     posterior is the usual one; a chosen rate keeps intervals honest where the family is wrong.
+
+    Examples
+    --------
+    >>> import mpdfit as mpd
+    >>> from mpdfit import gibbs
+    >>> post = gibbs.Model(gibbs.LogLoss(mpd.Poisson())).fit([30, 21, 25, 24], rate=1)
+    >>> post.names, post.mean.round()
+    (['rate'], array([25.]))
     """
 
     family: Family
@@ -77,15 +85,29 @@ class LogLoss(BaseLoss):
 class Loss(BaseLoss):
     """The user's own loss, which is fitted as `fit(*data)` under an explicit prior.
 
-    Attributes:
-        value: `value(theta, *data)` maps m by `size` parameters to m by n losses, one for each row
-            of data. +inf rules a parameter out. Lists, series and frames arrive as arrays. A row
-            whose loss is NaN for a missing value is skipped and counted.
-        gradient: `gradient(theta, *data)` gives the m by n by `size` derivatives, or without
-            weights their m by `size` sums. Without it, the posterior is always sampled by SMC.
-        size: The number of parameters.
-        convex: A promise that there is one mode, which saves the search for others and lets NUTS
-            take the place of SMC.
+    Attributes
+    ----------
+    value
+        `value(theta, *data)` maps m by `size` parameters to m by n losses, one for each row of
+        data. +inf rules a parameter out. Lists, series and frames arrive as arrays. A row whose
+        loss is NaN for a missing value is skipped and counted.
+    gradient
+        `gradient(theta, *data)` gives the m by n by `size` derivatives, or without weights their m
+        by `size` sums. Without it, the posterior is always sampled by SMC.
+    size
+        The number of parameters.
+    convex
+        A promise that there is one mode, which saves the search for others and lets NUTS take the
+        place of SMC.
+
+    Examples
+    --------
+    >>> import mpdfit as mpd
+    >>> from mpdfit import gibbs
+    >>> absolute = gibbs.Loss(lambda theta, y: abs(y - theta), size=1)
+    >>> model = gibbs.Model(absolute, mpd.priors.Normal(0, 10))
+    >>> model.fit([1, 2, 3, 4, 40], rate=5).mean.round()
+    array([3.])
     """
 
     value: Callable[..., ArrayLike]

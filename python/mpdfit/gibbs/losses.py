@@ -77,14 +77,28 @@ class LinearLoss(BaseLoss):
 
 @dataclass(frozen=True)
 class Squared(LinearLoss):
-    """(y - f)², for the mean."""
+    """(y - f)², for the mean of y. Here and in the other losses, f is the linear predictor.
+
+    Examples
+    --------
+    >>> from mpdfit import gibbs
+    >>> gibbs.Model(gibbs.Squared()).fit([1, 2, 3, 4, 40], rate=1).mean.round(1)
+    array([10.])
+    """
 
     _name = "squared"
 
 
 @dataclass(frozen=True)
 class Pinball(LinearLoss):
-    """tau·(y - f) where y lies above f and (1 - tau)·(f - y) below, for the `tau` quantile."""
+    """tau·(y - f) where y lies above f and (1 - tau)·(f - y) below, for the `tau` quantile.
+
+    Examples
+    --------
+    >>> from mpdfit import gibbs
+    >>> gibbs.Model(gibbs.Pinball(0.9)).fit(range(101), rate=1).mean.round()
+    array([90.])
+    """
 
     tau: float = 0.5
 
@@ -98,7 +112,14 @@ class Pinball(LinearLoss):
 
 @dataclass(frozen=True)
 class Huber(LinearLoss):
-    """(y - f)²/2 within `delta` of y, and linear beyond. `delta` has the units of y."""
+    """(y - f)²/2 within `delta` of y, and linear beyond. `delta` has the units of y.
+
+    Examples
+    --------
+    >>> from mpdfit import gibbs
+    >>> gibbs.Model(gibbs.Huber(1)).fit([1, 2, 3, 4, 40], rate=10).mean.round()
+    array([3.])
+    """
 
     delta: float
 
@@ -111,7 +132,15 @@ class Huber(LinearLoss):
 
 @dataclass(frozen=True)
 class Hinge(LinearLoss):
-    """max(0, 1 - s·f), where s is 1 for the larger of the two labels and -1 for the other."""
+    """max(0, 1 - s·f), where s is 1 for the larger of the two labels and -1 for the other.
+
+    Examples
+    --------
+    >>> from mpdfit import gibbs
+    >>> model = gibbs.Model(gibbs.Hinge())
+    >>> model.fit(range(6), list("aababb"), rate=1, method="rounds").predict([0, 5]).tolist()
+    ['a', 'b']
+    """
 
     _name = "hinge"
     _classifies = True
@@ -119,7 +148,15 @@ class Hinge(LinearLoss):
 
 @dataclass(frozen=True)
 class Logistic(LinearLoss):
-    """log(1 + exp(-s·f)), where s is 1 for the larger of the two labels and -1 for the other."""
+    """log(1 + exp(-s·f)), where s is 1 for the larger of the two labels and -1 for the other.
+
+    Examples
+    --------
+    >>> from mpdfit import gibbs
+    >>> model = gibbs.Model(gibbs.Logistic())
+    >>> model.fit(range(6), list("aababb"), rate=1, method="rounds").predict([0, 5]).tolist()
+    ['a', 'b']
+    """
 
     _name = "logistic"
     _classifies = True
@@ -130,6 +167,13 @@ class ZeroOne(LinearLoss):
     """1 unless f is positive for the larger of the two labels, or negative for the other.
 
     Only the direction of θ is learned: its length is left to the prior.
+
+    Examples
+    --------
+    >>> from mpdfit import gibbs
+    >>> model = gibbs.Model(gibbs.ZeroOne())
+    >>> model.fit(range(6), list("aababb"), rate=3).predict([0, 5]).tolist()
+    ['a', 'b']
     """
 
     _name = "zero_one"

@@ -21,12 +21,23 @@ type Method = Literal["auto", "rounds", "sample"]
 class Model:
     """A loss with a prior. Its posterior has the density exp(-rate · Σ loss) · prior.
 
-    Args:
-        loss: One of this module's losses.
-        prior: A `priors.Normal` on θ, with one mean and sd or one for each entry. None is a weak
-            prior that follows the data's units. `Loss` also takes any prior of one number, or a
-            list of them, and `LogLoss` a dict of them by parameter name.
-        intercept: Whether a linear predictor has one. It comes first in θ.
+    Parameters
+    ----------
+    loss
+        One of this module's losses.
+    prior
+        A `priors.Normal` on θ, with one mean and sd or one for each entry. None is a weak prior
+        that follows the data's units. `Loss` also takes any prior of one number, or a list of them,
+        and `LogLoss` a dict of them by parameter name.
+    intercept
+        Whether a linear predictor has one. It comes first in θ.
+
+    Examples
+    --------
+    >>> from mpdfit import gibbs
+    >>> model = gibbs.Model(gibbs.Squared())
+    >>> model.fit([1, 2, 3, 4], [3.1, 4.9, 6.9, 9.1], rate=10).mean.round(1)
+    array([1., 2.])
     """
 
     def __init__(self, loss: BaseLoss, prior: PriorLike = None, intercept: bool = True) -> None:
@@ -57,20 +68,30 @@ class Model:
     ) -> Posterior:
         """The posterior. A row with a missing value is skipped and counted.
 
-        Args:
-            data: `X` and `y`, or `y` alone, for a loss of a linear predictor; otherwise whatever
-                the loss takes.
-            rate: A positive number; `"calibrate"`, so that 95% intervals cover in the bootstrap;
-                or `"information"`, a cheaper rule that is right on average over the coordinates.
-            method: `"rounds"`, a fast Gaussian approximation; `"sample"`, NUTS or SMC; or
-                `"auto"`, which checks the rounds and samples where they fail.
-            weights: Frequencies: a weight of 3 equals three copies of the row.
-            rng: The seed, as `numpy.random.default_rng` takes it. By default it is fixed.
-            threads: By default, one for each core. The result does not depend on it.
-            progress: Whether to show a bar. By default, slow calls do in a terminal or notebook.
+        Parameters
+        ----------
+        *data
+            `X` and `y`, or `y` alone, for a loss of a linear predictor; otherwise whatever the loss
+            takes.
+        rate
+            A positive number; `"calibrate"`, so that 95% intervals cover in the bootstrap; or
+            `"information"`, a cheaper rule that is right on average over the coordinates.
+        method
+            `"rounds"`, a fast Gaussian approximation; `"sample"`, NUTS or SMC; or `"auto"`, which
+            checks the rounds and samples where they fail.
+        weights
+            Frequencies: a weight of 3 equals three copies of the row.
+        rng
+            The seed, as `numpy.random.default_rng` takes it. By default it is fixed.
+        threads
+            By default, one for each core. The result does not depend on it.
+        progress
+            Whether to show a bar. By default, slow calls do in a terminal or notebook.
 
-        Raises:
-            EstimateError: If no rate can be chosen, or the posterior is not proper.
+        Raises
+        ------
+        EstimateError
+            If no rate can be chosen, or the posterior is not proper.
         """
         options: dict[str, Any] = {"rng": rng, "threads": threads, "progress": progress}
         return next(self.iterate(*data, rate=rate, method=method, weights=weights, **options))
@@ -91,6 +112,13 @@ class Model:
         Item k is the posterior at k times the rate against the original prior. It starts from item
         k - 1, but inherits none of its error. The means tend to the empirical risk minimiser.
         The other arguments are those of `fit`.
+
+        Examples
+        --------
+        >>> from mpdfit import gibbs
+        >>> steps = gibbs.Model(gibbs.Squared()).iterate([3.1, 4.9, 6.9, 9.1], rate=0.5, steps=4)
+        >>> [round(float(step.sd[0]), 2) for step in steps]
+        [0.5, 0.35, 0.29, 0.25]
         """
         _check_options(rate, method, steps)
         workers, seed = thread_count(threads), draw_seed(fixed_rng(rng))

@@ -21,6 +21,13 @@ def plot_iteration(posteriors: Iterable[Posterior]) -> Figure:
 
     One panel shows the empirical risk, and one for each of the first eight parameters its mean and
     95% interval.
+
+    Examples
+    --------
+    >>> from mpdfit import gibbs
+    >>> steps = gibbs.Model(gibbs.Squared()).iterate([3.1, 4.9, 6.9, 9.1], rate=0.5, steps=4)
+    >>> [panel.get_title() for panel in gibbs.plot_iteration(steps).axes]
+    ['intercept', 'empirical risk of the mean']
     """
     pyplot = import_extra("matplotlib.pyplot", "plot")
     steps = list(itertools.islice(posteriors, MAX_STEPS + 1))

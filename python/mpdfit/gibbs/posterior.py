@@ -27,17 +27,35 @@ STAND_IN_DRAWS = 4000
 class Diagnostics:
     """What ran, and why. Whatever does not apply is None.
 
-    Attributes:
-        method: `"rounds"`, `"nuts"` or `"smc"`; in a linear regression, `"exact"`.
-        reason: Why that method was used.
-        passes: The passes over the data that the rounds took.
-        efficiency: The effective share of the importance draws that checked the rounds.
-        ess: The effective sample size: the smallest bulk one of NUTS, or that of SMC's particles.
-        r_hat: The largest split R-hat of NUTS.
-        divergences: The divergent draws of NUTS.
-        stages: The tempering stages of SMC.
-        rule: How the rate was chosen: `"given"`, `"calibrate"` or `"information"`.
-        rule_met: False if no rate satisfies that rule, and this one came nearest.
+    Attributes
+    ----------
+    method
+        `"rounds"`, `"nuts"` or `"smc"`; in a linear regression, `"exact"`.
+    reason
+        Why that method was used.
+    passes
+        The passes over the data that the rounds took.
+    efficiency
+        The effective share of the importance draws that checked the rounds.
+    ess
+        The effective sample size: the smallest bulk one of NUTS, or that of SMC's particles.
+    r_hat
+        The largest split R-hat of NUTS.
+    divergences
+        The divergent draws of NUTS.
+    stages
+        The tempering stages of SMC.
+    rule
+        How the rate was chosen: `"given"`, `"calibrate"` or `"information"`.
+    rule_met
+        False if no rate satisfies that rule, and this one came nearest.
+
+    Examples
+    --------
+    >>> from mpdfit import gibbs
+    >>> post = gibbs.Model(gibbs.Squared()).fit([3.1, 4.9, 6.9, 9.1], rate=1)
+    >>> post.diagnostics.method, post.diagnostics.rule
+    ('rounds', 'given')
     """
 
     method: str
@@ -63,12 +81,29 @@ class Diagnostics:
 class Posterior(Frozen, Tabular):
     """A Gibbs posterior of θ. It never changes: its arrays and lists are handed out as copies.
 
-    Attributes:
-        rate: The rate; in an iteration, that of all steps so far.
-        risk: The empirical risk of `mean`: its mean loss over the rows.
-        n: The number of rows that were used, or their total weight.
-        n_missing: The number of rows that were skipped for a missing value.
-        diagnostics: What ran, and why.
+    Attributes
+    ----------
+    rate
+        The rate; in an iteration, that of all steps so far.
+    risk
+        The empirical risk of `mean`: its mean loss over the rows.
+    n
+        The number of rows that were used, or their total weight.
+    n_missing
+        The number of rows that were skipped for a missing value.
+    diagnostics
+        What ran, and why.
+
+    Examples
+    --------
+    >>> from mpdfit import gibbs
+    >>> post = gibbs.Model(gibbs.Squared()).fit([1, 2, 3, 4], [3.1, 4.9, 6.9, 9.1], rate=10)
+    >>> post.names
+    ['intercept', 'x0']
+    >>> post.interval().round(1).tolist()
+    [[0.5, 1.5], [1.8, 2.2]]
+    >>> post.predict([5]).round(1)
+    array([11.])
     """
 
     def __init__(

@@ -17,10 +17,22 @@ from mpdfit.results.spec import Spec
 
 
 class Fit[F: Spec = Any](Estimates[F], Scorer):
-    """The estimate for one sample, or one for each group of a batch.
+    """The estimate for one sample, or one for each group of a batch. `Family.fit` returns it.
 
     Members are single values for one sample, and arrays with one entry for each group for a
-    batch. `logpdf`, `cdf`, `sf`, `ppf` and `sample` are those of the estimate.
+    batch. `fit[key]` is the fit of one group. `logpdf`, `cdf`, `sf`, `ppf` and `sample` are those
+    of the estimate; `predictive` has the same five. A fit never changes.
+
+    Examples
+    --------
+    >>> import mpdfit as mpd
+    >>> fit = mpd.Poisson().fit([3, 0, 1, 4], by=["a", "a", "b", "b"])
+    >>> fit.keys.tolist(), fit.params["rate"].tolist()
+    (['a', 'b'], [1.75, 2.75])
+    >>> fit["b"]
+    <Poisson MPD: rate=2.75, n=2>
+    >>> fit.sf([5, 5], by=["b", "a"]).round(3)
+    array([0.061, 0.009])
     """
 
     _target = "estimate"
@@ -72,17 +84,29 @@ class Fit[F: Spec = Any](Estimates[F], Scorer):
         return Posterior(self)
 
     def plot(self, x: Column | None = None, *, ax: Axes | None = None, **extras: Column) -> Figure:
-        """Draws one group's estimate, its MLE and its predictive, and returns the figure.
+        """Draw one group's estimate, its MLE and its predictive, and return the figure.
 
-        A fit need not hold its rows, so give them as `x` to see them too. `ax` is the Matplotlib
-        axes to draw on, and `extras` may be `exposure` or `trials`.
+        Parameters
+        ----------
+        x
+            The rows, to show them too. A fit need not hold them.
+        ax
+            The Matplotlib axes to draw on. By default, those of a new figure.
+        **extras
+            `exposure` or `trials` for the curves; or `censored`, `upper` and `weights` for `x`.
         """
         return plots.plot(self, x, ax, extras)
 
     def save(self, path: FilePath, posterior: bool = True) -> None:
         """Write the fit to a file that `mpdfit.load` reads.
 
-        Without the `posterior`, the file holds the estimates alone, and nothing of the rows.
+        Parameters
+        ----------
+        path
+            The file, which appears whole or not at all.
+        posterior
+            If false, the file holds the estimates alone. It then scores with those, but has no
+            `predictive`, `posterior` or `discrepancy`.
         """
         self._write(path, *self._contents(posterior))
 

@@ -73,8 +73,11 @@ class Grouped(Frozen, Tabular):
     def to_frame(self, library: Library | None = None) -> NativeFrame:
         """One row for each group: its keys, any estimates, `n`, `n_missing` and `status`.
 
-        `library` is `"pandas"`, `"polars"` or `"pyarrow"`. By default it is the one that the
-        input came from, and pandas for NumPy arrays and lists.
+        Parameters
+        ----------
+        library
+            `"pandas"`, `"polars"` or `"pyarrow"`. By default it is the one that the input came
+            from, and pandas for NumPy arrays and lists.
         """
         from mpdfit.results.frame import LIBRARIES, to_frame
 

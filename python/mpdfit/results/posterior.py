@@ -22,13 +22,33 @@ class _View(Frozen):
 
 
 class Predictive(_View, Scorer):
-    """The full posterior predictive of each group, which the MPD estimate is closest to."""
+    """The full posterior predictive of each group, which the MPD estimate is closest to.
+
+    It is a fit's `predictive`. Use it in place of the estimate for far tail probabilities.
+
+    Examples
+    --------
+    >>> import mpdfit as mpd
+    >>> fit = mpd.Normal().fit([9.1, 10.4, 9.8, 11.2, 10.0])
+    >>> print(f"{fit.ppf(0.999):.1f} {fit.predictive.ppf(0.999):.1f}")
+    13.8 16.2
+    """
 
     _target = "predictive"
 
 
 class Posterior(_View):
-    """The posterior of each group's parameters."""
+    """The posterior of each group's parameters. It is a fit's `posterior`.
+
+    Examples
+    --------
+    >>> import mpdfit as mpd
+    >>> posterior = mpd.Normal().fit([9.1, 10.4, 9.8, 11.2, 10.0]).posterior
+    >>> posterior.interval(0.9)["mean"].round(1)
+    array([ 9.4, 10.8])
+    >>> posterior.sample(1000, rng=0)["sd"].shape
+    (1000,)
+    """
 
     _target = "posterior"
 

@@ -18,18 +18,7 @@ from mpdfit.results.estimates import Estimates
 
 
 class Scorer:
-    """One distribution for each group. A group without an estimate answers NaN.
-
-    With `by=`, each row is scored under its own group, and a key that was not fitted raises
-    `KeyError`, unless the prior was learned. Named columns of keys are matched by name, and keys
-    of another type are refused. Without `by=`, the argument broadcasts against the groups, which
-    are the last axis; a frame's columns meet the groups that they are named after.
-
-    The other arguments are those of `Family.fit`. Those that the fit took from named columns are
-    taken from the same columns of `data`. A column of counts that is scored with `by=` or `data=`
-    needs its `exposure`, if the fit had one. Otherwise `exposure` is 1, and `trials` is what all
-    the group's fitted rows had.
-    """
+    """The five methods of a distribution, for each group. One without an estimate answers NaN."""
 
     _target: ClassVar[str]
     _fit: Estimates
@@ -45,7 +34,36 @@ class Scorer:
         censored: Column | None = None,
         upper: Column | None = None,
     ) -> Scores:
-        """The log density or log probability of `x`; for a censored row, that of its interval."""
+        """The log density or log probability of `x`; for a censored row, that of its interval.
+
+        A group without an estimate answers NaN.
+
+        Parameters
+        ----------
+        x
+            The values, or the name of their column in `data`.
+        by
+            Each row's key, so that it is scored under its own group. Named columns of keys are
+            matched by name, and by default are the fit's own, if `data` has them. Without keys, `x`
+            broadcasts against the groups, which are the last axis; a frame's columns meet the
+            groups that they are named after.
+        data
+            The frame or dict in which names are looked up. The arguments below that the fit took
+            from named columns are by default taken from the same columns here.
+        exposure
+            By default 1. But if the fit had one, a column of counts that is scored with `by` or
+            `data` needs one too.
+        trials
+            By default, what all the group's fitted rows had.
+        censored, upper
+            As in `Family.fit`.
+
+        Raises
+        ------
+        KeyError
+            If a key has another type than the fitted ones, or was not fitted and the prior was not
+            learned.
+        """
         given = {"exposure": exposure, "trials": trials, "censored": censored, "upper": upper}
         return score(self._fit, self._target, "logpdf", x, by, data, **given)
 
@@ -58,7 +76,7 @@ class Scorer:
         exposure: Column | None = None,
         trials: Column | None = None,
     ) -> Scores:
-        """P(X ≤ x)."""
+        """P(X ≤ x). The arguments are those of `logpdf`."""
         return score(self._fit, self._target, "cdf", x, by, data, exposure=exposure, trials=trials)
 
     def sf(
@@ -70,7 +88,7 @@ class Scorer:
         exposure: Column | None = None,
         trials: Column | None = None,
     ) -> Scores:
-        """P(X > x), precise far into the tail."""
+        """P(X > x), precise far into the tail. The arguments are those of `logpdf`."""
         return score(self._fit, self._target, "sf", x, by, data, exposure=exposure, trials=trials)
 
     def ppf(
@@ -82,7 +100,7 @@ class Scorer:
         exposure: Column | None = None,
         trials: Column | None = None,
     ) -> Scores:
-        """The smallest value whose `cdf` reaches `q`."""
+        """The smallest value whose `cdf` reaches `q`. The other arguments are those of `logpdf`."""
         return score(self._fit, self._target, "ppf", q, by, data, exposure=exposure, trials=trials)
 
     def sample(
@@ -96,8 +114,16 @@ class Scorer:
     ) -> Floats | Labels:
         """Independent draws, of the shape (groups, size) for a batch. Counts come as floats.
 
-        `exposure` and `trials` are one number, or one for each group. One seed gives the same
-        draws at any number of `threads`.
+        Parameters
+        ----------
+        size
+            The number of draws for each group.
+        rng
+            The seed, as `numpy.random.default_rng` takes it.
+        exposure, trials
+            One number, or one for each group.
+        threads
+            By default, as in the fit. The draws do not depend on it.
         """
         fit, family, count = self._fit, self._fit._origin.family, check_size(size)
         sizes, given = None, family._accept(exposure=exposure, trials=trials)

@@ -31,8 +31,20 @@ class _Pending(NamedTuple):
 
 
 class Summary[F: Spec = Any](Summarized[F]):
-    """Each group's sufficient statistics. Summaries add up with `+` or `sum`, in any order, and a
-    family's `fit` takes one in place of the rows.
+    """Each group's sufficient statistics. `Family.summarize` returns it.
+
+    Summaries add up with `+` or `sum`, in any order, and a family's `fit` takes one in place of
+    the rows.
+
+    Examples
+    --------
+    >>> import mpdfit as mpd
+    >>> monday = mpd.Poisson().summarize([3, 0], by=["a", "b"])
+    >>> tuesday = mpd.Poisson().summarize([4, 1], by=["b", "c"])
+    >>> monday + tuesday
+    <Poisson summary of 4 rows in 3 groups>
+    >>> mpd.Poisson().fit(monday + tuesday).params["rate"]
+    array([3.5 , 2.25, 1.5 ])
     """
 
     _pending: _Pending | None = None
