@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
 
 import mpdfit as mpd
 from mpdfit import priors
@@ -215,3 +216,19 @@ def test_intervals_need_three_that_share_no_point():
     assert_allclose(
         mpd.Logistic().fit([0, 1, 2], upper=[1.5, 2.5, 3.5]).params["loc"], 1.75, rtol=1e-3
     )
+
+
+def test_a_sparse_matrix_is_refused_alike_on_every_way_in():
+    matrix = sparse.eye_array(9)
+    for call in (
+        lambda: mpd.Normal().fit(matrix, axis=0),
+        lambda: mpd.MultivariateNormal().fit(matrix),
+        lambda: mpd.gibbs.Model(mpd.gibbs.Squared()).fit(matrix, range(9)),
+    ):
+        with pytest.raises(TypeError, match=r"sparse matrix: convert it with \.toarray"):
+            call()
+
+
+def test_draws_outside_a_vectors_domain_are_refused():
+    with pytest.raises(ValueError, match=r"'alpha' hold 0\.0.*must be positive"):
+        mpd.Dirichlet().project({"alpha": np.zeros((30, 2))})

@@ -76,6 +76,13 @@ def test_nothing_can_be_changed(result):
     assert result.to_frame("pandas").equals(before)
 
 
+def test_a_fits_predictive_and_posterior_cannot_be_changed():
+    fit = mpd.Poisson().fit([1, 2])
+    for view in fit.predictive, fit.posterior:
+        with pytest.raises(AttributeError, match="never changes"):
+            view.sample = None
+
+
 def test_one_samples_summary_has_single_values():
     summary = mpd.Gamma().summarize([1, -2, 3])
     assert (summary.keys, summary.ok, summary.status) == (None, False, "outside_support")

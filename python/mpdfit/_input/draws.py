@@ -16,7 +16,7 @@ from mpdfit._input.source import Source, check_limit
 
 # Fewer cannot tell a heavy tail.
 LEAST_DRAWS = 25
-BOUNDS = {"positive": (np.nextafter(0, 1), np.inf), "unit": (0, 1)}
+BOUNDS = {"positive": (np.nextafter(0, 1), np.inf, "positive"), "unit": (0, 1, "from 0 to 1")}
 # As ArviZ names them. The last two are chains and draws stacked.
 DRAW_DIMENSIONS = ("chain", "draw", "sample", "__sample__")
 
@@ -142,9 +142,11 @@ def summarize_draws(
     if count < LEAST_DRAWS:
         raise ValueError(f"there are {count} draws, and there must be at least {LEAST_DRAWS}")
     for (name, values), domain in zip(arrays.items(), domains, strict=True):
-        low, high = BOUNDS.get(domain, (-np.inf, np.inf))
+        low, high, words = BOUNDS.get(domain, (-np.inf, np.inf, "finite"))
         if (bad := values[~(np.isfinite(values) & (values >= low) & (values <= high))]).size:
-            raise ValueError(f"the draws of {name!r} hold {bad[0]}, which is no value of it")
+            raise ValueError(
+                f"the draws of {name!r} hold {bad[0]}, which is no value of it: it must be {words}"
+            )
     parts = [own.reshape(groups, count, math.prod(own.shape[2:])) for own in arrays.values()]
     rows = np.concatenate(parts, axis=2)
     table = np.c_[np.full(groups, float(count)), rows.reshape(groups, count * rows.shape[2])]

@@ -13,9 +13,10 @@ class _View(Frozen):
     """One side of a fit, which holds nothing of its own."""
 
     _target: ClassVar[str]
+    _fit: Estimates
 
     def __init__(self, fit: Estimates) -> None:
-        self._fit = fit
+        vars(self)["_fit"] = fit
 
     def __repr__(self) -> str:
         return f"<{self._target} of {self._fit!r}>"
