@@ -178,7 +178,7 @@ def _one_for_each(values: NDArray[Any], vector: bool, count: int) -> NDArray[Any
 def _key_owners(fit: Estimates, keys: Keys, control: Control) -> tuple[Any, _core.Fit | None]:
     """Each key's group in the fit, and if some key is new, the estimate for those."""
     owners = fit._index.match(keys, control)
-    if not (unknown := np.flatnonzero(owners == _core.UNKNOWN)).size:
+    if not (unknown := (owners == _core.UNKNOWN).nonzero()[0]).size:
         return owners, None
     if fit._unseen is None:
         raise keys.not_found(unknown)
