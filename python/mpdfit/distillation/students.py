@@ -1,3 +1,5 @@
+"""`distill`: a cheap student of an elaborate teacher."""
+
 import copy
 import math
 import operator
@@ -6,17 +8,17 @@ from dataclasses import dataclass
 import numpy as np
 from sklearn.base import BaseEstimator
 
-from mpdfit._control import Progress
+from mpdfit._control import Progress, check_positive, fixed_rng
 from mpdfit._errors import EstimateError
 from mpdfit._types import Seed
-from mpdfit.distillation.learners import Lesson, as_learner
-from mpdfit.distillation.teachers import AnyTeacher, as_oracle
+from mpdfit.distillation.learners import Simulation, as_learner
+from mpdfit.distillation.teachers import AnyTeacher, as_simulator
 from mpdfit.families.base import Family
-from mpdfit.gibbs.inputs import check_positive, fixed_rng
 from mpdfit.regression.base import Regression
 from mpdfit.results.fit import Fit
 from mpdfit.results.table import Table, Tabular
 
+# Pilot fits measure what chance costs the student. Fresh rows then score the final fit.
 PILOTS, PILOT_ROWS, TEST_ROWS = 4, 2000, 20_000
 MAX_ROWS = 10**7
 # In the worst case the regret is chi-squared with one degree of freedom, and this its 95% point.
@@ -27,17 +29,33 @@ MARGIN = 3.84
 class Distillation(Tabular):
     """A student that was fitted to its teacher's predictive.
 
-    Attributes:
-        student: The fitted copy of the student.
-        discrepancy: How far it falls short of the teacher, on fresh draws.
-        error: The standard error of `discrepancy`.
-        metric: What `discrepancy` is: the KL divergence in nats where both have densities, or
-            both probabilities. Without the teacher's, it is the log loss;
-            without the student's, an error rate or a square.
-        rows: The number of simulated rows that it learned from.
-        regret: The nats that so few rows are expected to cost, if that falls as 1/rows.
-        capped: Whether `tol` asked for more than `max_rows`.
-        soft: Whether it learned predictive means or probabilities, rather than draws.
+    Attributes
+    ----------
+    student
+        The fitted copy of the student.
+    discrepancy
+        How far it falls short of the teacher, on fresh draws.
+    error
+        The standard error of `discrepancy`.
+    metric
+        What `discrepancy` is: the KL divergence in nats where both have densities, or both
+        probabilities. Without the teacher's, it is the log loss; without the student's, an error
+        rate or a square.
+    rows
+        The number of simulated rows that it learned from.
+    regret
+        The nats that so few rows are expected to cost, if that falls as 1/rows.
+    capped
+        Whether `tol` asked for more than `max_rows`.
+    soft
+        Whether it learned predictive means or probabilities, rather than draws.
+
+    Examples
+    --------
+    >>> import mpdfit as mpd
+    >>> result = mpd.distill(mpd.Poisson().fit([3, 0, 1, 4]), mpd.Geometric(), tol=0.01)
+    >>> result.metric, round(result.discrepancy, 1), result.capped
+    ('KL divergence', 0.1, False)
     """
 
     student: Fit | BaseEstimator
@@ -67,38 +85,53 @@ def distill(
 ) -> Distillation:
     """Fits a cheap student to the joint predictive of the teacher's predictors and response.
 
-    Args:
-        teacher: A fitted family or regression, a Gibbs posterior, or a `Teacher`.
-        student: A family, a regression of this library, or a scikit-learn classifier, regressor,
-            density estimator or pipeline. It is left as it is. A prior of its own plays no part.
-        tol: The nats that the student may lose by learning from finitely many rows. Four small
-            trial fits tell how many that takes.
-        max_rows: The cap on the number of rows, at most 10,000,000.
-        rng: The seed, as `numpy.random.default_rng` takes it. By default it is fixed.
-        progress: Whether to show a bar. By default, slow calls do in a terminal or notebook.
+    Parameters
+    ----------
+    teacher
+        A fitted family or regression, a Gibbs posterior, or a `Teacher`.
+    student
+        A family, a regression of this library, or a scikit-learn classifier, regressor, density
+        estimator or pipeline. It is left as it is. A prior of its own plays no part.
+    tol
+        The nats that the student may lose by learning from finitely many rows. Four small trial
+        fits tell how many that takes.
+    max_rows
+        The cap on the number of rows, at most 10,000,000.
+    rng
+        The seed, as `numpy.random.default_rng` takes it. By default it is fixed.
+    progress
+        Whether to show a bar. By default, slow calls do in a terminal or notebook.
+
+    Examples
+    --------
+    >>> import mpdfit as mpd
+    >>> teacher = mpd.Normal().fit([9.1, 10.4, 9.8, 11.2, 10.0, 9.5])
+    >>> student = mpd.distill(teacher, mpd.Normal(), tol=0.01).student
+    >>> round(student.params["mean"])
+    10
     """
     check_positive(tol, "tol")
     if not 100 <= operator.index(max_rows) <= MAX_ROWS:
         raise ValueError(f"max_rows must be from 100 to {MAX_ROWS:,}, not {max_rows}")
-    oracle, learner, rng = as_oracle(teacher), as_learner(student), fixed_rng(rng)
-    pilot, rivals = min(PILOT_ROWS, max_rows), []
+    simulator, learner, rng = as_simulator(teacher), as_learner(student), fixed_rng(rng)
+    size, pilots = min(PILOT_ROWS, max_rows), []
     with Progress(0, progress, "distilling") as (_, report):
         report = report or (lambda _: None)
         for done in range(1, PILOTS + 1):
-            rivals.append(learner.learn(Lesson(oracle, pilot, rng))[0])
-            report(done * pilot / (PILOTS * pilot + max_rows))
-        cost = pilot * learner.regret(rivals, Lesson(oracle, 2 * PILOT_ROWS, rng))
+            pilots.append(learner.learn(Simulation(simulator, size, rng))[0])
+            report(done * size / (PILOTS * size + max_rows))
+        cost = size * learner.regret(pilots, Simulation(simulator, 2 * PILOT_ROWS, rng))
         needed = MARGIN * cost / tol if math.isfinite(cost) else math.inf
-        rows = math.ceil(min(max(needed, PILOTS * pilot), max_rows))
-        report(PILOTS * pilot / (PILOTS * pilot + rows))
-        fitted, soft = learner.learn(Lesson(oracle, rows, rng))
+        rows = math.ceil(min(max(needed, PILOTS * size), max_rows))
+        report(PILOTS * size / (PILOTS * size + rows))
+        fitted, soft = learner.learn(Simulation(simulator, rows, rng))
         report(0.95)
-        losses, metric = learner.losses(fitted, Lesson(oracle, TEST_ROWS, rng))
+        losses, metric = learner.losses(fitted, Simulation(simulator, TEST_ROWS, rng))
     if not np.isfinite(losses).all():
         raise EstimateError("no estimate: the student rules out values that the teacher predicts.")
     if isinstance(fitted, Regression):
         # Names that are not text did not reach it with the rows.
-        fitted._columns = copy.copy(oracle._columns)
+        fitted._columns = copy.copy(simulator._columns)
     error = float(losses.std() / math.sqrt(len(losses)))
     return Distillation(
         fitted, float(losses.mean()), error, metric, rows, cost / rows, needed > max_rows, soft

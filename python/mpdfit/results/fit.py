@@ -1,3 +1,5 @@
+"""The result of `Family.fit`."""
+
 from collections.abc import Hashable, Iterator
 from functools import cached_property
 from typing import Any, Self
@@ -5,15 +7,8 @@ from typing import Any, Self
 import numpy as np
 
 from mpdfit import _core
-from mpdfit._types import (
-    Axes,
-    Column,
-    Distribution,
-    Figure,
-    FilePath,
-    PerGroup,
-)
-from mpdfit.results import display
+from mpdfit._types import Axes, Column, Distribution, Figure, FilePath, PerGroup
+from mpdfit.results import plots
 from mpdfit.results.estimates import Estimates
 from mpdfit.results.failures import explain
 from mpdfit.results.posterior import Posterior, Predictive
@@ -22,10 +17,22 @@ from mpdfit.results.spec import Spec
 
 
 class Fit[F: Spec = Any](Estimates[F], Scorer):
-    """The estimate for one sample, or one for each group of a batch.
+    """The estimate for one sample, or one for each group of a batch. `Family.fit` returns it.
 
     Members are single values for one sample, and arrays with one entry for each group for a
-    batch. `logpdf`, `cdf`, `sf`, `ppf` and `sample` are those of the estimate.
+    batch. `fit[key]` is the fit of one group. `logpdf`, `cdf`, `sf`, `ppf` and `sample` are those
+    of the estimate; `predictive` has the same five. A fit never changes.
+
+    Examples
+    --------
+    >>> import mpdfit as mpd
+    >>> fit = mpd.Poisson().fit([3, 0, 1, 4], by=["a", "a", "b", "b"])
+    >>> fit.keys.tolist(), fit.params["rate"].tolist()
+    (['a', 'b'], [1.75, 2.75])
+    >>> fit["b"]
+    <Poisson MPD: rate=2.75, n=2>
+    >>> fit.sf([5, 5], by=["b", "a"]).round(3)
+    array([0.061, 0.009])
     """
 
     _target = "estimate"
@@ -44,10 +51,7 @@ class Fit[F: Spec = Any](Estimates[F], Scorer):
         exact one, in nats, with 95% confidence. `tail` is the Pareto shape of the averaged terms,
         `ess` the least effective sample size of a parameter, and `r_hat` the largest R-hat.
         """
-        return {
-            name: self._shaped(notes)
-            for name, notes in zip(_core.NOTES, self._numbers()[1].T, strict=False)
-        }
+        return dict(zip(_core.NOTES, map(self._shaped, self._numbers()[1].T), strict=False))
 
     @property
     def reason(self) -> str | None:
@@ -80,17 +84,29 @@ class Fit[F: Spec = Any](Estimates[F], Scorer):
         return Posterior(self)
 
     def plot(self, x: Column | None = None, *, ax: Axes | None = None, **extras: Column) -> Figure:
-        """Draws one group's estimate, its MLE and its predictive, and returns the figure.
+        """Draw one group's estimate, its MLE and its predictive, and return the figure.
 
-        A fit need not hold its rows, so give them as `x` to see them too. `ax` is the Matplotlib
-        axes to draw on, and `extras` may be `exposure` or `trials`.
+        Parameters
+        ----------
+        x
+            The rows, to show them too. A fit need not hold them.
+        ax
+            The Matplotlib axes to draw on. By default, those of a new figure.
+        **extras
+            `exposure` or `trials` for the curves; or `censored`, `upper` and `weights` for `x`.
         """
-        return display.plot(self, x, ax, extras)
+        return plots.plot(self, x, ax, extras)
 
     def save(self, path: FilePath, posterior: bool = True) -> None:
         """Write the fit to a file that `mpdfit.load` reads.
 
-        Without the `posterior`, the file holds the estimates alone, and nothing of the rows.
+        Parameters
+        ----------
+        path
+            The file, which appears whole or not at all.
+        posterior
+            If false, the file holds the estimates alone. It then scores with those, but has no
+            `predictive`, `posterior` or `discrepancy`.
         """
         self._write(path, *self._contents(posterior))
 
@@ -119,5 +135,5 @@ class Fit[F: Spec = Any](Estimates[F], Scorer):
         return iter(self._index.values[::-1])
 
     @property
-    def _fit(self) -> Fit:
+    def _fit(self) -> Fit:  # type: ignore[override]
         return self

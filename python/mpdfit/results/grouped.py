@@ -29,10 +29,8 @@ class KeyArray(np.ndarray):
         # pandas and xarray call whatever they can, and pass their own table.
         return np.asarray(self)
 
-    def __array_wrap__(
-        self, array: Any, context: Any = None, return_scalar: bool = False, /
-    ) -> Any:
-        return array[()] if return_scalar else np.asarray(array)
+    def __array_wrap__(self, array: Any, _: Any = None, as_scalar: bool = False, /) -> Any:
+        return array[()] if as_scalar else np.asarray(array)
 
     def __reduce__(self) -> Any:
         return np.asarray(self).__reduce__()
@@ -55,7 +53,7 @@ class Grouped(Frozen, Tabular):
     _statuses: ClassVar[Sequence[str]] = _core.STATUSES
 
     @property
-    def keys(self) -> PerGroup[Any]:
+    def keys(self) -> PerGroup[np.generic]:
         """Each group's key, in order of first appearance. A matrix has line numbers.
 
         A frame that was fitted with `axis=0` has its columns' names.
@@ -75,8 +73,11 @@ class Grouped(Frozen, Tabular):
     def to_frame(self, library: Library | None = None) -> NativeFrame:
         """One row for each group: its keys, any estimates, `n`, `n_missing` and `status`.
 
-        `library` is `"pandas"`, `"polars"` or `"pyarrow"`. By default it is the one that the
-        input came from, and pandas for NumPy arrays and lists.
+        Parameters
+        ----------
+        library
+            `"pandas"`, `"polars"` or `"pyarrow"`. By default it is the one that the input came
+            from, and pandas for NumPy arrays and lists.
         """
         from mpdfit.results.frame import LIBRARIES, to_frame
 
@@ -102,13 +103,13 @@ class Grouped(Frozen, Tabular):
     def _contents(self) -> tuple[Manifest, Arrays]:
         """What a file holds besides the keys."""
 
-    @abstractmethod
     def _estimates(self) -> Columns:
-        """For a frame, columns with one number for each group."""
+        """For a frame, columns with one number for each group. A summary has none."""
+        return ()
 
-    @abstractmethod
     def _shown(self, count: int) -> Columns:
         """For a table, the estimates of the first groups."""
+        return ()
 
     def _table(self) -> Table:
         count = min(len(self), SHOWN_GROUPS)
