@@ -33,6 +33,10 @@ class Case:
         """Quadrature promises 1e-3, and sampling 1e-4 nats, which is about 2% of a parameter."""
         return {"closed": closed, "quadrature": 1e-3, "sampling": 0.03}[self.engine]
 
+    @property
+    def trimmed(self):
+        return isinstance(self.family, mpd.Weibull | mpd.Gumbel)
+
     def fit(self, x, **options):
         return self.family.fit(x, **self.extras, **options)
 

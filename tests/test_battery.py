@@ -16,7 +16,7 @@ def over(keep=lambda case: True):
 
 every_case = over()
 univariate = over(lambda case: not case.vector)
-untrimmed = over(lambda case: not case.vector and not case.family._trimmed)
+untrimmed = over(lambda case: not case.vector and not case.trimmed)
 exponential = over(lambda case: case.theta)
 
 
@@ -105,7 +105,7 @@ def test_no_nearby_parameter_has_a_higher_likelihood_than_the_mle(case):
     assert max(scores) <= scores[0] + 1e-11  # The Laplace has a flat top.
 
 
-@over(lambda case: not case.family._trimmed)
+@over(lambda case: not case.trimmed)
 @pytest.mark.parametrize("method", ["mpd", "mle"])
 def test_discrepancy_is_the_kl_divergence(case, method):
     fit = case.fit(case.sample(), method=method)

@@ -58,6 +58,10 @@ impl Engine for Bare {
         self.0.implicit()
     }
 
+    fn is_trimmed(&self) -> bool {
+        self.0.is_trimmed()
+    }
+
     fn default_size(&self, summary: &[f64]) -> f64 {
         if self.implicit().is_some() { self.0.default_size(summary) } else { summary[1] }
     }

@@ -14,7 +14,7 @@ use crate::inference::JointNormal;
 use crate::runtime::{Error, Job, Result};
 
 /// Fewer groups cannot tell how groups differ.
-pub const LEAST_TEACHERS: usize = 3;
+pub const LEAST_GROUPS: usize = 3;
 /// So many rows fix a group's level and spread to five digits. The likelihood of more has too few
 /// digits left to be integrated.
 const MOST_ROWS: f64 = 1e10;
@@ -41,7 +41,7 @@ fn no_convergence() -> Error {
     )
 }
 
-/// A group's summary, as it teaches. Rows with weights below 1 vary less than their likelihood
+/// A group's summary, as it is learned from. Rows with weights below 1 vary less than their likelihood
 /// says, so the groups would look too alike. They count as Kish's effective number of rows instead.
 fn record<'a>(engine: &dyn Engine, summaries: &'a Summaries, group: usize) -> Cow<'a, [f64]> {
     let (mut record, factor) = (Cow::from(summaries.get(group)), summaries.kish_factor(group));
@@ -58,38 +58,42 @@ fn record<'a>(engine: &dyn Engine, summaries: &'a Summaries, group: usize) -> Co
     record
 }
 
-/// The groups that a prior is learned from: of those that can teach, the ones with the lowest
+/// The groups that a prior is learned from: of the informative ones, the ones with the lowest
 /// hashes, in that order. The choice does not depend on how the groups are ordered or divided.
-pub fn teachers(engine: &dyn Engine, summaries: &Summaries, hashes: &[u64]) -> Result<Vec<usize>> {
+pub fn learning_sample(
+    engine: &dyn Engine,
+    summaries: &Summaries,
+    hashes: &[u64],
+) -> Result<Vec<usize>> {
     let learning = learning(engine)?;
     summaries.check_layout(engine.layout())?;
-    let can_teach = |&group: &usize| {
+    let is_informative = |&group: &usize| {
         let summary = record(engine, summaries, group);
         summary[0] > 0.0
             && summary.iter().all(|value| !value.is_infinite() || engine.layout().per_row > 0)
             && summaries.faults(group..group + 1).is_empty()
-            && learning.can_teach(&summary)
+            && learning.is_informative(&summary)
     };
     let mut ranked: Vec<(u64, usize)> = hashes.iter().copied().zip(0..summaries.count()).collect();
-    let (most, mut chosen, mut rest) = (learning.most_teachers(), Vec::new(), &mut ranked[..]);
+    let (most, mut chosen, mut rest) = (learning.most_groups(), Vec::new(), &mut ranked[..]);
     while chosen.len() < most && !rest.is_empty() {
         let count = (2 * most).min(rest.len());
         rest.select_nth_unstable(count - 1);
         let lowest = rest.split_off_mut(..count).unwrap_or_default();
         lowest.sort_unstable();
         chosen.extend(
-            lowest.iter().map(|&(_, group)| group).filter(can_teach).take(most - chosen.len()),
+            lowest.iter().map(|&(_, group)| group).filter(is_informative).take(most - chosen.len()),
         );
     }
     Ok(chosen)
 }
 
-/// Learns from all these summaries, which `teachers` has chosen.
+/// Learns from all these summaries, which `learning_sample` has chosen.
 pub fn learn(job: &Job, engine: &dyn Engine, summaries: &Summaries) -> Result<Learned> {
     summaries.check_layout(engine.layout())?;
-    if summaries.count() < LEAST_TEACHERS {
+    if summaries.count() < LEAST_GROUPS {
         return Err(Error::NoEstimate(format!(
-            "a prior is learned from at least {LEAST_TEACHERS} groups with valid data that are not all ties, and there are {}. \
+            "a prior is learned from at least {LEAST_GROUPS} groups with valid data that are not all ties, and there are {}. \
              Give by= or axis= with more groups, or a proper prior",
             summaries.count()
         )));

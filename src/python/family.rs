@@ -178,10 +178,6 @@ impl PyFamily {
         Ok(Self(Arc::new(Bare(this.get().0.clone())), vec![this.extract()?]))
     }
 
-    fn is_trimmed(&self) -> bool {
-        self.0.is_trimmed()
-    }
-
     /// The length of a summary, unless it holds the rows.
     fn summary_length(&self) -> Option<usize> {
         Some(self.0.layout()).filter(|layout| layout.per_row == 0).map(|layout| layout.summary)

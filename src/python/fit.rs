@@ -166,6 +166,10 @@ impl PyFit {
         if self.0.count() > 0 { self.0.params(0) } else { &[] }
     }
 
+    fn is_trimmed(&self) -> bool {
+        self.1.get().0.is_trimmed()
+    }
+
     fn all_ok(&self) -> bool {
         Status::all_ok(self.0.statuses())
     }

@@ -165,7 +165,7 @@ impl PySummaries {
         Some(PyArray1::from_slice(py, rows))
     }
 
-    fn teachers<'py>(
+    fn learning_sample<'py>(
         &self,
         py: Python<'py>,
         family: &PyFamily,
@@ -174,7 +174,7 @@ impl PySummaries {
         let hashes = hashes.as_slice()?;
         let chosen = Control::default().run(py, |_| {
             let _room = (self.0.reserve(0..self.0.count())?, reserve(2 * size_of_val(hashes))?);
-            pooling::teachers(&*family.0, &self.0, hashes)
+            pooling::learning_sample(&*family.0, &self.0, hashes)
         })?;
         Ok(PyArray1::from_iter(py, chosen.into_iter().map(|group| group as i64)))
     }

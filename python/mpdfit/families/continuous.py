@@ -187,7 +187,6 @@ class Weibull(ScalarFamily):
 
     _declared = {"shape": "positive", "scale": "positive"}
     _support = POSITIVE_REALS
-    _trimmed_for = "shape"
 
     def _twin(self, stats: Any, shape: Any, scale: Any) -> Any:
         return stats.weibull_min(shape, scale=scale)

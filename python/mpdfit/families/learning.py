@@ -23,7 +23,7 @@ def learning_sample(summary: Summary) -> NDArray[np.int64]:
         )
     with origin.work("learning") as control:
         hashes = summary._index.hashes(control)
-    return summary._core.teachers(origin.with_prior(None).build(), hashes)
+    return summary._core.learning_sample(origin.with_prior(None).build(), hashes)
 
 
 def learn_prior(summary: Summary) -> priors.Prior:

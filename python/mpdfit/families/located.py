@@ -33,8 +33,6 @@ class Gumbel(LocatedFamily):
     {'loc': 9.7, 'scale': 1.3}
     """
 
-    _trimmed_for = "scale"
-
     def _twin(self, stats: Any, loc: Any, scale: Any) -> Any:
         return stats.gumbel_r(loc=loc, scale=scale)
 

@@ -40,7 +40,7 @@ class Fit[F: Spec = Any](Estimates[F], Scorer):
     @property
     def trimmed(self) -> bool | np.bool:
         """Whether the posterior was trimmed to make the estimate exist. All groups are alike."""
-        trimmed = self._origin.family._trimmed and self.method == "mpd" and not self._origin.draws
+        trimmed = self.method == "mpd" and self._core.is_trimmed()
         return np.bool(trimmed) if self._batch else trimmed
 
     @property

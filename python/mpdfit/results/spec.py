@@ -76,8 +76,6 @@ class Spec(ABC):
     _vector: ClassVar[bool] = False
     # Whether it has probabilities and no density. None where the family does not say.
     _discrete: bool | None = False
-    # The parameter whose uncertainty leaves no estimate, unless the posterior is trimmed.
-    _trimmed_for: ClassVar[str | None] = None
     _can_learn: ClassVar[bool] = True
     # In a fit's family, the one number of trials that was given for all rows.
     _trials: float | None = None
@@ -91,10 +89,6 @@ class Spec(ABC):
         if type(self.prior) in (dict, list):
             family.prior = copy_prior(self.prior)
         return family
-
-    @property
-    def _trimmed(self) -> bool:
-        return self._trimmed_for in self._parameters
 
     def _accept(self, **extras: Any) -> dict[str, Any]:
         given = {} if self._trials is None else {"trials": self._trials}

@@ -20,7 +20,7 @@ use crate::numeric::elementary::{exp, log_sum_exp};
 use crate::numeric::matrix::solve;
 use crate::runtime::{Job, Result, Status, settle};
 
-/// A group whose mean lies so many of a learned prior's sds away does not teach it.
+/// A group whose mean lies so many of a learned prior's sds away is left out of learning it.
 const CONTRADICTION: f64 = 6.0;
 /// Slices so many of the level's sds apart give a normal's variance to three digits or more.
 const SPACINGS: std::ops::Range<f64> = 0.8..1.35;
@@ -250,7 +250,7 @@ impl Learner for Dirichlet {
     }
 
     /// Each takes dozens of factorisations in every pass.
-    fn most_teachers(&self) -> usize {
+    fn most_groups(&self) -> usize {
         2000
     }
 

@@ -43,8 +43,8 @@ pub trait Learner: Sync {
         None
     }
 
-    fn most_teachers(&self) -> usize {
-        MOST_TEACHERS
+    fn most_groups(&self) -> usize {
+        MOST_GROUPS
     }
 
     /// Learning stops when a step would add fewer nats than this to the marginal likelihood.
@@ -54,13 +54,13 @@ pub trait Learner: Sync {
 }
 
 /// Beyond so many groups, the error of a learned prior is lost in the spread that it describes.
-const MOST_TEACHERS: usize = 50_000;
+const MOST_GROUPS: usize = 50_000;
 
 impl Learning<'_> {
     /// A gain of so many nats moves a prior by a seventh of its standard error.
     pub const LEAST_GAIN: f64 = 0.01;
 
-    pub fn can_teach(&self, summary: &[f64]) -> bool {
+    pub fn is_informative(&self, summary: &[f64]) -> bool {
         match *self {
             Self::Joint(learner) => learner.guess(summary).is_some(),
             Self::Categorical => true,
@@ -71,12 +71,12 @@ impl Learning<'_> {
         }
     }
 
-    pub fn most_teachers(&self) -> usize {
+    pub fn most_groups(&self) -> usize {
         match *self {
-            Self::Joint(learner) => learner.most_teachers(),
-            Self::Categorical => MOST_TEACHERS,
+            Self::Joint(learner) => learner.most_groups(),
+            Self::Categorical => MOST_GROUPS,
             // Each of many passes factors a matrix for each group.
-            Self::Multivariate(size) => (MOST_TEACHERS / (4 * size)).max(500),
+            Self::Multivariate(size) => (MOST_GROUPS / (4 * size)).max(500),
         }
     }
 }

@@ -1,7 +1,7 @@
 //! A correlated normal prior on the free parameters.
 //!
 //! One row cannot tell its group's spread from the spread between the groups. So the groups of
-//! several rows teach the whole prior, and then all groups teach the levels, given the spread.
+//! several rows fix the whole prior, and then all groups fix the levels, given the spread.
 
 mod score;
 mod state;
@@ -59,19 +59,19 @@ fn is_within_reach(moments: &[f64], size: usize) -> bool {
         && covariance.iter().all(|entry| entry.abs() < FARTHEST * FARTHEST)
 }
 
-/// What some groups may teach.
+/// One climb, over some groups and some parts of the prior.
 #[derive(Clone, Copy)]
-struct Lesson<'a> {
+struct Stage<'a> {
     job: &'a Job<'a>,
     learner: &'a dyn Learner,
     freedom: Freedom<'a>,
     /// Whether the start may be far off, so that a pilot pays.
     is_cold: bool,
-    /// Whether to give up where the wild groups are a cluster. Where they are most, all lessons do.
+    /// Whether to give up where the wild groups are a cluster. Where they are most, all stages do.
     gives_up: bool,
 }
 
-impl Lesson<'_> {
+impl Stage<'_> {
     /// The table that a score is made from, and the groups that contradict the prior.
     fn moments<'a>(&self, state: &State, groups: &Tally<'a>) -> Result<(Vec<f64>, Tally<'a>)> {
         let prior = state.prior();
@@ -120,7 +120,7 @@ impl Lesson<'_> {
         if admitted.is_empty() { Ok((state, score)) } else { self.climb(state, groups, least_gain) }
     }
 
-    /// The prior with its own uncertainty, unless the lesson is given up.
+    /// The prior with its own uncertainty, unless the stage is given up.
     fn learn(&self, state: State, records: &[&[f64]]) -> Result<Option<State>> {
         let all = tally(records);
         let least_gain = self.learner.least_gain() * (records.len() as f64 / MANY_GROUPS).max(1.0);
@@ -165,8 +165,8 @@ fn start(learner: &dyn Learner, records: &[&[f64]], share: f64) -> Result<State>
     from(&records[..records.len().min(PILOT_GROUPS)]).or_else(|_| from(records))
 }
 
-/// Both lessons, unless one is given up.
-fn teach(
+/// Both stages, unless one is given up.
+fn learn_in_stages(
     job: &Job,
     learner: &dyn Learner,
     records: &[&[f64]],
@@ -177,7 +177,7 @@ fn teach(
     let several: Vec<&[f64]> =
         records.iter().copied().filter(|record| !has_spread || record[0] > 1.0).collect();
     let freedom = Freedom { covariance: true, spread: None };
-    let whole = Lesson { job, learner, freedom, is_cold: true, gives_up };
+    let whole = Stage { job, learner, freedom, is_cold: true, gives_up };
     let state = match whole.learn(start.clone(), &several)? {
         Some(state) if several.len() < records.len() => state,
         done => return Ok(done),
@@ -187,7 +187,7 @@ fn teach(
     let freedom = Freedom { spread: Some(&spread), ..freedom };
     let state = if gives_up { state } else { state.covering(start, &freedom.projection(&state)) };
     let is_cold = !gives_up || several.len() < PILOT_GROUPS;
-    Lesson { freedom, is_cold, ..whole }.learn(state, records)
+    Stage { freedom, is_cold, ..whole }.learn(state, records)
 }
 
 pub fn learn(job: &Job, learner: &dyn Learner, records: &[&[f64]]) -> Result<JointNormal> {
@@ -198,11 +198,11 @@ pub fn learn(job: &Job, learner: &dyn Learner, records: &[&[f64]]) -> Result<Joi
     if records.len() < count {
         return learn(job, learner, &records);
     }
-    let state = match teach(job, learner, &records, &narrow, true)? {
+    let state = match learn_in_stages(job, learner, &records, &narrow, true)? {
         Some(state) => state,
         None => {
             let wide = start(learner, &records, 1.0 - 0.5 * MOST_WILD)?;
-            teach(job, learner, &records, &wide, false)?.ok_or_else(no_convergence)?
+            learn_in_stages(job, learner, &records, &wide, false)?.ok_or_else(no_convergence)?
         }
     };
     let mut prior = state.prior();
