@@ -299,6 +299,11 @@ def test_loading_runs_no_pickle(path, tmp_path):
     assert not (tmp_path / "ran").exists()
 
 
+VERSION_ONE_SUMMARIES = {"Normal", "LogNormal", "Exponential", "Gamma", "Beta", "VonMises"}
+VERSION_ONE_SUMMARIES |= {"Poisson", "Bernoulli", "Binomial", "Geometric", "Categorical"}
+VERSION_ONE_SUMMARIES |= {"MultivariateNormal", "Dirichlet"}
+
+
 def version_one_results():
     """What `tests/stored/*-v1.mpd` hold. Those files are never written again."""
     keys = [["north"] * 6 + [None] * 6, np.full(12, "2024-02-29", "M8[D]")]
@@ -310,7 +315,7 @@ def version_one_results():
     yield "weibull", mpd.Weibull(prior).fit(x, by=keys, censored=x > 8)
     yield "text", mpd.Normal().fit(x, by=["Zürich"] * 6 + [None] * 6)
     for case in CASES:
-        if case.theta and "," not in case.name and case.name != "ExponentialFamily":
+        if case.name in VERSION_ONE_SUMMARIES:
             rows = {
                 "Bernoulli": x // 8 % 2,
                 "Categorical": x // 2 % 3,

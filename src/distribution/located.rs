@@ -13,18 +13,15 @@ use crate::runtime::{Stream, fill};
 /// The member at location 0 and scale 1. Its functions vectorise.
 pub trait Standard: Copy + Send + Sync + 'static {
     fn log_density(self, z: f64) -> f64;
+    /// ln P(Z ≤ z).
     fn log_below(self, z: f64) -> f64;
+    fn log_above(self, z: f64) -> f64;
     fn quantile(self, p: f64) -> f64;
 
     /// The log density, for loops inside `widened!`.
     #[inline(always)]
     fn fused_log_density(self, z: f64) -> f64 {
         self.log_density(z)
-    }
-
-    #[inline(always)]
-    fn log_above(self, z: f64) -> f64 {
-        self.log_below(-z)
     }
 }
 
@@ -48,6 +45,11 @@ impl Standard for Logistic {
     }
 
     #[inline(always)]
+    fn log_above(self, z: f64) -> f64 {
+        self.log_below(-z)
+    }
+
+    #[inline(always)]
     fn quantile(self, p: f64) -> f64 {
         ln(p) - ln_1p(-p)
     }
@@ -65,6 +67,11 @@ impl Standard for Laplace {
     #[inline(always)]
     fn log_below(self, z: f64) -> f64 {
         if z < 0.0 { z - LN_2 } else { ln_1p(-0.5 * exp(-z)) }
+    }
+
+    #[inline(always)]
+    fn log_above(self, z: f64) -> f64 {
+        self.log_below(-z)
     }
 
     #[inline(always)]

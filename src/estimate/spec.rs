@@ -77,6 +77,7 @@ impl Scalar {
         }
     }
 
+    /// For a family whose parameters are all estimated.
     fn whole(&self, family: impl ScalarFamily) -> Arc<dyn Engine> {
         Arc::new(Quadrature::new(family, self.prior, self.censoring))
     }

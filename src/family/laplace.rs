@@ -58,7 +58,7 @@ impl Shortcuts for Laplace {
 
     /// The predictive's median, and its mean distance from there. If the median lies beyond the
     /// window, only one exponential flank is seen, and the location matches its mass.
-    fn project_within(&self, _: &Frame, nodes: &Nodes, window: Window) -> Option<Point> {
+    fn project_censored(&self, _: &Frame, nodes: &Nodes, window: Window) -> Option<Point> {
         let [u, v] = nodes.average(inlined!(|u, v| [u, v]));
         let (unit, mut shift) = (u.exp(), [0.0]);
         let closeness = |shift: &[f64], gradient: &mut [f64], curvature: &mut [f64]| {
@@ -103,7 +103,7 @@ impl Shortcuts for Laplace {
 
 impl Projection for Laplace {
     fn project(&self, frame: &Frame, nodes: &Nodes) -> Option<Point> {
-        self.project_within(frame, nodes, Window::OPEN)
+        self.project_censored(frame, nodes, Window::OPEN)
     }
 
     fn is_separable(&self) -> bool {

@@ -9,7 +9,7 @@ use crate::numeric::vector::{inlined, widened};
 use crate::runtime::{checked, checked_slices};
 
 /// The short way to be a [`ScalarFamily`]. The parameters are the location and the scale, and the
-/// default prior is 1/scale. The functions below give the two vector loops.
+/// default prior is 1/scale.
 pub trait LocationScale: Tails + Shortcuts + Send + Sync + 'static {
     type Member: Univariate + 'static;
 
@@ -20,11 +20,13 @@ pub trait LocationScale: Tails + Shortcuts + Send + Sync + 'static {
 
     fn peaks(&self) -> Peaks<'_>;
 
-    /// A guess at the scale, from the robust spread and the range of the data.
+    /// Where searches start, given a robust estimate of the sd, and the range of the data.
     fn guess_scale(&self, spread: f64, range: f64) -> f64;
 
+    /// For a [`Standard`] member this is [`add_rows`], and otherwise [`add_exact`] and [`add_censored`].
     fn add_rows_likelihood(&self, sample: &Sample, u: &[f64], v: &[f64], out: &mut [f64]);
 
+    /// [`mixture_density`], with the standard member's density.
     fn mixture_density(&self, nodes: &Nodes, y: &[f64], out: &mut [f64]);
 }
 

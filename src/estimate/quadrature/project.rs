@@ -37,7 +37,7 @@ impl<F: ScalarFamily> Quadrature<F> {
             return self.project_nodes(frame, &nodes);
         }
         let nodes = self.blur(frame, nodes);
-        let quick = self.family.project_within(frame, &nodes, window);
+        let quick = self.family.project_censored(frame, &nodes, window);
         quick.or_else(|| pseudo::project(&self.family, frame, &nodes, window))
     }
 

@@ -118,7 +118,7 @@ pub trait Coordinates {
 /// When the estimate exists, and how far its integrals must reach. D is the expected log density of
 /// a member under the predictive, which the estimate maximises.
 pub trait Tails {
-    /// Whether so many uncensored rows are enough under the default prior.
+    /// Whether so many uncensored rows make D finite under the default prior.
     fn is_enough(&self, count: f64) -> bool;
 
     /// Whether D is infinite unless the posterior is trimmed.
@@ -126,7 +126,8 @@ pub trait Tails {
         false
     }
 
-    /// How the terms of D grow with the distance from a typical point, as a logarithm.
+    /// How the terms of D grow with the distance from a typical point, as a logarithm. If
+    /// the log density falls as the kth power of the distance from the location, that is k·du.
     fn growth(&self, du: f64, dv: f64) -> f64;
 
     /// That growth between two points, when the future value is censored outside the window.
@@ -136,7 +137,8 @@ pub trait Tails {
         self.growth(du, dv)
     }
 
-    /// The size of D's terms at a member this far from the estimate; `dz` is in widths.
+    /// The size of D's terms at a member this far from the estimate; `dz` is in widths. It
+    /// is about minus the estimate's log density at that member's values, and shows a heavy tail.
     fn term_size(&self, du: f64, dv: f64, dz: f64) -> f64 {
         self.growth(du, dv).exp() + dz.abs().ln_1p()
     }

@@ -27,7 +27,7 @@ pub trait Shortcuts {
     }
 
     /// The member that maximises D when the future value is censored outside the window.
-    fn project_within(&self, _frame: &Frame, _nodes: &Nodes, _window: Window) -> Option<Point> {
+    fn project_censored(&self, _frame: &Frame, _nodes: &Nodes, _window: Window) -> Option<Point> {
         None
     }
 

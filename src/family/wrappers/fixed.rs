@@ -223,9 +223,9 @@ impl<F: ScalarFamily> Shortcuts for Fixed<F> {
     }
 
     /// The same holds within a window, for a location that lies inside it.
-    fn project_within(&self, frame: &Frame, nodes: &Nodes, window: Window) -> Option<Point> {
+    fn project_censored(&self, frame: &Frame, nodes: &Nodes, window: Window) -> Option<Point> {
         self.projection().filter(|_| self.has_known_spread)?;
-        let (_, v) = self.family.project_within(frame, &self.lift_nodes(frame, nodes), window)?;
+        let (_, v) = self.family.project_censored(frame, &self.lift_nodes(frame, nodes), window)?;
         (window.low..=window.high).contains(&v).then_some((0.0, v))
     }
 

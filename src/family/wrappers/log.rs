@@ -88,7 +88,7 @@ impl<F: LocationScale> Shortcuts for Log<F> {
     delegate::delegate! {
         to self.0 {
             fn projection(&self) -> Option<&dyn Projection>;
-            fn project_within(&self, frame: &Frame, nodes: &Nodes, window: Window) -> Option<Point>;
+            fn project_censored(&self, frame: &Frame, nodes: &Nodes, window: Window) -> Option<Point>;
         }
     }
 }
