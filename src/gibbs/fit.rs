@@ -2,15 +2,16 @@
 
 use super::objective::{Objective, Shape, Tempered};
 use super::verify_gradient;
-use crate::inference::rounds::{Anchor, Check, Rounds, marginals_agree};
-use crate::inference::sampling::{Belief, Gaussian, Nuts, Report, Smc};
+use crate::inference::rounds::{Check, GaussianPrior, Rounds, marginals_agree};
+use crate::inference::sampling::{Approximation, Engine, Gaussian, LEAST_ESS, Nuts, Report, Smc};
 use crate::runtime::{Error, Job, Result, stream};
 
+/// The starts from which another mode is sought, and the log mass by which it may fall short.
 const RESTARTS: usize = 16;
+const NEGLIGIBLE: f64 = 12.0;
 const PARTICLES: usize = 4000;
-const LEAST_ESS: f64 = 1000.0;
-/// Below this, a mean is more than 0.1 sd off by chance. NUTS is refused there too.
-const LEAST_PARTICLES: f64 = 100.0;
+/// The effective sample size at which NUTS stops. A mean is then within about 0.03 sd.
+const TARGET_ESS: f64 = 1000.0;
 /// The draws that stand for a Gaussian on transformed parameters.
 const DRAWS: usize = 20_000;
 /// From so many coefficients on, importance weights can fail on roughness alone.
@@ -18,6 +19,10 @@ const MANY_COEFFICIENTS: usize = 12;
 /// The rounding errors of the log density that are not worth avoiding, and that are refused.
 const SLIGHT_ROUNDING: f64 = 1e-6;
 const MOST_ROUNDING: f64 = 0.1;
+
+const ASKED: &str = "it was asked for";
+const NO_GRADIENT: &str = "the rounds need a gradient, and this loss has none";
+const STUCK: &str = "the rounds did not converge";
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Method {
@@ -27,7 +32,7 @@ pub enum Method {
 }
 
 pub struct Fit {
-    pub belief: Belief,
+    pub approximation: Approximation,
     /// The mean loss at the posterior mean.
     pub risk: f64,
     pub report: Report,
@@ -60,84 +65,72 @@ pub fn fit(
         }
     }
     let target = near.as_ref().map_or(target, |objective| Tempered { objective, ..target });
-    let (route, reason) = target.route(method, rounds.as_ref(), &mut report, seed)?;
-    report.reason = reason;
     let size = objective.prior().size();
-    let free = match route {
-        Route::Accept(gaussian) => {
-            report.method = "rounds";
-            Belief::Gaussian(gaussian)
-        }
-        Route::Nuts(guide) => {
+    let mut guide =
+        rounds.as_ref().map_or(&objective.prior().gaussian, |own| &own.gaussian).clone();
+    let converged = rounds.as_ref().map(|rounds| rounds.converged);
+    (report.engine, report.reason) =
+        target.route(method, converged, &mut guide, &mut report, seed)?;
+    let free = match report.engine {
+        Engine::Rounds => Approximation::Gaussian(guide),
+        Engine::Nuts => {
             target.refuse_rounding(&guide.mean)?;
-            let chains = Nuts::default().sample_until(job, &target, &guide, LEAST_ESS, seed)?;
-            report.record(&chains);
-            Belief::Draws(chains.draws, size)
+            let draws =
+                Nuts::default().converge(job, &target, guide, TARGET_ESS, seed, &mut report)?;
+            Approximation::Draws(draws, size)
         }
-        Route::Smc => {
+        _ => {
             let particles = Smc { particles: PARTICLES }.sample(job, &target, seed)?;
             target.refuse_rounding(&particles.draws[..size])?;
-            if !(particles.ess >= LEAST_PARTICLES) {
+            if !(particles.ess >= LEAST_ESS) {
                 return Err(Error::NoEstimate(format!(
                     "the particles did not mix (effective sample size {:.0}): give a gradient, \
                      or use a narrower prior or a lower rate",
                     particles.ess
                 )));
             }
-            (report.method, report.ess, report.stages) =
-                ("smc", Some(particles.ess), Some(particles.stages));
-            Belief::Draws(particles.draws, size)
+            (report.ess, report.stages) = (Some(particles.ess), Some(particles.stages));
+            Approximation::Draws(particles.draws, size)
         }
     };
-    let belief = constrain(objective, free, seed);
-    let risk = objective.risk(job, &belief.mean())?;
-    Ok(Fit { belief, risk, report, rounds: rounds.filter(|rounds| rounds.converged) })
-}
-
-fn constrain(objective: &dyn Objective, free: Belief, seed: u64) -> Belief {
-    let Some(space) = &objective.prior().space else { return free };
-    let points = match free {
-        Belief::Draws(points, _) => points,
-        Belief::Gaussian(gaussian) => {
-            let mut points = vec![0.0; DRAWS * gaussian.size()];
-            gaussian.draw(&mut stream(seed, 0), &mut points);
-            points
+    let approximation = match &objective.prior().space {
+        Some(space) => {
+            Approximation::Draws(space.constrain(&free.draws(DRAWS, seed)), space.sizes().1)
         }
+        None => free,
     };
-    Belief::Draws(space.constrain(&points), space.sizes().1)
+    let risk = objective.risk(job, &approximation.mean())?;
+    Ok(Fit { approximation, risk, report, rounds: rounds.filter(|rounds| rounds.converged) })
 }
 
+/// A start near the middle of the prior, where no gradient overflows.
 fn narrowed(prior: &Gaussian) -> Gaussian {
     Gaussian { mean: prior.mean.clone(), factor: &prior.factor * 0.03 }
-}
-
-enum Route {
-    Accept(Gaussian),
-    Nuts(Gaussian),
-    Smc,
 }
 
 impl Tempered<'_> {
     /// There are none for a loss without a gradient.
     pub fn rounds(&self, warm: Option<Rounds>) -> Result<Option<Rounds>> {
-        if self.objective.shape() == Shape::Rough {
+        if self.objective.facts().shape == Shape::GradientFree {
             return Ok(None);
         }
         let prior = &self.objective.prior().gaussian;
-        let from = |start: Gaussian, rate: f64| -> Result<Rounds> {
-            let mut rounds = Rounds::new(start, rate);
-            self.objective.approximate(self.job, &mut rounds, self.rate).map(|()| rounds)
-        };
-        let warm = warm.map(|warm| from(warm.gaussian, warm.rate)).transpose()?;
+        let warm = warm.map(|warm| self.rounds_from(warm.gaussian, warm.rate)).transpose()?;
         if let Some(rounds) = warm.filter(|rounds| rounds.converged) {
             return Ok(Some(rounds));
         }
-        let cold = from(prior.clone(), 0.0)?;
+        let cold = self.rounds_from(prior.clone(), 0.0)?;
         // Far out in a wide prior, the gradients may overflow.
         Ok(Some(match cold.converged || self.objective.linear().is_some() {
             true => cold,
-            false => from(narrowed(prior), 0.0)?,
+            false => self.rounds_from(narrowed(prior), 0.0)?,
         }))
+    }
+
+    /// `start` belongs to the rate `from`.
+    fn rounds_from(&self, start: Gaussian, from: f64) -> Result<Rounds> {
+        let mut rounds = Rounds::new(start, from);
+        self.objective.approximate(self.job, &mut rounds, self.rate).map(|()| rounds)
     }
 
     pub fn check(&self, gaussian: &Gaussian, seed: u64) -> Result<Check> {
@@ -163,109 +156,126 @@ impl Tempered<'_> {
         }
     }
 
+    /// The engine and the reason for it. `converged` tells of the rounds, if there were any, and
+    /// their `gaussian` may be corrected.
     fn route(
         &self,
         method: Method,
-        rounds: Option<&Rounds>,
+        converged: Option<bool>,
+        gaussian: &mut Gaussian,
         report: &mut Report,
         seed: u64,
-    ) -> Result<(Route, String)> {
-        let (convex, asked) = (self.objective.shape() == Shape::Convex, method == Method::Rounds);
-        let Some(Rounds { gaussian, converged, .. }) = rounds else {
-            return match asked {
-                true => Err(Error::invalid(
-                    "the rounds need a gradient, and this loss has none: use method=\"auto\"",
-                )),
-                false => Ok((Route::Smc, "the loss has no gradient".into())),
-            };
-        };
-        if !converged {
+    ) -> Result<(Engine, String)> {
+        let (linear, asked) = (self.objective.linear(), method == Method::Rounds);
+        let convex = self.objective.facts().shape == Shape::Convex;
+        let because = |engine: Engine, reason: &str| Ok((engine, reason.to_owned()));
+        let way_out = |cause: &str| format!("{cause}: use method=\"auto\"");
+        if converged == Some(false) {
             // A loss that is NaN is named as such.
             self.objective.totals(self.job, &self.objective.prior().gaussian.mean)?;
-            let guides = convex && self.objective.linear().is_some();
-            let route = if guides { Route::Nuts(gaussian.clone()) } else { Route::Smc };
-            return match asked {
-                true => Err(Error::NoEstimate(
-                    "the rounds did not converge: use method=\"auto\"".into(),
-                )),
-                false => Ok((route, "the rounds did not converge".into())),
-            };
         }
-        match method {
-            Method::Sample if convex => {
-                return Ok((Route::Nuts(gaussian.clone()), "it was asked for".into()));
+        match (converged, method) {
+            (None, Method::Rounds) => return Err(Error::invalid(way_out(NO_GRADIENT))),
+            (None, _) => return because(Engine::Smc, "the loss has no gradient"),
+            (Some(false), Method::Rounds) => return Err(Error::NoEstimate(way_out(STUCK))),
+            (Some(false), _) if linear.is_some() => return because(Engine::Nuts, STUCK),
+            (Some(false), _) => return because(Engine::Smc, STUCK),
+            (_, Method::Sample) if convex => return because(Engine::Nuts, ASKED),
+            (_, Method::Sample) => {
+                return because(Engine::Smc, "the loss is not known to be convex");
             }
-            Method::Sample => return Ok((Route::Smc, "the loss is not known to be convex".into())),
-            Method::Auto if !convex && self.has_rival(gaussian, seed)? => {
-                return Ok((Route::Smc, "restarts of the rounds found another mode".into()));
+            (_, Method::Auto) if !convex && self.has_other_mode(gaussian, seed)? => {
+                return because(Engine::Smc, "restarts of the rounds found another mode");
             }
-            Method::Rounds if self.objective.linear().is_some() => {
-                return Ok((Route::Accept(gaussian.clone()), "it was asked for".into()));
+            (_, Method::Rounds) if linear.is_some() => return because(Engine::Rounds, ASKED),
+            _ if linear.is_some_and(|model| model.loss.is_quadratic()) => {
+                return because(Engine::Rounds, "they are exact for this loss");
             }
-            _ if self.objective.linear().is_some_and(|model| model.loss.is_quadratic()) => {
-                return Ok((
-                    Route::Accept(gaussian.clone()),
-                    "they are exact for this loss".into(),
-                ));
-            }
-            _ => {}
+            _ => self.refuse_rounding(&gaussian.mean)?,
         }
-        self.refuse_rounding(&gaussian.mean)?;
         let mut check = self.check(gaussian, seed)?;
-        let mut best = gaussian.clone();
         // Weights improve on a few probes, but only add noise to expectation propagation.
-        if let (None, Some(corrected)) = (self.objective.linear(), check.corrected.take())
-            && check.efficiency > 0.3
-        {
-            check = self.check(&corrected, !seed)?;
-            best = corrected;
+        if let (None, Some(corrected)) = (linear, check.correction()) {
+            (check, *gaussian) = (self.check(&corrected, !seed)?, corrected);
         }
         if let Some(space) = &self.objective.prior().space {
             check.include(|points| space.constrain(points));
         }
-        if let Some(model) = self.objective.linear()
+        if let Some(model) = linear
             && gaussian.size() >= MANY_COEFFICIENTS
             && check.objection().is_some()
             && marginals_agree(gaussian, &mut stream(seed, usize::MAX - 2), |points| {
                 model.problem(self.job, self.rate).log_density_slopes(points)
             })?
         {
-            let reason = "the rounds passed their check by Hamiltonian moves";
-            return Ok((Route::Accept(best), reason.into()));
+            return because(Engine::Rounds, "the rounds passed their check by Hamiltonian moves");
         }
         report.efficiency = Some(check.efficiency);
-        Ok(match check.objection() {
-            _ if asked => (Route::Accept(best), "it was asked for".into()),
-            None => (Route::Accept(best), "the rounds passed their check".into()),
-            Some(objection) => (
-                if convex { Route::Nuts(best) } else { Route::Smc },
-                format!("the rounds failed their check: {objection}"),
-            ),
-        })
+        match check.objection() {
+            _ if asked => because(Engine::Rounds, ASKED),
+            None => because(Engine::Rounds, "the rounds passed their check"),
+            Some(objection) => because(if convex { Engine::Nuts } else { Engine::Smc }, &objection),
+        }
     }
 
     /// Whether rounds that start from narrow Gaussians around draws of the prior end in another
     /// mode that has any weight.
-    fn has_rival(&self, found: &Gaussian, seed: u64) -> Result<bool> {
+    fn has_other_mode(&self, found: &Gaussian, seed: u64) -> Result<bool> {
         let (prior, rng) = (self.objective.prior(), &mut stream(seed, usize::MAX - 1));
         let log_mass = |gaussian: &Gaussian| -> Result<f64> {
             let volume: f64 = (0..prior.size()).map(|j| gaussian.factor[(j, j)].ln()).sum();
             Ok(self.log_densities(&gaussian.mean)?[0] + volume)
         };
-        let (home, least_mass) = (Anchor::new(found), log_mass(found)? - 12.0);
+        let (home, least_mass) = (GaussianPrior::new(found), log_mass(found)? - NEGLIGIBLE);
         for _ in 0..RESTARTS {
-            let mut start = narrowed(&prior.gaussian);
-            prior.gaussian.draw(rng, &mut start.mean);
-            let mut rounds = Rounds::new(start, 0.0);
-            self.objective.approximate(self.job, &mut rounds, self.rate)?;
+            let mean = prior.gaussian.sample(rng, 1);
+            let rounds = self.rounds_from(Gaussian { mean, ..narrowed(&prior.gaussian) }, 0.0)?;
             let away = !(home.standardize(&rounds.gaussian.mean).norm_max() < 2.0);
-            if away
-                && (!rounds.gaussian.factor.is_all_finite()
-                    || log_mass(&rounds.gaussian)? > least_mass)
-            {
+            let lost = !rounds.gaussian.factor.is_all_finite();
+            if away && (lost || log_mass(&rounds.gaussian)? > least_mass) {
                 return Ok(true);
             }
         }
         Ok(false)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use super::*;
+    use crate::gibbs::{Linear, Prior, Rule, choose};
+    use crate::linear::loss::Piecewise;
+    use crate::linear::{Data, Design};
+
+    /// The squared loss of a mean, on 0, 1, …, 99, under the prior Normal(0, 1000).
+    fn model(job: &Job) -> Linear {
+        let y: Vec<f64> = (0..100).map(f64::from).collect();
+        let design =
+            Design::new(job, Data { x: &[], columns: 0, y: &y, ..Data::default() }, true).unwrap();
+        let prior = Prior::new(Gaussian::independent(vec![0.0], &[1e3]));
+        Linear::new(job, design, Arc::new(Piecewise::squared()), Some(prior), false).unwrap()
+    }
+
+    #[test]
+    fn the_rounds_and_the_chains_find_the_conjugate_posterior() {
+        let (job, precision) = (&Job::default(), 1.0 + 1e-6);
+        for (method, engine, error) in
+            [(Method::Auto, Engine::Rounds, 1e-6), (Method::Sample, Engine::Nuts, 0.1)]
+        {
+            let Fit { approximation, report, .. } =
+                fit(job, &model(job), 0.005, method, None, 0).unwrap();
+            assert_eq!(report.engine, engine);
+            assert!((approximation.mean()[0] - 49.5 / precision).abs() < error);
+            assert!((approximation.sds()[0] - precision.powf(-0.5)).abs() < error);
+        }
+    }
+
+    #[test]
+    fn the_information_rate_of_a_mean_is_half_the_precision_of_a_row() {
+        let job = &Job::default();
+        let choice = choose(job, &model(job), Rule::Information, 0).unwrap();
+        assert!(choice.met && (choice.rate * 2.0 * 833.25 - 1.0).abs() < 0.02);
     }
 }

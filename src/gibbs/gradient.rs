@@ -3,7 +3,7 @@
 //! Any subgradient of a convex loss lies between the backward and the forward difference, however
 //! many kinks the step crosses. So does the derivative of a smooth loss, once the step is short.
 
-use super::{Objective, Shape};
+use super::{Facts, Objective, Shape};
 use crate::inference::sampling::Gaussian;
 use crate::runtime::{Error, Job, Result, stream};
 
@@ -25,12 +25,12 @@ pub fn verify_gradient(
     around: &Gaussian,
     rate: Option<f64>,
 ) -> Result<()> {
-    if !objective.has_given_gradient() {
+    let Facts { shape, foreign, .. } = objective.facts();
+    if !foreign || shape == Shape::GradientFree {
         return Ok(());
     }
-    let (size, convex) = (around.size(), objective.shape() == Shape::Convex);
-    let mut points = vec![0.0; POINTS * size];
-    around.draw(&mut stream(0, 0), &mut points);
+    let (size, convex) = (around.size(), shape == Shape::Convex);
+    let points = around.sample(&mut stream(0, 0), POINTS);
     let (given, levels) = (objective.gradients(job, &points)?, objective.sums(job, &points)?);
     for (j, sd) in around.sd().into_iter().enumerate() {
         let moved = |step: f64| {
@@ -45,14 +45,14 @@ pub fn verify_gradient(
             for (i, level) in levels.iter().enumerate() {
                 let (back, forth) =
                     ((level - beside[i]) / step, (beside[POINTS + i] - level) / step);
-                let (slope, doubt) = (0.5 * (back + forth), (forth - back).abs());
+                let (slope, spread) = (0.5 * (back + forth), (forth - back).abs());
                 let rounding = 16.0 * f64::EPSILON * level.abs() / step;
                 let harmless = rate.map_or(0.0, |rate| HARMLESS / (rate * sd));
-                let allowed = 0.5 * doubt + TOLERANCE * slope.abs() + rounding + harmless;
+                let allowed = 0.5 * spread + TOLERANCE * slope.abs() + rounding + harmless;
                 // A convex loss has no stairs, so one that is flat only at short steps is rounded.
                 let lost = convex && back == 0.0 && forth == 0.0;
                 cleared[i] |= !lost && !((given[i * size + j] - slope).abs() > allowed);
-                if doubt + rounding < STRAIGHT * slope.abs() {
+                if spread + rounding < STRAIGHT * slope.abs() {
                     shown[i] = Some(slope);
                 }
             }

@@ -2,10 +2,8 @@
 
 use std::sync::Arc;
 
-use faer::MatRef;
-
-use super::fence::Fence;
-use super::{Objective, Prior, Shape};
+use super::winsorize::Winsorizer;
+use super::{Facts, Objective, Prior, Shape};
 use crate::inference::rounds::Rounds;
 use crate::inference::sampling::Gaussian;
 use crate::linear::loss::Loss;
@@ -50,11 +48,7 @@ fn prepare(mut design: Design, prior: Option<Prior>, classifies: bool) -> (Desig
 }
 
 fn losses(design: &Design, points: &[f64], transform: impl Fn(&[f64], &mut [f64])) -> Vec<f64> {
-    let mut losses = design.predictors(MatRef::from_column_major_slice(
-        points,
-        design.size,
-        points.len() / design.size,
-    ));
+    let mut losses = design.predictors(points);
     losses.chunks_mut(design.rows()).for_each(|f| transform(&design.y, f));
     losses
 }
@@ -68,14 +62,14 @@ impl Linear {
         classifies: bool,
     ) -> Result<Self> {
         let corner = loss.corner().filter(|_| !classifies);
-        let fence = corner.map(|at| Fence::find(job, &mut design, &*loss, at)).transpose()?;
-        if let (None, Some(fence)) = (&prior, fence) {
-            prior = Some(fence.within(&mut design, |design| Prior::weak(design, false)));
+        let limits = corner.map(|at| Winsorizer::find(job, &mut design, &*loss, at)).transpose()?;
+        if let (None, Some(limits)) = (&prior, limits) {
+            prior = Some(limits.within(&mut design, |design| Prior::weak(design, false)));
         }
         let (design, prior) = prepare(design, prior, classifies);
         let mut model = Self { design, loss, prior, classifies, typical_loss: f64::NAN };
-        model.typical_loss = match fence {
-            Some(fence) => fence.typical_loss(&model.design, &*model.loss),
+        model.typical_loss = match limits {
+            Some(limits) => limits.typical_loss(&model.design, &*model.loss),
             None => model.risk(job, &model.prior.gaussian.mean)?,
         };
         Ok(model)
@@ -85,37 +79,25 @@ impl Linear {
     /// that far responses add to a loss with straight tails.
     pub fn near(&self, gaussian: &Gaussian) -> Option<Self> {
         let (corner, sd, mut near) = (self.loss.corner()?, gaussian.sd(), self.clone());
-        let f = self.predictors(&gaussian.mean);
+        let f = self.design.predictors(&gaussian.mean);
         for (i, (y, f)) in near.design.y.iter_mut().zip(f).enumerate() {
             // No correlation gives the predictor a larger sd.
             let widest: f64 = self.design.row(i).iter().zip(&sd).map(|(x, sd)| x.abs() * sd).sum();
-            let reach = corner + OUT_OF_REACH * widest;
-            *y = y.max(f - reach).min(f + reach);
+            let radius = corner + OUT_OF_REACH * widest;
+            *y = y.max(f - radius).min(f + radius);
         }
         Some(near)
     }
 
-    pub fn predictors(&self, point: &[f64]) -> Vec<f64> {
-        self.design.predictors(MatRef::from_column_major_slice(point, point.len(), 1))
-    }
-
     pub fn problem<'a>(&'a self, job: &'a Job, rate: f64) -> Problem<'a> {
-        let (design, prior) = (&self.design, &self.prior.anchor);
+        let (design, prior) = (&self.design, &self.prior.information);
         Problem { job, design, weights: &design.weights, loss: &*self.loss, prior, rate }
     }
 }
 
 impl Objective for Linear {
-    fn prior(&self) -> &Prior {
-        &self.prior
-    }
-
-    fn weights(&self) -> &[f64] {
-        &self.design.weights
-    }
-
-    fn shape(&self) -> Shape {
-        Shape::Convex
+    fn facts(&self) -> Facts<'_> {
+        Facts::new(&self.prior, &self.design.weights, Shape::Convex)
     }
 
     fn losses(&self, points: &[f64]) -> Result<Vec<f64>> {
@@ -123,7 +105,7 @@ impl Objective for Linear {
     }
 
     fn totals(&self, job: &Job, points: &[f64]) -> Result<Vec<f64>> {
-        self.design.totals(job, points, self.weights(), |y, f| self.loss.values(y, f))
+        self.design.totals(job, points, &self.design.weights, |y, f| self.loss.values(y, f))
     }
 
     fn total(&self, job: &Job, point: &[f64], gradient: &mut [f64]) -> Result<f64> {
@@ -137,7 +119,7 @@ impl Objective for Linear {
     /// Shares in place of weights keep the largest fill values from overflowing.
     fn risk(&self, job: &Job, params: &[f64]) -> Result<f64> {
         let count = self.design.total_weight();
-        let shares: Vec<f64> = self.weights().iter().map(|weight| weight / count).collect();
+        let shares: Vec<f64> = self.design.weights.iter().map(|weight| weight / count).collect();
         Ok(self.design.totals(job, params, &shares, |y, f| self.loss.values(y, f))?[0])
     }
 
@@ -158,16 +140,8 @@ fn mistakes(_: &[f64], margins: &mut [f64]) {
 }
 
 impl Objective for ZeroOne {
-    fn prior(&self) -> &Prior {
-        &self.prior
-    }
-
-    fn weights(&self) -> &[f64] {
-        &self.design.weights
-    }
-
-    fn shape(&self) -> Shape {
-        Shape::Rough
+    fn facts(&self) -> Facts<'_> {
+        Facts::new(&self.prior, &self.design.weights, Shape::GradientFree)
     }
 
     fn losses(&self, points: &[f64]) -> Result<Vec<f64>> {
@@ -175,12 +149,12 @@ impl Objective for ZeroOne {
     }
 
     fn totals(&self, job: &Job, points: &[f64]) -> Result<Vec<f64>> {
-        self.design.totals(job, points, self.weights(), mistakes)
+        self.design.totals(job, points, &self.design.weights, mistakes)
     }
 
     /// The loss says nothing about the length of θ, so only its direction can be calibrated.
     fn focus(&self, point: &mut [f64]) {
-        let standard = &self.prior.anchor.root * faer::ColRef::from_slice(point);
+        let standard = &self.prior.information.root * faer::ColRef::from_slice(point);
         point.iter_mut().zip(standard.iter()).for_each(|(out, z)| *out = z / standard.norm_l2());
     }
 }

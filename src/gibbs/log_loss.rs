@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use super::{Objective, Prior, Shape, Space};
+use super::{Facts, Objective, Prior, Shape, Space};
 use crate::distribution::Query;
 use crate::family::Family;
-use crate::inference::sampling::Belief;
+use crate::inference::sampling::Approximation;
 use crate::linear::Data;
 use crate::runtime::Result;
 
@@ -37,13 +37,10 @@ impl LogLoss {
         let size = space.sizes().0;
         let free = space.free(draws);
         let finite = free.chunks(size).filter(|point| point.iter().all(|x| x.is_finite()));
-        let ordinary = Belief::Draws(finite.flatten().copied().collect(), size);
-        let variances = ordinary.covariance();
-        let sd = space
-            .coordinates()
-            .enumerate()
-            .map(|(j, part)| part.cap(WIDTH * (count * variances[(j, j)]).sqrt()));
-        ordinary.mean().into_iter().zip(sd).collect()
+        let ordinary = Approximation::Draws(finite.flatten().copied().collect(), size);
+        let parts = space.coordinates().zip(ordinary.sds());
+        let sds = parts.map(|(part, sd)| part.cap(WIDTH * count.sqrt() * sd));
+        ordinary.mean().into_iter().zip(sds).collect()
     }
 
     fn losses_at(&self, params: &[f64], out: &mut [f64]) {
@@ -64,30 +61,18 @@ impl LogLoss {
 }
 
 impl Objective for LogLoss {
-    fn prior(&self) -> &Prior {
-        &self.prior
-    }
-
-    fn weights(&self) -> &[f64] {
-        &self.weights
-    }
-
-    fn shape(&self) -> Shape {
-        if self.family.natural_form().is_some() { Shape::Convex } else { Shape::Smooth }
+    fn facts(&self) -> Facts<'_> {
+        let shape =
+            if self.family.natural_form().is_some() { Shape::Convex } else { Shape::Smooth };
+        Facts { natural_rate: Some(1.0), ..Facts::new(&self.prior, &self.weights, shape) }
     }
 
     fn losses(&self, points: &[f64]) -> Result<Vec<f64>> {
         let mut losses = vec![0.0; points.len() / self.prior.size() * self.weights.len()];
         let params = self.prior.constrain(points);
-        for (params, out) in
-            params.chunks(self.family.layout().params).zip(losses.chunks_mut(self.weights.len()))
-        {
-            self.losses_at(params, out);
-        }
+        let rows = params.chunks(self.family.layout().params);
+        rows.zip(losses.chunks_mut(self.weights.len()))
+            .for_each(|(row, out)| self.losses_at(row, out));
         self.family.raised().map(|()| losses)
-    }
-
-    fn natural_rate(&self) -> Option<f64> {
-        Some(1.0)
     }
 }

@@ -1,8 +1,11 @@
-use faer::{ColRef, MatRef};
+//! What a Gibbs posterior needs of a loss, and the density that it makes of one.
+
+use faer::ColRef;
 
 use super::{Linear, Prior};
 use crate::inference::rounds::{Probes, Rounds};
 use crate::inference::sampling::{Density, Target};
+use crate::numeric::matrix::columns;
 use crate::runtime::{Error, Job, Result, Stream, stream};
 
 /// The most losses that are asked for at once.
@@ -16,60 +19,68 @@ pub enum Shape {
     /// It has a gradient, and may have several modes.
     Smooth,
     /// It has no gradient.
-    Rough,
+    GradientFree,
 }
 
-/// A loss with its data and prior. Points are rows of free coordinates.
-pub trait Objective: Send + Sync {
-    fn prior(&self) -> &Prior;
-
+/// What the engines need to know of an objective.
+pub struct Facts<'a> {
+    pub prior: &'a Prior,
     /// The frequency of each row of data.
-    fn weights(&self) -> &[f64];
+    pub weights: &'a [f64],
+    pub shape: Shape,
+    /// A rate of the right order, where the loss has a natural scale.
+    pub natural_rate: Option<f64>,
+    /// Whether the user wrote the loss. It then runs on one thread, and its gradient may be wrong.
+    pub foreign: bool,
+}
 
-    fn shape(&self) -> Shape;
+impl<'a> Facts<'a> {
+    /// Of a loss that is built in and has no natural scale.
+    pub fn new(prior: &'a Prior, weights: &'a [f64], shape: Shape) -> Self {
+        Self { prior, weights, shape, natural_rate: None, foreign: false }
+    }
+}
+
+/// A loss with its data and prior. Points are rows of free coordinates. Every method but the first
+/// two is right for any loss, and is replaced where one knows better.
+pub trait Objective: Send + Sync {
+    fn facts(&self) -> Facts<'_>;
 
     /// For each point, the loss of each row of data.
     fn losses(&self, points: &[f64]) -> Result<Vec<f64>>;
 
-    /// For each point, the gradient of the total. By default, from central differences.
+    fn prior(&self) -> &Prior {
+        self.facts().prior
+    }
+
+    /// For each point, the gradient of the total, from central differences.
     fn gradients(&self, job: &Job, points: &[f64]) -> Result<Vec<f64>> {
         let size = self.prior().size();
         let steps: Vec<f64> = self.prior().gaussian.sd().iter().map(|sd| 1e-6 * sd).collect();
         let mut beside = Vec::with_capacity(2 * size * points.len());
         for point in points.chunks(size) {
             for (j, side) in (0..size).flat_map(|j| [(j, 1.0), (j, -1.0)]) {
-                beside.extend(
-                    (0..size).map(|k| point[k] + if k == j { side * steps[j] } else { 0.0 }),
-                );
+                let at = beside.len() + j;
+                beside.extend_from_slice(point);
+                beside[at] += side * steps[j];
             }
         }
         let totals = self.totals(job, &beside)?;
-        Ok(totals
-            .chunks(2)
-            .zip(steps.iter().cycle())
-            .map(|(pair, step)| 0.5 * (pair[0] - pair[1]) / step)
-            .collect())
-    }
-
-    /// Whether `gradients` is the user's word, which may be wrong.
-    fn has_given_gradient(&self) -> bool {
-        false
+        let pairs = totals.chunks(2).zip(steps.iter().cycle());
+        Ok(pairs.map(|(pair, step)| 0.5 * (pair[0] - pair[1]) / step).collect())
     }
 
     /// For each point, the weighted sum of the losses, whatever it is.
     fn sums(&self, job: &Job, points: &[f64]) -> Result<Vec<f64>> {
-        let (size, weights) = (self.prior().size(), ColRef::from_slice(self.weights()));
+        let Facts { prior, weights, foreign, .. } = self.facts();
         let add_up = |points: &[f64]| {
             job.check(0.0)?;
             let losses = self.losses(points)?;
-            let totals =
-                MatRef::from_row_major_slice(&losses, points.len() / size, weights.nrows())
-                    * weights;
+            let totals = columns(&losses, weights.len()).transpose() * ColRef::from_slice(weights);
             Ok(totals.iter().copied().collect::<Vec<_>>())
         };
-        let batches = points.chunks(size * BATCH.div_ceil(weights.nrows()));
-        let parts =
-            if self.parallel() { job.map(batches, add_up) } else { batches.map(add_up).collect() };
+        let batches = points.chunks(prior.size() * BATCH.div_ceil(weights.len()));
+        let parts = if foreign { batches.map(add_up).collect() } else { job.map(batches, add_up) };
         Ok(parts?.concat())
     }
 
@@ -86,11 +97,6 @@ pub trait Objective: Send + Sync {
         }
     }
 
-    /// Whether `losses` may run on several threads at once.
-    fn parallel(&self) -> bool {
-        true
-    }
-
     /// The total at one point, and its gradient.
     fn total(&self, job: &Job, point: &[f64], gradient: &mut [f64]) -> Result<f64> {
         gradient.copy_from_slice(&self.gradients(job, point)?);
@@ -100,7 +106,7 @@ pub trait Objective: Send + Sync {
     /// Brings `rounds` to this rate.
     fn approximate(&self, job: &Job, rounds: &mut Rounds, rate: f64) -> Result<()> {
         let probes = Probes::new(self.prior().size(), &mut stream(0, 0));
-        rounds.temper(&self.prior().anchor, rate, 0.05, |gaussian| {
+        rounds.temper(&self.prior().information, rate, 0.05, |gaussian| {
             probes.smooth(gaussian, |points| {
                 let mut gradients = self.gradients(job, points)?;
                 self.prior().add_excess_slopes(points, -1.0 / rate, &mut gradients);
@@ -109,19 +115,14 @@ pub trait Objective: Send + Sync {
         })
     }
 
-    /// A rate of the right order, where the loss has a natural scale.
-    fn natural_rate(&self) -> Option<f64> {
-        None
-    }
-
     /// Maps a point to the coordinates whose intervals are calibrated.
     fn focus(&self, _point: &mut [f64]) {}
 
     /// The mean loss at these parameters.
     fn risk(&self, job: &Job, params: &[f64]) -> Result<f64> {
         let free = self.prior().space.as_ref().map(|space| space.free(params));
-        Ok(self.totals(job, free.as_deref().unwrap_or(params))?[0]
-            / self.weights().iter().sum::<f64>())
+        let count: f64 = self.facts().weights.iter().sum();
+        Ok(self.totals(job, free.as_deref().unwrap_or(params))?[0] / count)
     }
 
     fn linear(&self) -> Option<&Linear> {
@@ -143,12 +144,9 @@ pub struct Tempered<'a> {
 impl Tempered<'_> {
     pub fn log_densities(&self, points: &[f64]) -> Result<Vec<f64>> {
         let prior = self.objective.prior();
+        let log_prior = |point| prior.information.log_density(point) + prior.excess(point);
         let rows = points.chunks(prior.size()).zip(self.objective.totals(self.job, points)?);
-        Ok(rows
-            .map(|(point, total)| {
-                prior.anchor.log_density(point) + prior.excess(point) - self.rate * total
-            })
-            .collect())
+        Ok(rows.map(|(point, total)| log_prior(point) - self.rate * total).collect())
     }
 }
 
@@ -160,7 +158,7 @@ impl Density for Tempered<'_> {
     fn log_density(&self, point: &[f64], gradient: &mut [f64]) -> Result<f64> {
         let total = self.objective.total(self.job, point, gradient)?;
         let prior = self.objective.prior();
-        let level = prior.anchor.combine(point, self.rate, gradient) + prior.excess(point);
+        let level = prior.information.combine(point, self.rate, gradient) + prior.excess(point);
         prior.add_excess_slopes(point, 1.0, gradient);
         Ok(level - self.rate * total)
     }
@@ -172,15 +170,15 @@ impl Target for Tempered<'_> {
     }
 
     fn draw_prior(&self, rng: &mut Stream, points: &mut [f64]) -> Result<()> {
-        self.objective.prior().gaussian.draw(rng, points);
+        let prior = &self.objective.prior().gaussian;
+        points.copy_from_slice(&prior.sample(rng, points.len() / prior.size()));
         Ok(())
     }
 
     fn log_prior(&self, points: &[f64], out: &mut [f64]) -> Result<()> {
         let prior = self.objective.prior();
-        out.iter_mut()
-            .zip(points.chunks(prior.size()))
-            .for_each(|(out, point)| *out = prior.anchor.log_density(point));
+        let rows = out.iter_mut().zip(points.chunks(prior.size()));
+        rows.for_each(|(out, point)| *out = prior.information.log_density(point));
         Ok(())
     }
 

@@ -1,7 +1,7 @@
 use std::f64::consts::PI;
 
 use super::{Part, Space};
-use crate::inference::rounds::Anchor;
+use crate::inference::rounds::GaussianPrior;
 use crate::inference::sampling::Gaussian;
 use crate::inference::{Domain, ScalarPrior};
 use crate::linear::Design;
@@ -16,7 +16,8 @@ const MARGIN_WIDTH: f64 = 5.0;
 #[derive(Clone, Debug)]
 pub struct Prior {
     pub gaussian: Gaussian,
-    pub anchor: Anchor,
+    /// The same Gaussian, by the root of its precision.
+    pub information: GaussianPrior,
     /// Unless the free coordinates are the parameters themselves.
     pub space: Option<Space>,
     own: Vec<(usize, ScalarPrior, Domain)>,
@@ -25,7 +26,7 @@ pub struct Prior {
 impl Prior {
     /// For a Gaussian with an upper triangular factor.
     pub fn new(gaussian: Gaussian) -> Self {
-        Self { anchor: Anchor::new(&gaussian), gaussian, space: None, own: Vec::new() }
+        Self { information: GaussianPrior::new(&gaussian), gaussian, space: None, own: Vec::new() }
     }
 
     /// Independent coordinates: each has its `given` prior, or else the mean and sd in `weak`.
@@ -42,6 +43,7 @@ impl Prior {
                 _ => {
                     own.push((j, prior, domain));
                     let centre = prior.centre(domain);
+                    // Half as wide again as the curvature says, so that it covers a skewed prior.
                     let width = 1.5 / prior.derivatives(domain, centre).1.max(0.0).sqrt();
                     (centre, part.cap(width))
                 }
@@ -84,9 +86,10 @@ impl Prior {
     /// The log of the prior's ratio to its Gaussian, up to a constant.
     pub fn excess(&self, point: &[f64]) -> f64 {
         let term = |&(j, prior, domain): &(usize, ScalarPrior, Domain)| {
-            let standard = (point[j] - self.anchor.mean[j]) * self.anchor.root[(j, j)];
+            let standard = (point[j] - self.information.mean[j]) * self.information.root[(j, j)];
             // An angle's prior covers one turn.
-            let outside = domain == Domain::Angle && (point[j] - self.anchor.mean[j]).abs() > PI;
+            let outside =
+                domain == Domain::Angle && (point[j] - self.information.mean[j]).abs() > PI;
             if outside {
                 f64::NEG_INFINITY
             } else {
@@ -100,8 +103,9 @@ impl Prior {
     pub fn add_excess_slopes(&self, points: &[f64], multiple: f64, gradients: &mut [f64]) {
         for (point, gradient) in points.chunks(self.size()).zip(gradients.chunks_mut(self.size())) {
             for &(j, prior, domain) in &self.own {
-                let pull = (point[j] - self.anchor.mean[j]) * self.anchor.root[(j, j)].powi(2);
-                gradient[j] += multiple * (prior.derivatives(domain, point[j]).0 + pull);
+                let slope =
+                    (point[j] - self.information.mean[j]) * self.information.root[(j, j)].powi(2);
+                gradient[j] += multiple * (prior.derivatives(domain, point[j]).0 + slope);
             }
         }
     }

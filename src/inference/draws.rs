@@ -1,3 +1,4 @@
+use super::sampling::{select_rows, systematic};
 use super::{BATCHES, Posterior};
 use crate::distribution::{Categorical, Univariate};
 use crate::runtime::Stream;
@@ -69,13 +70,8 @@ impl Draws {
         if self.weights.len() <= count {
             return self.clone();
         }
-        let ranks = Categorical::new(self.weights.clone());
-        let picks = (0..count).map(|i| ranks.quantile((i as f64 + 0.5) / count as f64) as usize);
-        Self::new(
-            self.size,
-            picks.flat_map(|pick| &self.values[pick * self.size..][..self.size]).copied().collect(),
-            vec![1.0; count],
-        )
+        let picks = systematic(&self.weights, count, 0.5);
+        Self::new(self.size, select_rows(&self.values, self.size, &picks), vec![1.0; count])
     }
 }
 

@@ -3,10 +3,10 @@
 use std::cmp::Ordering;
 use std::ops::Range;
 
-use faer::linalg::matmul::matmul;
-use faer::{Accum, Mat, MatMut, MatRef, Par, RowRef};
+use faer::{Accum, Mat, MatRef, RowRef};
 
 use super::kernels::{dot, scale_rows};
+use crate::numeric::matrix::{columns, columns_mut, product};
 use crate::runtime::{Error, Job, Result, chunks};
 
 pub const BLOCK: usize = 256;
@@ -19,14 +19,16 @@ pub const FAR: f64 = 1e3;
 const TASK_COST: usize = 1 << 21;
 
 /// The caller's rows.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub struct Data<'a> {
     /// Row after row.
     pub x: &'a [f64],
     pub columns: usize,
     pub y: &'a [f64],
-    /// Frequencies.
+    /// Frequencies, times any exposures.
     pub weights: Option<&'a [f64]>,
+    /// The frequencies alone, where the weights also hold exposures.
+    pub counts: Option<&'a [f64]>,
 }
 
 impl Data<'_> {
@@ -38,12 +40,21 @@ impl Data<'_> {
         self.weights.map_or(1.0, |weights| weights[i])
     }
 
+    /// The number of cases that a row stands for.
+    pub fn count(&self, i: usize) -> f64 {
+        self.counts.map_or(self.weight(i), |counts| counts[i])
+    }
+
+    /// The rows that have any weight.
+    pub fn used(&self) -> impl Iterator<Item = usize> {
+        (0..self.y.len()).filter(|&i| self.weight(i) > 0.0)
+    }
+
     /// The distinct rows in a fixed order, with their total weights, so that neither their order
     /// nor a weight in place of copies changes a random result.
     pub fn distinct(&self) -> (Vec<usize>, Vec<f64>) {
         let lead = |i: usize| self.row(i).first().unwrap_or(&self.y[i]) + 0.0;
-        let mut order: Vec<(f64, usize)> =
-            (0..self.y.len()).filter(|&i| self.weight(i) > 0.0).map(|i| (lead(i), i)).collect();
+        let mut order: Vec<(f64, usize)> = self.used().map(|i| (lead(i), i)).collect();
         let compare = |a: &(f64, usize), b: &(f64, usize)| {
             let rest = |i: usize| self.row(i).iter().chain([&self.y[i]]);
             a.0.total_cmp(&b.0)
@@ -51,9 +62,8 @@ impl Data<'_> {
         };
         crate::runtime::sort_by(&mut order, compare);
         let copies = order.chunk_by(|a, b| compare(a, b).is_eq());
-        copies
-            .map(|same| (same[0].1, same.iter().map(|row| self.weight(row.1)).sum::<f64>()))
-            .unzip()
+        let total = |same: &[(f64, usize)]| same.iter().map(|row| self.weight(row.1)).sum::<f64>();
+        copies.map(|same| (same[0].1, total(same))).unzip()
     }
 }
 
@@ -142,22 +152,48 @@ impl Design {
         chunks(0..self.blocks.len(), self.blocks_per_task(cost))
     }
 
-    /// For each column of coefficients, the predictor of every row.
-    pub fn predictors(&self, coefficients: MatRef<f64>) -> Vec<f64> {
-        let mut all = vec![0.0; self.rows() * coefficients.ncols()];
-        let mut columns =
-            MatMut::from_column_major_slice_mut(&mut all, self.rows(), coefficients.ncols());
+    /// For each row of coefficients, the predictor of every row.
+    pub fn predictors(&self, points: &[f64]) -> Vec<f64> {
+        let mut all = vec![0.0; self.rows() * (points.len() / self.size)];
         for (block, x) in self.blocks.iter().enumerate() {
-            matmul(
-                columns.as_mut().get_mut(self.span(block), ..),
-                Accum::Replace,
-                x,
-                coefficients,
-                1.0,
-                Par::Seq,
-            );
+            let out = columns_mut(&mut all, self.rows()).get_mut(self.span(block), ..);
+            product(out, Accum::Replace, x, columns(points, self.size));
         }
         all
+    }
+
+    /// For each row of coefficients, the weighted sum of what `transform(y, f)` leaves in `f`.
+    pub fn totals(
+        &self,
+        job: &Job,
+        points: &[f64],
+        weights: &[f64],
+        transform: impl Fn(&[f64], &mut [f64]) + Sync,
+    ) -> Result<Vec<f64>> {
+        // The predictors of so many points stay in the cache.
+        const POINTS: usize = 64;
+        let batch = (TASK_COST / (self.rows().max(1) * (self.size + 8))).max(POINTS);
+        let parts = job.map(points.chunks(batch * self.size), |points| {
+            let mut totals = vec![0.0; points.len() / self.size];
+            let mut f = Mat::zeros(self.rows().min(BLOCK), totals.len().min(POINTS));
+            for (block, x) in self.blocks.iter().enumerate() {
+                job.check(0.0)?;
+                let (y, weights) = (&self.y[self.span(block)], &weights[self.span(block)]);
+                for (some, totals) in
+                    points.chunks(POINTS * self.size).zip(totals.chunks_mut(POINTS))
+                {
+                    let out = f.get_mut(..y.len(), ..totals.len());
+                    product(out, Accum::Replace, x, columns(some, self.size));
+                    for (k, total) in totals.iter_mut().enumerate() {
+                        let f = &mut f.col_as_slice_mut(k)[..y.len()];
+                        transform(y, f);
+                        *total += dot(weights, f);
+                    }
+                }
+            }
+            Ok(totals)
+        })?;
+        Ok(parts.concat())
     }
 
     /// The same responses and weights, with so many other columns.
@@ -175,7 +211,7 @@ impl Design {
             for block in some.map(|k| k * stride) {
                 let x = &self.blocks[block];
                 let weighted = weigh(x, &self.weights[self.span(block)], &mut space);
-                matmul(&mut sums, Accum::Add, x.transpose(), weighted, 1.0, Par::Seq);
+                product(&mut sums, Accum::Add, x.transpose(), weighted);
             }
             Ok(sums)
         })?;
@@ -209,5 +245,5 @@ pub fn weigh<'a>(x: &Mat<f64>, factors: &[f64], space: &'a mut [f64]) -> MatRef<
     for (j, out) in space.chunks_mut(x.nrows()).take(x.ncols()).enumerate() {
         scale_rows(x.col_as_slice(j), factors, out);
     }
-    MatRef::from_column_major_slice(&space[..x.nrows() * x.ncols()], x.nrows(), x.ncols())
+    columns(&space[..x.nrows() * x.ncols()], x.nrows())
 }

@@ -11,6 +11,36 @@ const LANES: usize = 8;
 /// The rows whose sums are held in registers.
 const STRIP: usize = 4 * LANES;
 
+/// `each_row!(a, b, |i, a, b| (new_a, new_b))` replaces the entries of two slices, in a loop that
+/// vectorises if the body has no branches. The body must be inlined for that.
+macro_rules! each_row {
+    ($first:expr, $second:expr, |$($argument:pat_param),*| $body:expr) => {
+        $crate::linear::update_pairs($first, $second, #[inline(always)] move |$($argument),*| $body)
+    };
+}
+
+/// Replaces each value by an inlined function of it, with vector instructions.
+macro_rules! map_values {
+    ($values:expr, $function:path) => {
+        $crate::numeric::vector::widened!(for value in $values.iter_mut() {
+            *value = $function(*value)
+        })
+    };
+}
+pub(crate) use {each_row, map_values};
+
+#[inline(always)]
+pub fn update_pairs(a: &mut [f64], b: &mut [f64], pair: impl Fn(usize, f64, f64) -> (f64, f64)) {
+    #[inline(always)]
+    fn run(a: &mut [f64], b: &mut [f64], pair: impl Fn(usize, f64, f64) -> (f64, f64)) {
+        let b = &mut b[..a.len()];
+        for i in 0..a.len() {
+            (a[i], b[i]) = pair(i, a[i], b[i]);
+        }
+    }
+    widened!(run(a, b, pair));
+}
+
 /// Writes x·coefficients.
 pub fn multiply(x: &Mat<f64>, coefficients: &[f64], out: &mut [f64]) {
     #[inline(always)]
@@ -43,6 +73,11 @@ pub fn add_products(x: &Mat<f64>, values: &[f64], sums: &mut [f64]) {
             *sum += dot_with(simd, x.col_as_slice(j), values);
         }
     })
+}
+
+/// For a few terms, where choosing the vector instructions would take longer than the sum.
+pub fn short_dot(a: &[f64], b: &[f64]) -> f64 {
+    a.iter().zip(b).map(|(a, b)| a * b).sum()
 }
 
 pub fn dot(a: &[f64], b: &[f64]) -> f64 {
@@ -85,13 +120,9 @@ pub fn row_norms(columns: &[f64], norms: &mut [f64]) {
 pub fn scale_rows(columns: &[f64], factors: &[f64], out: &mut [f64]) {
     #[inline(always)]
     fn run(columns: &[f64], factors: &[f64], out: &mut [f64]) {
-        for (column, out) in
-            columns.chunks_exact(factors.len()).zip(out.chunks_exact_mut(factors.len()))
-        {
-            out.iter_mut()
-                .zip(column)
-                .zip(factors)
-                .for_each(|((out, z), factor)| *out = z * factor);
+        let count = factors.len();
+        for (column, out) in columns.chunks_exact(count).zip(out.chunks_exact_mut(count)) {
+            out.iter_mut().zip(column).zip(factors).for_each(|((out, z), by)| *out = z * by);
         }
     }
     widened!(run(columns, factors, out));

@@ -1,9 +1,10 @@
 //! Losses on a linear predictor, and their posteriors.
 
-pub mod design;
-pub mod kernels;
+mod design;
+mod kernels;
 pub mod loss;
-pub mod problem;
+mod problem;
 
-pub use design::{Data, Design};
-pub use problem::{Problem, Sites};
+pub use design::*;
+pub use kernels::*;
+pub use problem::*;

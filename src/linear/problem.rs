@@ -1,18 +1,21 @@
 //! The posterior exp(−rate·Σ weight·loss)·prior of a linear predictor's coefficients.
+//!
+//! The rounds come near it, and expectation propagation (Minka, 2001) then matches its moments.
 
-use faer::linalg::matmul::matmul;
-use faer::{Accum, Col, ColRef, Mat, MatMut, MatRef, Par};
+use faer::{Accum, Col, Mat};
 
 use super::design::{BLOCK, Design};
 use super::kernels::{add_products, dot, multiply, row_norms, scale_rows};
 use super::loss::{Loss, Marginals};
-
-use crate::inference::rounds::{Anchor, Rounds, Slopes};
-use crate::inference::sampling::{Density, Gaussian};
-use crate::runtime::{Job, Result, chunks};
+use crate::inference::rounds::{Derivatives, GaussianPrior, Rounds};
+use crate::inference::sampling::Gaussian;
+use crate::numeric::matrix::{columns, columns_mut, product};
+use crate::runtime::{Job, Result};
 
 /// The gap at which the rounds hand over to expectation propagation.
 const HANDOVER: f64 = 0.3;
+/// The gap at which the rounds end, where expectation propagation has failed.
+const FALLBACK: f64 = 0.02;
 const MAX_SWEEPS: usize = 60;
 
 #[derive(Clone, Copy)]
@@ -21,7 +24,7 @@ pub struct Problem<'a> {
     pub design: &'a Design,
     pub weights: &'a [f64],
     pub loss: &'a dyn Loss,
-    pub prior: &'a Anchor,
+    pub prior: &'a GaussianPrior,
     pub rate: f64,
 }
 
@@ -40,40 +43,32 @@ pub struct Sites {
 struct Scratch([[f64; BLOCK]; 2]);
 
 impl Problem<'_> {
-    /// Brings `rounds` to this problem's rate, and refines it by expectation propagation until the
+    /// Brings `rounds` to this problem's rate, and goes on by expectation propagation until the
     /// gap is within `tolerance`.
     pub fn approximate(&self, rounds: &mut Rounds, tolerance: f64) -> Result<Vec<Sites>> {
-        let mut sites = self.blank_sites();
+        let blank = |block: &Mat<f64>| {
+            let [mean, sd, slope, curvature] = [(); 4].map(|()| vec![0.0; block.nrows()]);
+            Sites { mean, sd, slope, curvature }
+        };
+        let mut sites: Vec<Sites> = self.design.blocks.iter().map(blank).collect();
         let smooth = |gaussian: &Gaussian, sites: &mut [Sites]| self.pass(gaussian, sites, None);
         rounds.temper(self.prior, self.rate, HANDOVER, |gaussian| smooth(gaussian, &mut sites))?;
         if !rounds.converged {
             return Ok(sites);
         }
-        let mut refined = rounds.clone();
-        if self.propagate(&mut refined, &mut sites, tolerance)? {
-            *rounds = refined;
+        let mut propagated = rounds.clone();
+        if self.propagate(&mut propagated, &mut sites, tolerance)? {
+            *rounds = propagated;
         } else {
-            rounds.passes = refined.passes;
-            rounds.temper(self.prior, self.rate, 0.02, |gaussian| smooth(gaussian, &mut sites))?;
+            rounds.passes = propagated.passes;
+            rounds
+                .temper(self.prior, self.rate, FALLBACK, |gaussian| smooth(gaussian, &mut sites))?;
         }
         Ok(sites)
     }
 
-    pub fn blank_sites(&self) -> Vec<Sites> {
-        let blank = |block: &Mat<f64>| {
-            let [mean, sd, slope, curvature] = [(); 4].map(|()| vec![0.0; block.nrows()]);
-            Sites { mean, sd, slope, curvature }
-        };
-        self.design.blocks.iter().map(blank).collect()
-    }
-
     /// Parallel sweeps from the parabolas in `sites`. Tells whether they converged.
-    pub fn propagate(
-        &self,
-        rounds: &mut Rounds,
-        sites: &mut [Sites],
-        tolerance: f64,
-    ) -> Result<bool> {
+    fn propagate(&self, rounds: &mut Rounds, sites: &mut [Sites], tolerance: f64) -> Result<bool> {
         let (mut damping, mut last_gap) = (0.8, f64::INFINITY);
         for sweep in 0..MAX_SWEEPS {
             // The first sweep keeps the sites, and makes the Gaussian their product with the prior.
@@ -102,11 +97,12 @@ impl Problem<'_> {
         gaussian: &Gaussian,
         sites: &mut [Sites],
         share: Option<f64>,
-    ) -> Result<Slopes> {
+    ) -> Result<Derivatives> {
         let (design, size) = (self.design, self.design.size);
         let stride = design.blocks_per_task(size * size + 100);
+        let zeros = || Derivatives { gradient: Col::zeros(size), hessian: Mat::zeros(size, size) };
         let parts = self.job.map(sites.chunks_mut(stride).enumerate(), |(task, sites)| {
-            let mut total = Slopes { gradient: Col::zeros(size), hessian: Mat::zeros(size, size) };
+            let mut total = zeros();
             let mut space = vec![0.0; (2 * size + 4) * design.rows().min(BLOCK)];
             for (block, sites) in (task * stride..).zip(sites) {
                 let (x, count) = (&design.blocks[block], sites.mean.len());
@@ -116,28 +112,18 @@ impl Problem<'_> {
                 predict(x, gaussian, standard, mean, &mut sites.sd);
                 self.update(block, mean, sites, share, rest);
                 scale_rows(standard, &sites.curvature, bent);
-                let [standard, bent] =
-                    [&*standard, bent].map(|z| MatRef::from_column_major_slice(z, count, size));
-                matmul(
-                    &mut total.gradient,
-                    Accum::Add,
-                    standard.transpose(),
-                    ColRef::from_slice(&sites.slope),
-                    1.0,
-                    Par::Seq,
-                );
-                matmul(&mut total.hessian, Accum::Add, standard.transpose(), bent, 1.0, Par::Seq);
+                let (rows, slopes) =
+                    (columns(standard, count).transpose(), columns(&sites.slope, count));
+                product(total.gradient.as_mat_mut(), Accum::Add, rows, slopes);
+                product(&mut total.hessian, Accum::Add, rows, columns(bent, count));
             }
             Ok(total)
         })?;
-        let add = |a: Slopes, b: Slopes| Slopes {
+        let add = |a: Derivatives, b: Derivatives| Derivatives {
             gradient: a.gradient + b.gradient,
             hessian: a.hessian + b.hessian,
         };
-        Ok(parts.into_iter().reduce(add).unwrap_or_else(|| Slopes {
-            gradient: Col::zeros(size),
-            hessian: Mat::zeros(size, size),
-        }))
+        Ok(parts.into_iter().reduce(add).unwrap_or_else(zeros))
     }
 
     fn update(
@@ -167,6 +153,7 @@ impl Problem<'_> {
         let (powers, rest) = space.split_at_mut(count);
         let (shifts, rest) = rest.split_at_mut(count);
         let variances = &mut rest[..count];
+        // The Gaussian without a row's own site, in standard units of its predictor.
         let cavity = |slope: f64, curvature: f64, sd: f64| {
             (rate * slope * sd, (1.0 - rate * curvature * sd * sd).max(1e-12))
         };
@@ -186,18 +173,10 @@ impl Problem<'_> {
         }
     }
 
-    /// The log density at rows of points.
-    pub fn log_densities(&self, points: &[f64]) -> Result<Vec<f64>> {
-        let totals =
-            self.design.totals(self.job, points, self.weights, |y, f| self.loss.values(y, f))?;
-        let rows = points.chunks(self.design.size).zip(totals);
-        Ok(rows.map(|(point, total)| self.prior.log_density(point) - self.rate * total).collect())
-    }
-
     /// The gradient of the log density at rows of points.
     pub fn log_density_slopes(&self, points: &[f64]) -> Result<Vec<f64>> {
         let (design, size) = (self.design, self.design.size);
-        let columns = MatRef::from_column_major_slice(points, size, points.len() / size);
+        let columns = columns(points, size);
         let parts = self.job.map(design.tasks(columns.ncols() * size), |blocks| {
             let mut sums = Mat::<f64>::zeros(size, columns.ncols());
             for block in blocks {
@@ -209,7 +188,7 @@ impl Problem<'_> {
                     self.loss.slopes(y, f, &mut slopes[..y.len()]);
                     scale_rows(&slopes[..y.len()], weights, f);
                 }
-                matmul(&mut sums, Accum::Add, x.transpose(), &f, 1.0, Par::Seq);
+                product(&mut sums, Accum::Add, x.transpose(), &f);
             }
             Ok(sums)
         })?;
@@ -241,60 +220,6 @@ impl Problem<'_> {
     }
 }
 
-impl Density for Problem<'_> {
-    fn size(&self) -> usize {
-        self.design.size
-    }
-
-    fn log_density(&self, point: &[f64], gradient: &mut [f64]) -> Result<f64> {
-        let total = self.total(point, gradient);
-        Ok(self.prior.combine(point, self.rate, gradient) - self.rate * total)
-    }
-}
-
-impl Design {
-    /// For each row of `points`, the weighted sum of what `transform(y, f)` leaves in `f`.
-    pub fn totals(
-        &self,
-        job: &Job,
-        points: &[f64],
-        weights: &[f64],
-        transform: impl Fn(&[f64], &mut [f64]) + Sync,
-    ) -> Result<Vec<f64>> {
-        let batch = ((1 << 21) / (self.rows().max(1) * (self.size + 8))).max(64);
-        let parts = job.map(points.chunks(batch * self.size), |points| {
-            let mut totals = vec![0.0; points.len() / self.size];
-            let mut f = Mat::zeros(self.rows().min(BLOCK), totals.len().min(64));
-            for (block, x) in self.blocks.iter().enumerate() {
-                job.check(0.0)?;
-                let (y, weights) = (&self.y[self.span(block)], &weights[self.span(block)]);
-                for some in chunks(0..totals.len(), 64) {
-                    let points = MatRef::from_column_major_slice(
-                        &points[some.start * self.size..some.end * self.size],
-                        self.size,
-                        some.len(),
-                    );
-                    matmul(
-                        f.get_mut(..y.len(), ..some.len()),
-                        Accum::Replace,
-                        x,
-                        points,
-                        1.0,
-                        Par::Seq,
-                    );
-                    for (k, total) in totals[some].iter_mut().enumerate() {
-                        let f = &mut f.col_as_slice_mut(k)[..y.len()];
-                        transform(y, f);
-                        *total += dot(weights, f);
-                    }
-                }
-            }
-            Ok(totals)
-        })?;
-        Ok(parts.concat())
-    }
-}
-
 /// Writes the rows in standard coordinates, column after column, and their predictors' moments.
 pub fn predict(
     x: &Mat<f64>,
@@ -303,8 +228,33 @@ pub fn predict(
     mean: &mut [f64],
     sd: &mut [f64],
 ) {
-    let columns = MatMut::from_column_major_slice_mut(standard, x.nrows(), gaussian.factor.ncols());
-    matmul(columns, Accum::Replace, x, &gaussian.factor, 1.0, Par::Seq);
+    product(columns_mut(standard, x.nrows()), Accum::Replace, x, &gaussian.factor);
     multiply(x, &gaussian.mean, mean);
     row_norms(standard, sd);
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::linear::Data;
+    use crate::linear::loss::Piecewise;
+
+    #[test]
+    fn propagation_matches_a_slow_quadrature_of_a_median() {
+        let (job, y) = (&Job::default(), [0.1, 0.5, 0.7, 1.3, 1.4, 2.9, 4.0]);
+        let design =
+            &Design::new(job, Data { x: &[], columns: 0, y: &y, ..Data::default() }, true).unwrap();
+        let (start, loss) = (Gaussian::independent(vec![0.0], &[3.0]), &Piecewise::pinball(0.5));
+        let prior = &GaussianPrior::new(&start);
+        let problem = Problem { job, design, weights: &design.weights, loss, prior, rate: 2.0 };
+        let mut rounds = Rounds::new(start, 0.0);
+        problem.approximate(&mut rounds, 1e-4).unwrap();
+        let density = |x: f64| (-x * x / 18.0 - y.iter().map(|y| (x - y).abs()).sum::<f64>()).exp();
+        let grid = || (-5000..5000).map(|i| f64::from(i) * 2e-3);
+        let [mass, first, second] =
+            [0, 1, 2].map(|k| grid().map(|x| x.powi(k) * density(x)).sum::<f64>());
+        let (mean, sd) = (first / mass, (second / mass - (first / mass).powi(2)).sqrt());
+        assert!((rounds.gaussian.mean[0] - mean).abs() < 0.03 * sd);
+        assert!((rounds.gaussian.sd()[0] / sd - 1.0).abs() < 0.05);
+    }
 }

@@ -1,7 +1,8 @@
-//! Small dense symmetric matrices, held as flat slices.
+//! Small dense matrices, held as flat slices.
 
 use faer::linalg::solvers::Solve;
-use faer::{Mat, MatMut, MatRef, Side};
+use faer::mat::{AsMatMut, AsMatRef};
+use faer::{Accum, Mat, MatMut, MatRef, Par, Side};
 
 pub fn view(matrix: &[f64], size: usize) -> MatRef<'_, f64> {
     MatRef::from_row_major_slice(matrix, size, size)
@@ -9,6 +10,26 @@ pub fn view(matrix: &[f64], size: usize) -> MatRef<'_, f64> {
 
 pub fn view_mut(matrix: &mut [f64], size: usize) -> MatMut<'_, f64> {
     MatMut::from_row_major_slice_mut(matrix, size, size)
+}
+
+/// Vectors of this length that stand one after the other, as the columns of a matrix.
+pub fn columns(vectors: &[f64], length: usize) -> MatRef<'_, f64> {
+    MatRef::from_column_major_slice(vectors, length, vectors.len() / length)
+}
+
+pub fn columns_mut(vectors: &mut [f64], length: usize) -> MatMut<'_, f64> {
+    MatMut::from_column_major_slice_mut(vectors, length, vectors.len() / length)
+}
+
+/// Writes a·b to `out`, or adds it, on this thread.
+pub fn product(
+    mut out: impl AsMatMut<T = f64, Rows = usize, Cols = usize>,
+    accum: Accum,
+    a: impl AsMatRef<T = f64, Rows = usize, Cols = usize>,
+    b: impl AsMatRef<T = f64, Rows = usize, Cols = usize>,
+) {
+    let (a, b) = (a.as_mat_ref(), b.as_mat_ref());
+    faer::linalg::matmul::matmul(out.as_mat_mut(), accum, a, b, 1.0, Par::Seq);
 }
 
 /// The lower Cholesky factor, if the matrix is positive definite.

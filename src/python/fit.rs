@@ -35,6 +35,7 @@ macro_rules! from_words {
         }
     };
 }
+pub(super) use from_words;
 
 from_words!(Method, "method": "mpd" => Mpd, "mle" => Mle, "map" => Map);
 from_words!(Target, "target": "estimate" => Estimate, "predictive" => Predictive);

@@ -9,7 +9,7 @@ use faer::{Col, ColRef, Mat, MatRef, Side};
 
 use super::Scaling;
 use crate::linear::Design;
-use crate::runtime::{Job, Result, chunks};
+use crate::runtime::{Error, Job, Result, Status, chunks};
 
 /// Along a direction of length 1, a mean square below this is taken for the rounding of XᵀWX's own
 /// null vectors.
@@ -20,9 +20,9 @@ pub const NULL: f64 = 1e-24;
 pub enum Conditioning {
     Good,
     /// Some columns determine others, and XᵀWX holds every other direction well.
-    Redundant,
+    RankDeficient,
     /// The rows spread in some direction, but too little for XᵀWX to hold it.
-    Faint,
+    Ill,
 }
 
 impl Conditioning {
@@ -33,15 +33,19 @@ impl Conditioning {
             return Ok(Self::Good);
         }
         let Some(direction) = weak_direction(job, design, 1)? else { return Ok(Self::Good) };
-        let mut along = design.predictors(direction.as_mat());
+        let mut along = design.predictors(&direction);
         along.iter_mut().for_each(|f| *f *= *f);
-        Ok(if design.average(&along) > NULL { Self::Faint } else { Self::Redundant })
+        Ok(if design.average(&along) > NULL { Self::Ill } else { Self::RankDeficient })
+    }
+
+    pub fn is_ill(job: &Job, design: &Design) -> Result<bool> {
+        Ok(Self::of(job, design)? == Self::Ill)
     }
 }
 
 /// Inverse iteration on every so many blocks. Three steps keep all of a direction whose mean square
 /// is below the padding, and under 10⁻⁹ of one whose mean square is above 10⁻⁷.
-fn weak_direction(job: &Job, design: &Design, stride: usize) -> Result<Option<Col<f64>>> {
+fn weak_direction(job: &Job, design: &Design, stride: usize) -> Result<Option<Vec<f64>>> {
     const PADDING: f64 = 1e-10;
     let mut products = design.products(job, stride)? / design.total_weight();
     (0..design.size).for_each(|j| products[(j, j)] += PADDING);
@@ -53,7 +57,7 @@ fn weak_direction(job: &Job, design: &Design, stride: usize) -> Result<Option<Co
             direction *= PADDING;
         }
     }
-    Ok((direction.norm_max() > 1e-10).then_some(direction))
+    Ok((direction.norm_max() > 1e-10).then(|| direction.iter().copied().collect()))
 }
 
 /// The weighted rows, reduced by orthogonal steps to one more row than there are columns. They have
@@ -94,14 +98,18 @@ impl Reduced {
         length > axis.iter().zip(&self.rounding).map(|(x, error)| x.abs() * error).sum()
     }
 
-    /// The first column that those before it determine.
-    pub fn redundant(&self) -> Option<usize> {
+    /// Names the first column that those before it determine.
+    pub fn refuse_redundant(&self) -> Result<()> {
         let independent = |last: &usize| {
             let axes = Pivoted::new(self.x.subcols(0, last + 1)).inverse_root();
             axes.col_iter().all(|axis| self.resolves(axis, 1.0))
         };
         let columns: Vec<usize> = (0..self.x.ncols()).collect();
-        (!independent(columns.last()?)).then(|| columns.partition_point(independent))
+        if independent(&(columns.len() - 1)) {
+            return Ok(());
+        }
+        let column = Some(columns.partition_point(independent));
+        Err(Error::Refused { status: Status::Singular, column })
     }
 }
 

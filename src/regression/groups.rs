@@ -1,50 +1,44 @@
 //! One regression for each of many groups.
 
-use super::ridge::Ridge;
-use super::{Failure, Link, Outcome, Predictors, Settings, fit};
+use super::ridge::{Ridge, Totals};
+use super::{Estimate, Settings, fit};
 use crate::batch::Groups;
-use crate::linear::Data;
-use crate::linear::design::FAR;
+use crate::linear::{Data, FAR};
 use crate::numeric::vector::widened;
-use crate::runtime::{Error, Job, Result, chunks};
+use crate::runtime::{Error, Job, Result, Status, chunks, settle};
 
-/// For each group: its raw coefficients, sd, number of cases and failure's code. `counts` has each
-/// row's frequency, where the weights also hold exposures. Rows of weight 0 may hold anything.
-pub fn fit_groups(
-    job: &Job,
-    data: Data,
-    counts: Option<&[f64]>,
-    groups: &Groups,
-    settings: &Settings,
-) -> Result<Vec<f64>> {
+/// For each group: its raw coefficients, dispersion, number of cases and status. Rows of weight 0
+/// may hold anything.
+pub fn fit_groups(job: &Job, data: Data, groups: &Groups, settings: &Settings) -> Result<Vec<f64>> {
     let size = data.columns + usize::from(settings.intercept);
-    let direct = settings.link == Link::Identity
-        && matches!(settings.predictors, Predictors::Auto | Predictors::Observed);
+    let direct = settings.response.facts().conjugate && settings.predictors.are_near_observed();
     let per_task = if direct { 1024 } else { 64 }.min(groups.count() / 64).max(1);
     let parts = job.map(chunks(0..groups.count(), per_task), |some| {
-        let (mut table, mut space) = (vec![f64::NAN; some.len() * (size + 3)], Space::default());
+        let (mut table, mut space) = (vec![f64::NAN; some.len() * (size + 3)], Scratch::default());
         for (group, out) in some.zip(table.chunks_mut(size + 3)) {
-            let (start, end) = (groups.start(group), groups.start(group + 1));
-            let listed = groups.select(start..end);
+            let places = groups.start(group)..groups.start(group + 1);
+            let (listed, (estimate, notes)) =
+                (groups.select(places.clone()), out.split_at_mut(size + 1));
+            let rows = (0..places.len()).map(|place| listed.row(place));
             space.rows.clear();
-            space.rows.extend(
-                (0..end - start).map(|place| listed.row(place)).filter(|&i| data.weight(i) > 0.0),
-            );
-            let count =
-                space.rows.iter().map(|&i| counts.map_or(data.weight(i), |counts| counts[i])).sum();
+            space.rows.extend(rows.filter(|&i| data.weight(i) > 0.0));
+            let count = space.rows.iter().map(|&i| data.count(i)).sum();
             let quick = match space.rows.is_empty() {
-                true => Some(Err(Failure::TooFew)),
-                false if direct => widened!(space.fit_directly(data, settings, &mut out[..=size])),
+                true => Some(Err(Status::TooFew)),
+                false if direct => widened!(space.fit_directly(data, settings, estimate)),
                 false => None,
             };
             let outcome = match quick {
                 Some(outcome) => outcome,
-                None => space.fit(job, data, count, settings, &mut out[..=size])?,
+                None => settle(space.fit(job, data, settings))?.map(|found| {
+                    estimate[..size].copy_from_slice(&found.coefficients);
+                    estimate[size] = found.dispersion;
+                }),
             };
             if outcome.is_err() {
-                out.fill(f64::NAN);
+                estimate.fill(f64::NAN);
             }
-            (out[size + 1], out[size + 2]) = (count, outcome.err().map_or(0, Failure::code).into());
+            notes.copy_from_slice(&[count, f64::from(outcome.err().unwrap_or_default() as u8)]);
         }
         Ok(table)
     })?;
@@ -53,42 +47,30 @@ pub fn fit_groups(
 
 /// What one task reuses from group to group.
 #[derive(Default)]
-struct Space {
+struct Scratch {
     rows: Vec<usize>,
     x: Vec<f64>,
-    y: Vec<f64>,
-    weights: Vec<f64>,
+    roots: Vec<f64>,
     residuals: Vec<f64>,
     spreads: Vec<(f64, f64)>,
     ridge: Ridge,
 }
 
-impl Space {
-    fn fit(
-        &mut self,
-        job: &Job,
-        data: Data,
-        count: f64,
-        settings: &Settings,
-        out: &mut [f64],
-    ) -> Outcome<()> {
+impl Scratch {
+    fn fit(&self, job: &Job, data: Data, settings: &Settings) -> Result<Estimate> {
         job.check(0.0)?;
-        self.x = self.rows.iter().flat_map(|&i| data.row(i)).copied().collect();
-        (self.y, self.weights) = self.rows.iter().map(|&i| (data.y[i], data.weight(i))).unzip();
-        let own =
-            Data { x: &self.x, columns: data.columns, y: &self.y, weights: Some(&self.weights) };
-        if !self.x.iter().chain(&self.y).all(|value| (value * value).is_finite()) {
-            return Ok(Err(Failure::NoConvergence));
+        let x: Vec<f64> = self.rows.iter().flat_map(|&i| data.row(i)).copied().collect();
+        let rows = self.rows.iter().map(|&i| (data.y[i], data.weight(i), data.count(i)));
+        let (y, weights, counts): (Vec<f64>, Vec<f64>, Vec<f64>) = rows.collect();
+        if !x.iter().chain(&y).all(|value| (value * value).is_finite()) {
+            return Err(Status::NoConvergence.into());
         }
-        let outcome = match fit(job, own, count, settings) {
+        let own = Data { x: &x, y: &y, weights: Some(&weights), counts: Some(&counts), ..data };
+        match fit(job, own, settings) {
             // Chains that do not mix must not cost the other groups their estimates.
-            Err(Error::NoEstimate(_)) => Err(Failure::NoConvergence),
-            outcome => outcome?,
-        };
-        Ok(outcome.map(|fitted| {
-            let values = fitted.estimate.coefficients.iter().chain([&fitted.estimate.sd]);
-            out.iter_mut().zip(values).for_each(|(out, value)| *out = *value);
-        }))
+            Err(Error::NoEstimate(_)) => Err(Status::NoConvergence.into()),
+            fitted => Ok(fitted?.estimate),
+        }
     }
 
     /// The linear model from its sums alone, with no allocation, unless they have lost too many
@@ -100,23 +82,21 @@ impl Space {
         data: Data,
         settings: &Settings,
         out: &mut [f64],
-    ) -> Option<Result<(), Failure>> {
+    ) -> Option<Result<(), Status>> {
         let (size, first) = (out.len() - 1, usize::from(settings.intercept));
         let length = self.rows.len().next_multiple_of(8);
         self.x.clear();
         self.x.resize((size + 1) * length, 0.0);
-        self.weights.clear();
-        self.weights.resize(length, 0.0);
-        self.weights
-            .iter_mut()
-            .zip(&self.rows)
-            .for_each(|(root, &i)| *root = data.weights.map_or(1.0, |all| all[i].sqrt()));
+        let root = |&i: &usize| data.weights.map_or(1.0, |all| all[i].sqrt());
+        self.roots.clear();
+        self.roots.extend(self.rows.iter().map(root));
+        self.roots.resize(length, 0.0);
         for (j, column) in self.x.chunks_mut(length).skip(first).enumerate() {
             let (values, stride) =
                 if j < data.columns { (&data.x[j..], data.columns) } else { (data.y, 1) };
             column.iter_mut().zip(&self.rows).for_each(|(x, i)| *x = values[i * stride]);
         }
-        let (roots, total) = (&self.weights[..], dot(&self.weights, &self.weights));
+        let (roots, total) = (&self.roots[..], dot(&self.roots, &self.roots));
         self.x[..first * length].copy_from_slice(&roots[..first * length]);
         self.spreads.clear();
         for (j, column) in self.x.chunks_mut(length).enumerate().skip(first) {
@@ -134,7 +114,7 @@ impl Space {
         let (ridge, (level, sd)) = (&mut self.ridge, self.spreads[size - first]);
         let (columns, y) = self.x.split_at(size * length);
         ridge.scaling.set(settings.intercept, self.spreads[..size - first].iter().copied());
-        ridge.response = (total, level, sd);
+        ridge.response = Totals { count: total, level, sd };
         ridge.products.resize(size * size, 0.0);
         ridge.moments.resize(size, 0.0);
         for (i, column) in columns.chunks(length).enumerate() {

@@ -1,192 +1,172 @@
 //! The full posterior predictive of a regression.
 
-use faer::{ColRef, MatRef};
+use faer::{Accum, ColRef, Mat, RowRef};
 
-use super::{Blend, Link, Scaling};
-use crate::distribution::{Distribution, Mixture, Poisson, Query};
+use super::{ConjugateMixture, Facts, Response, Row, Scaling};
+use crate::distribution::{Distribution, Query};
 use crate::inference::Posterior;
-use crate::inference::sampling::Belief;
-use crate::linear::Design;
+use crate::inference::sampling::Approximation::{self, Draws, Gaussian};
 use crate::linear::loss::{Marginals, hermite};
-use crate::linear::problem::predict;
-use crate::runtime::{Job, Result, chunks, stream};
+use crate::linear::{Design, each_row, predict};
+use crate::numeric::elementary::exp;
+use crate::numeric::matrix::{columns, columns_mut, product};
+use crate::runtime::{Error, Job, Result, chunks};
 
-/// The draws that stand for a Gaussian where there are several classes.
+/// The draws that stand for a Gaussian where the means have no quadrature, in antithetic pairs.
 const DRAWS: usize = 1000;
-/// The most draws in the mixture of one row's counts.
+/// The draws whose predictors stay in the cache.
+const CACHED: usize = 32;
+/// The most draws in the mixture of one row's responses.
 const COMPONENTS: usize = 500;
 
 /// The posterior of the coefficients.
 #[derive(Clone, Debug)]
 pub enum Coefficients {
-    Blend(Blend),
-    Belief(Belief),
+    Exact(ConjugateMixture),
+    Approximate(Approximation),
 }
+
+use Coefficients::{Approximate, Exact};
 
 impl Coefficients {
     /// Turns it from standardised into raw coefficients.
     pub(super) fn restore(&mut self, scaling: &Scaling) {
         let (origin, basis) = match self {
-            Self::Belief(Belief::Draws(rows, _)) => return scaling.restore(rows),
-            Self::Belief(Belief::Gaussian(gaussian)) => (&mut gaussian.mean, &mut gaussian.factor),
-            Self::Blend(blend) => (&mut blend.origin, &mut blend.basis),
+            Approximate(Draws(rows, _)) => return scaling.restore(rows),
+            Approximate(Gaussian(gaussian)) => (&mut gaussian.mean, &mut gaussian.factor),
+            Exact(exact) => (&mut exact.origin, &mut exact.basis),
         };
         scaling.restore(origin);
         (0..basis.ncols()).for_each(|j| scaling.restore(basis.col_as_slice_mut(j)));
     }
 
-    /// The number of coefficients.
-    pub fn size(&self) -> usize {
+    /// With the number of coefficients, and the length of a draw, which any dispersion ends.
+    pub fn posterior(&self) -> (&dyn Posterior, usize, usize) {
         match self {
-            Self::Blend(blend) => blend.origin.len(),
-            Self::Belief(belief) => belief.size(),
+            Exact(exact) => (exact, exact.origin.len(), exact.origin.len() + 1),
+            Approximate(own) => (own, own.size(), own.size()),
         }
     }
 
-    /// Each row's predictive means, class after class, and in a linear model its variance.
-    pub fn means(&self, job: &Job, link: Link, rows: &Design) -> Result<(Vec<f64>, Vec<f64>)> {
-        let drawn = match (self, link) {
-            (Self::Belief(Belief::Gaussian(gaussian)), Link::Softmax(_)) => {
-                let mut points = vec![0.0; DRAWS / 2 * gaussian.size()];
-                gaussian.draw(&mut stream(0, 0), &mut points);
-                let mirrored =
-                    points.iter().zip(gaussian.mean.iter().cycle()).map(|(x, mean)| 2.0 * mean - x);
-                Some(Self::Belief(Belief::Draws(
-                    points.iter().copied().chain(mirrored).collect(),
-                    gaussian.size(),
-                )))
+    pub fn under<'a>(&'a self, response: &'a dyn Response) -> Predictive<'a> {
+        Predictive(self, response)
+    }
+}
+
+pub struct Predictive<'a>(&'a Coefficients, &'a dyn Response);
+
+impl Predictive<'_> {
+    /// Each row's means, class after class, and in a linear model its variance.
+    pub fn means(&self, job: &Job, rows: &Design) -> Result<(Vec<f64>, Vec<f64>)> {
+        let Facts { width, log_link, loss, .. } = self.1.facts();
+        let cost = match self.0 {
+            Approximate(own @ Gaussian(gaussian)) if !log_link && loss.is_none() => {
+                let (half, means) = (own.draws(DRAWS / 2, 0), gaussian.mean.iter().cycle());
+                let mirrored = half.iter().zip(means).map(|(x, mean)| 2.0 * mean - x);
+                let points = half.iter().copied().chain(mirrored).collect();
+                return Approximate(Draws(points, own.size())).under(self.1).means(job, rows);
             }
-            _ => None,
-        };
-        let posterior = drawn.as_ref().unwrap_or(self);
-        let cost = match posterior {
-            Self::Belief(Belief::Draws(points, _)) => 4 * points.len(),
-            Self::Blend(blend) => 4 * blend.nodes.len(),
-            Self::Belief(Belief::Gaussian(_)) => rows.size.pow(2) + 100,
+            Approximate(Gaussian(_)) => rows.size.pow(2) + 100,
+            Approximate(Draws(points, _)) => 4 * points.len(),
+            Exact(exact) => 4 * exact.nodes.len(),
         };
         let parts = job.map(rows.tasks(cost), |blocks| {
-            blocks
-                .map(|block| {
-                    job.check(0.0).map(|()| posterior.block_means(link, &rows.blocks[block]))
-                })
-                .collect::<Result<Vec<_>>>()
+            let means = |x| job.check(0.0).map(|()| self.block_means(x));
+            rows.blocks[blocks].iter().map(means).collect::<Result<Vec<_>>>()
         })?;
         let blocks = || parts.iter().flatten();
-        let class = |class: usize| {
-            blocks()
-                .flat_map(move |(means, _)| means.chunks(means.len() / link.width()).nth(class))
-                .flatten()
-        };
-        Ok((
-            (0..link.width()).flat_map(class).copied().collect(),
-            blocks().flat_map(|part| &part.1).copied().collect(),
-        ))
+        let class = |k| blocks().flat_map(move |(all, _)| all.chunks(all.len() / width).nth(k));
+        let means = (0..width).flat_map(class).flatten().copied().collect();
+        Ok((means, blocks().flat_map(|part| &part.1).copied().collect()))
     }
 
-    fn block_means(&self, link: Link, x: &faer::Mat<f64>) -> (Vec<f64>, Vec<f64>) {
-        let (count, size) = (x.nrows(), x.ncols());
-        let (mut means, mut spare) = (vec![0.0; count * link.width()], vec![0.0; count]);
-        match (self, link.loss()) {
-            (Self::Blend(blend), _) => {
-                let (levels, along) = (x * ColRef::from_slice(&blend.origin), x * &blend.basis);
-                let moments = along.row_iter().map(|along| blend.moments(along, true));
-                return moments
-                    .zip(levels.iter())
-                    .map(|((mean, variance), level)| (level + mean, variance))
-                    .unzip();
+    fn block_means(&self, x: &Mat<f64>) -> (Vec<f64>, Vec<f64>) {
+        let (response, facts @ Facts { width, log_link, loss, .. }) = (self.1, self.1.facts());
+        let ((count, size), contrasts) = (x.shape(), facts.contrasts());
+        let [mut means, mut spare] = [(); 2].map(|()| vec![0.0; count * width]);
+        match self.0 {
+            Exact(exact) => {
+                let (levels, along) = (x * ColRef::from_slice(&exact.origin), x * &exact.basis);
+                let moments = along.row_iter().map(|along| exact.moments(along, true));
+                let rows = moments.zip(levels.iter());
+                return rows.map(|((mean, variance), level)| (level + mean, variance)).unzip();
             }
-            (Self::Belief(Belief::Gaussian(gaussian)), Some(loss)) => {
+            Approximate(Gaussian(gaussian)) => {
                 let [y, mut mean, mut sd] = [(); 3].map(|()| spare.clone());
                 predict(x, gaussian, &mut vec![0.0; count * size], &mut mean, &mut sd);
-                // At y = 0 the loss's slope is the mean.
-                loss.smooth(Marginals { y: &y, mean: &mean, sd: &sd }, &mut means, &mut spare);
+                if let Some(loss) = loss.filter(|_| !log_link) {
+                    // Under the canonical link, the loss's slope at y = 0 is the mean.
+                    loss.smooth(Marginals { y: &y, mean: &mean, sd: &sd }, &mut means, &mut spare);
+                } else {
+                    // The mean of a log-normal.
+                    each_row!(&mut mean, &mut sd, |_, mean, sd| (exp(mean + 0.5 * sd * sd), sd));
+                    means = mean;
+                }
             }
-            (Self::Belief(Belief::Draws(points, total)), _) => {
-                let (share, mut one) = (*total as f64 / points.len() as f64, means.clone());
-                let mut f = vec![0.0; 32 * link.outputs() * count];
-                for points in points.chunks(32 * total) {
-                    let columns = points.len() / size;
-                    let out = faer::MatMut::from_column_major_slice_mut(
-                        &mut f[..columns * count],
-                        count,
-                        columns,
-                    );
-                    faer::linalg::matmul::matmul(
-                        out,
-                        faer::Accum::Replace,
-                        x,
-                        MatRef::from_column_major_slice(points, size, columns),
-                        1.0,
-                        faer::Par::Seq,
-                    );
-                    for f in f[..columns * count].chunks(count * link.outputs()) {
-                        link.expand(f, &mut one);
-                        link.activate(&mut one, &mut spare);
-                        means.iter_mut().zip(&one).for_each(|(sum, mean)| *sum += share * mean);
+            Approximate(Draws(points, length)) => {
+                let share = *length as f64 / points.len() as f64;
+                let mut space = vec![0.0; CACHED * contrasts.predictors() * count];
+                for points in points.chunks(CACHED * length) {
+                    let f = &mut space[..points.len() / size * count];
+                    product(columns_mut(f, count), Accum::Replace, x, columns(points, size));
+                    for f in f.chunks(count * contrasts.predictors()) {
+                        contrasts.expand(f, &mut spare);
+                        response.means(&mut spare);
+                        means.iter_mut().zip(&spare).for_each(|(sum, mean)| *sum += share * mean);
                     }
                 }
             }
-            _ => means.fill(f64::NAN),
         }
         (means, Vec::new())
     }
 
-    /// The predictive of a number or a count at one row.
-    fn at(&self, row: faer::RowRef<f64>, exposure: f64) -> Box<dyn Distribution> {
-        let counts = |(weight, f): (f64, f64)| (weight, Poisson { mean: exposure * f.exp() });
-        match self {
-            Self::Blend(blend) => blend.marginal(
-                row * ColRef::from_slice(&blend.origin),
-                (row * &blend.basis).as_ref(),
-                true,
-            ),
-            Self::Belief(Belief::Gaussian(gaussian)) => {
-                let (mean, sd) =
-                    (row * ColRef::from_slice(&gaussian.mean), (row * &gaussian.factor).norm_l2());
-                // The rule must resolve the narrowest of the Poisson distributions.
-                let sharpness = sd * (exposure * (mean + 2.0 * sd).exp()).sqrt().max(1.0);
-                let even = |k: usize, count: usize| 12.0 * ((k as f64 + 0.5) / count as f64 - 0.5);
-                let count = (12.0 * sharpness).clamp(24.0, 2000.0) as usize;
-                let fine =
-                    (0..count).map(|k| (even(k, count), (-0.5 * even(k, count).powi(2)).exp()));
-                let rule: Vec<(f64, f64)> =
-                    if sharpness < 0.5 { hermite(1.0).to_vec() } else { fine.collect() };
-                let total: f64 = rule.iter().map(|node| node.1).sum();
-                Box::new(Mixture::new(
-                    rule.iter().map(|(z, weight)| counts((weight / total, mean + sd * z))),
-                ))
+    /// The predictive at one row, if the responses have an order.
+    fn at(&self, x: RowRef<f64>, exposure: f64) -> Option<Box<dyn Distribution>> {
+        let score = |point: &[f64]| x * ColRef::from_slice(point);
+        // Each is a weight, up to a factor, and a score.
+        let nodes: Vec<(f64, [f64; 1])> = match self.0 {
+            _ if self.1.facts().width > 1 => return None,
+            Exact(exact) => {
+                let along = x * &exact.basis;
+                return Some(exact.marginal(score(&exact.origin), along.as_ref(), true));
             }
-            Self::Belief(Belief::Draws(points, size)) => {
-                let points =
-                    points.chunks(*size).step_by((points.len() / size).div_ceil(COMPONENTS));
-                let weight = 1.0 / points.len() as f64;
-                Box::new(Mixture::new(
-                    points.map(|point| counts((weight, row * ColRef::from_slice(point)))),
-                ))
+            Approximate(Gaussian(gaussian)) => {
+                let (mean, sd) = (score(&gaussian.mean), (x * &gaussian.factor).norm_l2());
+                // The rule must resolve the narrowest part: a count tells its log mean to 1/√mean.
+                let rule = normal_rule(sd * (exposure * (mean + 2.0 * sd).exp()).sqrt().max(1.0));
+                rule.iter().map(|&(z, weight)| (weight, [mean + sd * z])).collect()
             }
-        }
+            Approximate(Draws(points, size)) => {
+                let kept = points.chunks(*size).step_by((points.len() / size).div_ceil(COMPONENTS));
+                kept.map(|point| (1.0, [score(point)])).collect()
+            }
+        };
+        let total: f64 = nodes.iter().map(|node| node.0).sum();
+        let row = |scores| Row { scores, dispersion: f64::NAN, exposure };
+        self.1.mixture(&mut nodes.iter().map(|(weight, scores)| (weight / total, row(scores))))
     }
 
-    /// Answers the query about each row's `y`, for a model of numbers or counts. The weights are
-    /// the exposures.
+    /// Answers the query about each row's `y`. The weights are the exposures.
     pub fn score(&self, job: &Job, rows: &Design, query: Query) -> Result<Vec<f64>> {
+        let unordered = || Error::invalid("classes have only probabilities");
         let answer = |i: usize| {
             let mut out = [f64::NAN];
             if rows.row(i).is_all_finite() {
-                self.at(rows.row(i), rows.weights[i]).score(query, &[rows.y[i]], &mut out);
+                let predictive = self.at(rows.row(i), rows.weights[i]).ok_or_else(unordered)?;
+                predictive.score(query, &[rows.y[i]], &mut out);
             }
-            out[0]
+            Ok(out[0])
         };
-        Ok(job
-            .map(chunks(0..rows.rows(), 64), |some| Ok(some.map(answer).collect::<Vec<_>>()))?
-            .concat())
+        let answers = |some: std::ops::Range<usize>| some.map(answer).collect::<Result<Vec<_>>>();
+        Ok(job.map(chunks(0..rows.rows(), 64), answers)?.concat())
     }
+}
 
-    /// With the length of a draw, in which σ follows the coefficients of a linear model.
-    pub fn posterior(&self) -> (&dyn Posterior, usize) {
-        match self {
-            Self::Blend(blend) => (blend, self.size() + 1),
-            Self::Belief(belief) => (belief, self.size()),
-        }
-    }
+/// Points and relative weights for the standard normal, against a function that changes over
+/// `1 / sharpness`: Gauss–Hermite, or else the midpoint rule out to six sds.
+fn normal_rule(sharpness: f64) -> Vec<(f64, f64)> {
+    let count = (12.0 * sharpness).clamp(24.0, 2000.0) as usize;
+    let even = (0..count).map(|k| 12.0 * ((k as f64 + 0.5) / count as f64 - 0.5));
+    let fine = even.map(|z| (z, (-0.5 * z * z).exp()));
+    if sharpness < 0.5 { hermite(1.0).to_vec() } else { fine.collect() }
 }

@@ -1,7 +1,7 @@
 """Gibbs posteriors and regression. All arrays are C-contiguous."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, final
+from typing import Any, Literal, final
 
 import numpy as np
 from numpy.typing import NDArray
@@ -63,20 +63,22 @@ class Gibbs:
         self, rate: float, method: str, warm: Warm | None, seed: int, control: Control
     ) -> tuple[Belief, float, dict[str, Any], Warm]: ...
 
-REGRESSION_STATUSES: list[str]
-# The link is 0 for the identity, 1 for the logarithm, and otherwise the number of classes.
-# Then come the intercept, the prior, the future rows, tol and the seed.
-type _Options = tuple[int, bool, str | _Normals, str | _Array, float | None, int]
-# One row of coefficients for each class, and the sd.
+# The name of a response, and the number of its scores: one, or one for each class.
+type _Response = tuple[str, int]
+# The response, whether there is an intercept, the prior, the future rows, tol and the seed.
+type _Options = tuple[_Response, bool, str | _Normals, str | _Array, float | None, int]
+type _Link = _Response | Literal["softmax", "log_softmax"] | None
+# One row of coefficients for each class, and the dispersion.
 type _Estimate = tuple[_Array, float]
 
+# Its arguments are a status word, and the place of any coefficient at fault.
 class Refusal(ValueError): ...
 
 @final
 class Regression:
     @staticmethod
     def fit(
-        arrays: _Data, count: float, options: _Options, control: Control
+        arrays: _Data, counts: _Array | None, options: _Options, control: Control
     ) -> tuple[Regression, _Estimate, float, dict[str, Any]]: ...
     @staticmethod
     def fit_groups(
@@ -88,7 +90,11 @@ class Regression:
     ) -> _Array: ...
     @staticmethod
     def project(
-        arrays: _Data, targets: _Array, variance: float, model: tuple[int, bool], control: Control
+        arrays: _Data,
+        targets: _Array,
+        variance: float,
+        model: tuple[_Response, bool],
+        control: Control,
     ) -> _Estimate: ...
     @staticmethod
     def select(
@@ -101,6 +107,22 @@ class Regression:
     @staticmethod
     def future_rows(
         arrays: _Data, options: _Options, spread: float, count: int, control: Control
+    ) -> _Array: ...
+    @staticmethod
+    def predict(
+        x: _Array,
+        coefficients: tuple[_Array, _Array],
+        owners: NDArray[np.uint32] | None,
+        link: _Link,
+        control: Control,
+    ) -> _Array: ...
+    def simulate(
+        self,
+        scores: _Array,
+        dispersions: _Array,
+        exposures: _Array | None,
+        seed: int,
+        control: Control,
     ) -> _Array: ...
     def means(self, arrays: _Data, control: Control) -> tuple[_Array, _Array]: ...
     def score(self, query: str, arrays: _Data, control: Control) -> _Array: ...

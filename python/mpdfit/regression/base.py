@@ -1,7 +1,9 @@
+"""What all regressions share: their settings, and the reading of their rows."""
+
 import contextlib
 import copy
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,10 +11,10 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d, validate_data
 
 from mpdfit import _core, priors
-from mpdfit._control import Progress, draw_seed, thread_count
+from mpdfit._control import Control, Progress, draw_seed, thread_count
 from mpdfit._errors import EstimateError
 from mpdfit._input.source import Source, column_order, is_frame, is_series
-from mpdfit._types import Column, Floats, Seed
+from mpdfit._types import Column, Floats, PerGroup, Seed
 from mpdfit.gibbs.inputs import (
     LARGEST,
     SMALLEST,
@@ -29,10 +31,10 @@ from mpdfit.gibbs.inputs import (
     refuse_rows,
 )
 from mpdfit.gibbs.posterior import Diagnostics
-from mpdfit.regression.posterior import Posterior, Predictive
+from mpdfit.regression.posterior import Posterior, Predictive, predict
 
 if TYPE_CHECKING:
-    from mpdfit._core._models import _Estimate, _Options
+    from mpdfit._core._models import _Estimate, _Link, _Options, _Response
 
 PREDICTORS = ("auto", "observed", "gaussian", "smoothed")
 CAUSES = {
@@ -77,7 +79,13 @@ def impossible_exposures(y: Floats, exposure: Floats) -> NDArray[np.bool_]:
 
 
 class Regression(BaseEstimator):  # type: ignore[misc]
-    """What the three regressions share."""
+    """A subclass names its response in the core, and declares what that takes."""
+
+    _name: ClassVar[str]
+    # The attribute that holds the response's dispersion, if it has one.
+    _dispersion: ClassVar[str | None] = None
+    # Whether the response is a count, which is not negative and may have an exposure.
+    _counts: ClassVar[bool] = False
 
     # The names of the columns, of any type. scikit-learn keeps them only if all are text.
     _columns: list[Any] | None = None
@@ -103,23 +111,34 @@ class Regression(BaseEstimator):  # type: ignore[misc]
         return hasattr(self, "coef_")
 
     def predictive(self, X: Column, exposure: Column | None = None) -> Predictive:
-        """The full posterior predictive at each row, which the coefficients are closest to."""
+        """The full posterior predictive at each row, which the coefficients are closest to.
+
+        Parameters
+        ----------
+        X
+            New rows, with the columns of the fit.
+        exposure
+            For counts, how long or how much each row is watched. By default it is 1.
+        """
         x = self._new_rows(X)
         if not hasattr(self, "posterior_"):
             raise TypeError("a distilled student is only its coefficients: ask its teacher")
         return Predictive(self.posterior_, x.copy(), self._known_exposure(exposure, len(x)))
 
-    def _link(self) -> int:
-        raise NotImplementedError
+    def _response(self) -> _Response:
+        return self._name, 1
 
     def _encode(self, y: Any) -> Floats:
         """The response as numbers."""
-        return read_vector(y, "y", None)
+        values = read_vector(y, "y", None)
+        if self._counts:
+            refuse_rows(values < 0, values, "y must hold counts, which are not negative")
+        return values
 
-    def _exposure(self, exposure: Any, rows: int) -> Floats | None:
-        if exposure is not None:
+    def _exposure(self, exposure: Column | None, rows: int) -> Floats | None:
+        if exposure is not None and not self._counts:
             raise TypeError(f"{type(self).__name__} takes no exposure")
-        return None
+        return None if exposure is None else read_vector(exposure, "exposure", rows)
 
     def _known_exposure(self, exposure: Any, rows: int) -> Floats | None:
         if (sizes := self._exposure(exposure, rows)) is None:
@@ -130,25 +149,18 @@ class Regression(BaseEstimator):  # type: ignore[misc]
 
     def _fit(self, X: Any, y: Any, sample_weight: Any, exposure: Any = None) -> Self:
         # A fit that fails must not leave the last one's coefficients with this one's rows.
-        for name in ("coef_", "intercept_", "sd_", "posterior_"):
+        for name in ("coef_", "intercept_", "posterior_", self._dispersion or ""):
             self.__dict__.pop(name, None)
         self._sample = self._read_sample(X, y, sample_weight, exposure)
-        link, columns = self._link(), self.n_features_in_
-        self._options = self._read_options(columns, self._columns, link)
+        self._options = self._read_options(self.n_features_in_, self._columns, self._response())
         with self._work("fitting") as control:
             core, estimate, self._spread, report = _core.Regression.fit(
-                self._sample.arrays, self._sample.n, self._options, control
+                *self._sample, self._options, control
             )
-        intercept = self._options[1]
-        self.posterior_ = Posterior(
-            core,
-            link,
-            intercept,
-            name_coefficients(self._columns, columns, intercept),
-            copy.copy(getattr(self, "classes_", None)),
-            Diagnostics(**report),
-            (thread_count(self.threads), self.progress),
-        )
+        intercept, classes = self._options[1], copy.copy(getattr(self, "classes_", None))
+        names = name_coefficients(self._columns, self.n_features_in_, intercept)
+        work = thread_count(self.threads), self.progress
+        self.posterior_ = Posterior(core, intercept, names, classes, Diagnostics(**report), work)
         return self._adopt(estimate)
 
     def _read_sample(self, X: Any, y: Any, sample_weight: Any, exposure: Any) -> Sample:
@@ -177,34 +189,31 @@ class Regression(BaseEstimator):  # type: ignore[misc]
         return sample
 
     def _adopt(self, estimate: _Estimate) -> Self:
-        table = estimate[0] if self._link() > 1 else estimate[0][0]
+        table = estimate[0] if hasattr(self, "classes_") else estimate[0][0]
         first = table.shape[-1] - self.n_features_in_
         self.coef_ = table[..., first:].copy()
-        self.intercept_: Any = table[..., :first].sum(axis=-1)
-        if self._link() == 0:
-            self.sd_ = estimate[1]
+        self.intercept_: PerGroup[np.float64] = table[..., :first].sum(axis=-1)
+        if self._dispersion:
+            setattr(self, self._dispersion, estimate[1])
         return self
 
     def _project(self, X: Any, targets: Floats, variance: float = 0.0) -> Self:
         """Becomes the student of soft targets, which have one row for each class."""
         x = self._read(X, reset=True)
-        arrays, model = (x, np.zeros(len(x)), None), (self._link(), bool(self.fit_intercept))
+        arrays, model = (x, np.zeros(len(x)), None), (self._response(), bool(self.fit_intercept))
+        targets = np.ascontiguousarray(targets)
         with self._work("projecting") as control:
-            return self._adopt(
-                _core.Regression.project(
-                    arrays, np.ascontiguousarray(targets), variance, model, control
-                )
-            )
+            return self._adopt(_core.Regression.project(arrays, targets, variance, model, control))
 
     @contextlib.contextmanager
-    def _work(self, label: str) -> Iterator[Any]:
+    def _work(self, label: str) -> Iterator[Control]:
         try:
             with Progress(thread_count(self.threads), self.progress, label) as control:
                 yield control
         except _core.Refusal as refusal:
-            status, column = refusal.args[0], refusal.args[1] - bool(self.fit_intercept)
+            (status, place), names = refusal.args, self._columns
+            column = 0 if place is None else place - bool(self.fit_intercept)
             n = self._sample.n if hasattr(self, "_sample") else 0
-            names = self._columns
             cause = self._explain(status, n, f"column {names[column] if names else column!r}")
             raise EstimateError(f"no estimate: {cause}.") from None
 
@@ -248,10 +257,13 @@ class Regression(BaseEstimator):  # type: ignore[misc]
         check_is_fitted(self)
         return self._read(X, reset=False)
 
-    def _predictor(self, X: Any) -> Floats:
-        return np.asarray(self._new_rows(X) @ self.coef_.T + self.intercept_)
+    def _predict(self, X: Column, link: _Link) -> Floats:
+        """One column for each row of coefficients."""
+        return predict(
+            self._new_rows(X), self.coef_, self.intercept_, link, thread_count(self.threads)
+        )
 
-    def _read_options(self, columns: int, names: list[Any] | None, link: int) -> _Options:
+    def _read_options(self, columns: int, names: list[Any] | None, kind: _Response) -> _Options:
         if not isinstance(self.fit_intercept, bool | np.bool_):
             raise TypeError(f"fit_intercept must be True or False, not {self.fit_intercept!r}")
         intercept, predictors = bool(self.fit_intercept), self.predictors
@@ -272,7 +284,7 @@ class Regression(BaseEstimator):  # type: ignore[misc]
         check_positive(self.tol, "tol")
         state = self.random_state
         seed = int(state.randint(2**31)) if isinstance(state, np.random.RandomState) else state
-        return link, intercept, prior, predictors, self.tol, draw_seed(fixed_rng(seed))
+        return kind, intercept, prior, predictors, self.tol, draw_seed(fixed_rng(seed))
 
 
 def _one_column(y: Any) -> Any:

@@ -1,54 +1,102 @@
-from typing import Any, Self
+"""The regressions, each a small class that names its response in the core."""
+
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
-from scipy import special
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.metrics import r2_score
+from sklearn.utils import Tags
 from sklearn.utils.multiclass import check_classification_targets
 
+from mpdfit._control import thread_count
 from mpdfit._types import Column, Floats, Labels
-from mpdfit.gibbs.inputs import check_range, read_labels, read_vector, refuse_rows
+from mpdfit.gibbs.inputs import check_range, read_labels, refuse_rows
 from mpdfit.regression.base import Regression
+from mpdfit.regression.posterior import predict
+
+if TYPE_CHECKING:
+    from mpdfit._core._models import _Link, _Response
 
 
 class LinearRegression(RegressorMixin, Regression):  # type: ignore[misc]
     """The normal linear model that is closest to the Bayesian predictive.
 
-    Args:
-        prior: None learns one scale for the standardised slopes. `"flat"` gives least squares. A
-            `priors.Normal` applies to the raw coefficients, of which the intercept is the first.
-        predictors: Where future rows come from: `"auto"`, `"observed"`, `"gaussian"`,
-            `"smoothed"`, or an array of unlabelled rows.
-        fit_intercept: Whether the model has an intercept.
-        tol: The nats of expected log density that an estimate found by sampling may lose.
-        random_state: The seed. By default it is fixed, so that a fit can be repeated.
-        threads: By default, one for each core. The result does not depend on it.
-        progress: Whether to show a bar. By default, slow calls do in a terminal or notebook.
+    Parameters
+    ----------
+    prior
+        None learns one scale for the standardised slopes. `"flat"` gives least squares. A
+        `priors.Normal` applies to the raw coefficients, of which the intercept is the first.
+    predictors
+        Where future rows come from: `"auto"`, `"observed"`, `"gaussian"`, `"smoothed"`, or an array
+        of unlabelled rows.
+    fit_intercept
+        Whether the model has an intercept.
+    tol
+        The nats of expected log density that an estimate found by sampling may lose.
+    random_state
+        The seed. By default it is fixed, so that a fit can be repeated.
+    threads
+        By default, one for each core. The result does not depend on it.
+    progress
+        Whether to show a bar. By default, slow calls do in a terminal or notebook.
 
-    Attributes:
-        coef_: The slopes.
-        intercept_: The intercept, or 0.
-        sd_: The sd of a new response around its prediction, which includes the fit's uncertainty.
-        posterior_: Intervals and draws of the coefficients, and what was run to get them.
+    Attributes
+    ----------
+    coef_
+        The slopes.
+    intercept_
+        The intercept, or 0.
+    sd_
+        The sd of a new response around its prediction, which includes the fit's uncertainty.
+    posterior_
+        Intervals and draws of the coefficients, and what was run to get them.
+
+    Examples
+    --------
+    >>> from mpdfit.regression import LinearRegression
+    >>> X, y = [[0], [1], [2], [3], [4], [5]], [2, 2, 5, 7, 8, 12]
+    >>> model = LinearRegression(prior="flat").fit(X, y)
+    >>> model.coef_.round(2), round(model.sd_, 2)
+    (array([2.]), 1.71)
     """
 
+    _name, _dispersion = "normal", "sd_"
+    sd_: float
+
     def fit(self, X: Column, y: Column, sample_weight: Column | None = None) -> Self:
-        """Weights are frequencies: a weight of 3 equals three copies of the row."""
+        """Finds the posterior, and the coefficients that predict most like it.
+
+        Parameters
+        ----------
+        X
+            The predictors: a matrix or frame, with one row for each case.
+        y
+            The responses.
+        sample_weight
+            Frequencies: a weight of 3 equals three copies of the row.
+        """
         return self._fit(X, y, sample_weight)
 
     def predict(self, X: Column) -> Floats:
         """The mean response."""
-        return self._predictor(X)
-
-    def _link(self) -> int:
-        return 0
+        return self._predict(X, None)[:, 0]
 
 
 class PoissonRegression(RegressorMixin, Regression):  # type: ignore[misc]
     """The log-linear model of counts that is closest to the Bayesian predictive.
 
     The arguments and attributes are those of `LinearRegression`, but for `sd_`.
+
+    Examples
+    --------
+    >>> from mpdfit.regression import PoissonRegression
+    >>> X, y = [[0], [0], [1], [1]], [210, 190, 395, 405]
+    >>> model = PoissonRegression(tol=0.01).fit(X, y, exposure=100)
+    >>> model.predict([[0], [1]]).round(1)
+    array([2., 4.])
     """
+
+    _name, _counts = "poisson", True
 
     def fit(
         self,
@@ -57,12 +105,24 @@ class PoissonRegression(RegressorMixin, Regression):  # type: ignore[misc]
         sample_weight: Column | None = None,
         exposure: Column | None = None,
     ) -> Self:
-        """`exposure` is how long or how much each row was watched. Weights are frequencies."""
+        """Finds the posterior, and the coefficients that predict most like it.
+
+        Parameters
+        ----------
+        X
+            The predictors: a matrix or frame, with one row for each case.
+        y
+            The counts.
+        sample_weight
+            Frequencies: a weight of 3 equals three copies of the row.
+        exposure
+            How long or how much each row was watched.
+        """
         return self._fit(X, y, sample_weight, exposure)
 
     def predict(self, X: Column, exposure: Column | None = None) -> Floats:
         """The mean count, by default at an exposure of 1."""
-        rates = np.exp(self._predictor(X))
+        rates = self._predict(X, self._response())[:, 0]
         sizes = self._known_exposure(exposure, len(rates))
         return rates if sizes is None else rates * sizes
 
@@ -78,18 +138,7 @@ class PoissonRegression(RegressorMixin, Regression):  # type: ignore[misc]
             raise TypeError("the fit had exposure, so give exposure= for the new rows too")
         return float(r2_score(y, self.predict(X, exposure), sample_weight=sample_weight))
 
-    def _link(self) -> int:
-        return 1
-
-    def _encode(self, y: Any) -> Floats:
-        counts = read_vector(y, "y", None)
-        refuse_rows(counts < 0, counts, "y must hold counts, which are not negative")
-        return counts
-
-    def _exposure(self, exposure: Any, rows: int) -> Floats | None:
-        return None if exposure is None else read_vector(exposure, "exposure", rows)
-
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.target_tags.positive_only = True
         return tags
@@ -101,38 +150,61 @@ class LogisticRegression(ClassifierMixin, Regression):  # type: ignore[misc]
     The arguments and attributes are those of `LinearRegression`, with `classes_` in place of
     `sd_`. As in scikit-learn, `coef_` has one row for two classes, and otherwise one for each
     class; those rows sum to 0.
+
+    Examples
+    --------
+    >>> from mpdfit.regression import LogisticRegression
+    >>> X, y = [[0], [0], [1], [1]], ["no", "yes", "no", "yes"]
+    >>> model = LogisticRegression().fit(X, y, sample_weight=[80, 20, 30, 70])
+    >>> model.predict_proba([[0], [1]]).round(1)
+    array([[0.8, 0.2],
+           [0.3, 0.7]])
     """
 
+    _name = "binary"
     classes_: Labels
 
     def fit(self, X: Column, y: Column, sample_weight: Column | None = None) -> Self:
-        """Weights are frequencies: a weight of 3 equals three copies of the row."""
+        """Finds the posterior, and the coefficients that predict most like it.
+
+        Parameters
+        ----------
+        X
+            The predictors: a matrix or frame, with one row for each case.
+        y
+            The labels, of any type that can be sorted.
+        sample_weight
+            Frequencies: a weight of 3 equals three copies of the row.
+        """
         return self._fit(X, y, sample_weight)
 
     def decision_function(self, X: Column) -> Floats:
         """The log odds of the second class, or with more classes one score for each."""
-        scores = self._predictor(X)
+        scores = self._predict(X, None)
         return scores[:, 0] if len(self.classes_) == 2 else scores
 
     def predict(self, X: Column) -> Labels:
         """The most probable class."""
-        best = self._scores(X).argmax(axis=1)
+        best = self._by_class(X, None).argmax(axis=1)
         return np.asarray(self.classes_[best])
 
     def predict_log_proba(self, X: Column) -> Floats:
         """The log probabilities, in the order of `classes_`."""
-        return np.asarray(special.log_softmax(self._scores(X), axis=1))
+        return self._by_class(X, "log_softmax")
 
     def predict_proba(self, X: Column) -> Floats:
         """The probabilities, in the order of `classes_`."""
-        return np.asarray(special.softmax(self._scores(X), axis=1))
+        return self._by_class(X, "softmax")
 
-    def _scores(self, X: Any) -> Floats:
-        scores = self._predictor(X)
-        return np.c_[np.zeros(len(scores)), scores] if len(self.classes_) == 2 else scores
+    def _by_class(self, X: Column, link: _Link) -> Floats:
+        """One column for each class. Of two, the first has the score 0."""
+        x, coef, intercept = self._new_rows(X), self.coef_, self.intercept_
+        if len(self.classes_) == 2:
+            coef, intercept = np.vstack([np.zeros_like(coef), coef]), np.append(0, intercept)
+        return predict(x, coef, intercept, link, thread_count(self.threads))
 
-    def _link(self) -> int:
-        return len(self.classes_)
+    def _response(self) -> _Response:
+        return ("multinomial", len(self.classes_)) if len(self.classes_) > 2 else (self._name, 1)
 
     def _encode(self, y: Any) -> Floats:
         classes, codes = read_labels(y)

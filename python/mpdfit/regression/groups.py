@@ -5,11 +5,10 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import special
 from sklearn.base import clone
 
 from mpdfit import _core
-from mpdfit._control import Progress, thread_count
+from mpdfit._control import Control, Progress, thread_count
 from mpdfit._input.groups import Groups
 from mpdfit._input.keys import Keys
 from mpdfit._input.labels import objects
@@ -28,31 +27,50 @@ from mpdfit.gibbs.inputs import (
     read_weights,
 )
 from mpdfit.regression.base import Regression, Sample, impossible_exposures
-from mpdfit.regression.estimators import LinearRegression, LogisticRegression, PoissonRegression
+from mpdfit.regression.estimators import LinearRegression, LogisticRegression
+from mpdfit.regression.posterior import predict
 from mpdfit.results.failures import warn_of_failures
 from mpdfit.results.grouped import Columns, Grouped
 
-STATUSES = [*_core.REGRESSION_STATUSES, "outside_support"]
+# What the codes stand for in a pickle of version 0.2, which does not say.
+OLD_WORDS = (
+    "ok too_few no_spread singular separated no_convergence heavy_tail far_value outside_support"
+)
 OUTSIDE = (
     f"it has a value beyond ±{LARGEST:g}, a column that lies within ±{SMALLEST:g}, "
     "a negative count or an impossible exposure"
 )
 MAX_COEFFICIENTS = 2000
 SHOWN_COEFFICIENTS = 8
-MODELS = {kind.__name__: kind for kind in (LinearRegression, LogisticRegression, PoissonRegression)}
+MODELS = {kind.__name__: kind for kind in Regression.__subclasses__()}
 
 
 @dataclass(frozen=True, repr=False, eq=False)
 class GroupedFit(Grouped):
     """One regression for each group, in order of first appearance. NaN marks those without one.
 
-    Attributes:
-        coef: The slopes, of the shape (groups, columns).
-        intercept: The intercepts.
-        sd: For a linear model, the sd of a new response.
-        n: The number of rows that were used, or their total weight.
-        n_missing: The number of rows that were skipped for a missing value.
-        classes: For a logistic model, the two labels.
+    Attributes
+    ----------
+    coef
+        The slopes, of the shape (groups, columns).
+    intercept
+        The intercepts.
+    sd
+        For a linear model, the sd of a new response.
+    n
+        The number of rows that were used, or their total weight.
+    n_missing
+        The number of rows that were skipped for a missing value.
+    classes
+        For a logistic model, the two labels.
+
+    Examples
+    --------
+    >>> from mpdfit.regression import LinearRegression, fit_groups
+    >>> x, y = [0, 1, 2, 3, 4, 5] * 2, [2, 2, 5, 7, 8, 12, 6, 3, 3, 2, 0, 1]
+    >>> fit = fit_groups(LinearRegression(prior="flat"), x, y, by=["a"] * 6 + ["b"] * 6)
+    >>> fit.predict([6, 6], by=["a", "b"]).round(1)
+    array([13., -1.])
     """
 
     coef: Floats
@@ -61,14 +79,20 @@ class GroupedFit(Grouped):
     n: Floats
     n_missing: NDArray[np.int64]
     classes: Labels | None
-    _codes: NDArray[np.intp]
+    _codes: NDArray[np.uint8]
     _keys: Keys
     _columns: list[Any] | None
     _estimator: Regression
-    _library: str | None = None
+    _library: str | None
+    # What the codes stood for where they were made.
+    _words: list[str]
 
     _batch = True
-    _statuses = STATUSES
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        words = state.get("_words") or OLD_WORDS.split()
+        codes = np.array([_core.STATUSES.index(word) for word in words], np.uint8)[state["_codes"]]
+        super().__setstate__(state | {"_codes": codes, "_words": _core.STATUSES})
 
     def __len__(self) -> int:
         return len(self.coef)
@@ -76,7 +100,14 @@ class GroupedFit(Grouped):
     def predict(self, X: Column, *, by: Column | Groups, exposure: Column | None = None) -> Floats:
         """Each row's mean response under its own group: for classes, the second's probability.
 
-        Named columns are matched by name. `exposure` is 1 by default.
+        Parameters
+        ----------
+        X
+            The predictors. Named columns are matched by name.
+        by
+            Each row's key, several columns of keys, or a `Groups`.
+        exposure
+            For counts, how long or how much each row is watched. By default it is 1.
         """
         x = read_new_predictors(X, self.coef.shape[1], self._columns)
         control = (thread_count(self._estimator.threads), None)
@@ -86,12 +117,9 @@ class GroupedFit(Grouped):
             raise groups._keys.not_found(unknown)
         owners = owners[groups._core.codes(control)]
         sizes = self._estimator._exposure(exposure, len(x))
-        f = np.einsum("ij,ij->i", x, self.coef[owners]) + self.intercept[owners]
-        if self.sd is not None:
-            return np.asarray(f)
-        if self.classes is not None:
-            return np.asarray(special.expit(f))
-        return np.asarray(np.exp(f) * (1 if sizes is None else np.where(sizes < 0, np.nan, sizes)))
+        link = self._estimator._name, 1
+        means = predict(x, self.coef, self.intercept, link, control[0], owners)[:, 0]
+        return means if sizes is None else means * np.where(sizes < 0, np.nan, sizes)
 
     def _title(self) -> str:
         name = type(self._estimator).__name__
@@ -118,11 +146,11 @@ class GroupedFit(Grouped):
             "kind": "regressions",
             "model": next(name for name in MODELS if isinstance(self._estimator, MODELS[name])),
             "columns": encode(self._columns),
-            "statuses": STATUSES,
+            "statuses": self._words,
             "library": self._library,
         }
-        arrays = {"coef": self.coef, "intercept": self.intercept, "sd": self.sd, "n": self.n}
-        arrays |= {"missing": self.n_missing, "statuses": self._codes.astype(np.uint8)}
+        arrays: dict[str, NDArray[Any] | None] = {"coef": self.coef, "intercept": self.intercept}
+        arrays |= {"sd": self.sd, "n": self.n, "missing": self.n_missing, "statuses": self._codes}
         if self.classes is not None and self.classes.dtype == object:
             manifest["classes"] = encode(self.classes.tolist())
         else:
@@ -131,7 +159,6 @@ class GroupedFit(Grouped):
 
     @classmethod
     def _restore(cls, manifest: Manifest, keys: Keys, arrays: Arrays) -> Self:
-        codes = np.array([STATUSES.index(word) for word in manifest["statuses"]])
         listed = "classes" in manifest
         fit = cls(
             arrays["coef"],
@@ -140,11 +167,12 @@ class GroupedFit(Grouped):
             arrays["n"],
             arrays["missing"],
             objects(decode(manifest["classes"])) if listed else arrays.get("classes"),
-            codes[arrays["statuses"]],
+            arrays["statuses"],
             keys,
             decode(manifest["columns"]),
             MODELS[manifest["model"]](),
             manifest["library"],
+            manifest["statuses"],
         )
         if any(len(own) != len(keys) for own in (fit._codes, *dict(fit._estimates()).values())):
             raise ValueError("there must be one estimate for each key")
@@ -166,24 +194,38 @@ def fit_groups(
     A row with a missing value is skipped and counted. A group without an estimate gets NaN and its
     status, and one `FitWarning` counts them. A logistic model takes two classes.
 
-    Args:
-        estimator: A regression of this module, whose settings are used. It is left as it is.
-        X: The predictors.
-        y: The responses.
-        by: Each row's key, several columns of keys, or a `Groups`.
-        sample_weight: Frequencies.
-        exposure: For counts, how long or how much each row was watched.
-        progress: Whether to show a bar. By default, as the estimator does.
+    Parameters
+    ----------
+    estimator
+        A regression of this module, whose settings are used. It is left as it is.
+    X
+        The predictors.
+    y
+        The responses.
+    by
+        Each row's key, several columns of keys, or a `Groups`.
+    sample_weight
+        Frequencies.
+    exposure
+        For counts, how long or how much each row was watched.
+    progress
+        Whether to show a bar. By default, as the estimator does.
+
+    Examples
+    --------
+    >>> from mpdfit.regression import LinearRegression, fit_groups
+    >>> x, y = [0, 1, 2, 3, 4, 5] * 2, [2, 2, 5, 7, 8, 12, 6, 3, 3, 2, 0, 1]
+    >>> fit_groups(LinearRegression(prior="flat"), x, y, by=["a"] * 6 + ["b"] * 6).coef.round(1)
+    array([[ 2.],
+           [-1.]])
     """
     if not isinstance(estimator, Regression):
         raise TypeError(f"estimator must be one such as LinearRegression(), not {estimator!r}")
     x, columns = read_predictors(X)
-    classes, link = None, 2 if isinstance(estimator, LogisticRegression) else estimator._link()
-    if link == 2:
-        classes, y = read_two_labels(y)
+    classes, y = read_two_labels(y) if isinstance(estimator, LogisticRegression) else (None, y)
     y, weights = read_vector(y, "y", len(x)), read_weights(sample_weight, len(x))
     sizes = estimator._exposure(exposure, len(x))
-    options = estimator._read_options(x.shape[1], columns, link)
+    options = estimator._read_options(x.shape[1], columns, (estimator._name, 1))
     first = int(options[1])
     if (size := first + x.shape[1]) > MAX_COEFFICIENTS:
         raise ValueError(f"the model has {size} coefficients, and the limit is {MAX_COEFFICIENTS}")
@@ -194,44 +236,47 @@ def fit_groups(
         def solve(weights: Floats | None, sizes: Floats | None) -> Floats:
             """For each group its coefficients, and then its sd, n and status."""
             sample, unchecked = Sample.of(x, y, weights, sizes), (*options[:4], None, options[5])
-            return _core.Regression.fit_groups(
-                sample.arrays, sample.counts, groups._core, unchecked, control
-            )
+            return _core.Regression.fit_groups(*sample, groups._core, unchecked, control)
 
         # A linear fit takes little longer than a search for faults, and shows where there is one.
-        direct = isinstance(options[3], str) and options[3] in ("auto", "observed")
+        direct = (
+            isinstance(estimator, LinearRegression)
+            and isinstance(options[3], str)
+            and options[3] in ("auto", "observed")
+        )
         counted = weights is None or weights.min(initial=1) > 0
-        table = solve(weights, sizes) if link == 0 and counted and direct else None
+        table = solve(weights, sizes) if counted and direct else None
         skipped, spoiled = np.zeros(len(groups), np.int64), np.zeros(len(groups), bool)
         if table is None or not _is_ordinary(table[:, first:-2]):
             codes = groups._core.codes(control)
-            missing, faulty = _faults(x, y, weights, sizes, link, codes)
+            missing, faulty = _faults(x, y, weights, sizes, estimator._counts, codes)
             skipped = np.bincount(codes[missing], minlength=len(groups))
             spoiled[codes[faulty]] = True
             if (unused := missing | faulty).any():
                 weights = np.where(unused, 0.0, 1.0 if weights is None else weights)
                 table = solve(weights, None if sizes is None else np.where(unused, 0, sizes))
         table = solve(weights, sizes) if table is None else table
-    table[spoiled, :-2], table[spoiled, -1] = np.nan, len(STATUSES) - 1
+    table[spoiled, :-2], table[spoiled, -1] = np.nan, _core.STATUSES.index("outside_support")
     fit = GroupedFit(
-        table[:, first:-3],
+        table[:, first:-3].copy(),
         table[:, 0] * first,
-        table[:, -3] if link == 0 else None,
+        table[:, -3] if estimator._dispersion else None,
         table[:, -2],
         skipped,
         classes,
-        table[:, -1].astype(np.intp),
+        table[:, -1].astype(np.uint8),
         groups._keys,
         columns,
         clone(estimator),
         library_of(X) or groups._library,
+        _core.STATUSES,
     )
     if not fit.ok.all():
         _warn(fit)
     return fit
 
 
-def _read_groups(by: Any, rows: int, control: Any) -> Groups:
+def _read_groups(by: Column | Groups, rows: int, control: Control) -> Groups:
     if by is None or isinstance(by, str):
         raise TypeError(f"by must hold each row's key, such as frame['name'], not {by!r}")
     groups = Groups._of(by, Source(None), control)
@@ -251,7 +296,7 @@ def _faults(
     y: Floats,
     weights: Floats | None,
     sizes: Floats | None,
-    link: int,
+    counts: bool,
     codes: NDArray[np.uint32],
 ) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
     """Which rows have a missing value, and which a value that leaves their group no estimate."""
@@ -260,7 +305,7 @@ def _faults(
         if values is not None and np.isnan(values.max(initial=0)):
             missing |= np.isnan(values).reshape(len(y), -1).any(axis=1)
     counted = ~missing if weights is None else ~missing & (weights > 0)
-    faulty = y < 0 if link == 1 else np.zeros(len(y), bool)
+    faulty = y < 0 if counts else np.zeros(len(y), bool)
     if sizes is not None:
         faulty |= impossible_exposures(y, sizes)
     for table in (np.abs(x), np.abs(y)[:, None]):
@@ -275,7 +320,7 @@ def _faults(
 
 def _warn(fit: GroupedFit) -> None:
     def cause(group: int) -> str:
-        if (status := STATUSES[fit._codes[group]]) == "outside_support":
+        if (status := _core.STATUSES[fit._codes[group]]) == "outside_support":
             return OUTSIDE
         return fit._estimator._explain(status, fit.n[group], "a column")
 

@@ -1,13 +1,15 @@
 """What a regression knows beyond its coefficients."""
 
+import math
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 
-from mpdfit import _core
 from mpdfit._control import Progress, draw_seed
+from mpdfit._core import Regression
 from mpdfit._input.source import Source
 from mpdfit._types import Column, Floats, Labels, Seed
 from mpdfit.families.categorical import Categorical
@@ -17,30 +19,56 @@ from mpdfit.results.frozen import Frozen
 from mpdfit.results.scoring import check_size
 from mpdfit.results.table import Table, Tabular
 
-MAX_VALUES = 2**28
+if TYPE_CHECKING:
+    from mpdfit._core._models import _Link
+
+# The most responses that one call draws, and the most coefficients that are drawn at once for them.
+MAX_VALUES, MAX_DRAWN = 2**28, 2**22
 
 
+def predict(
+    x: Floats,
+    coef: Floats,
+    intercept: Floats,
+    link: _Link,
+    threads: int,
+    owners: NDArray[np.uint32] | None = None,
+) -> Floats:
+    """Each row's scores after the link: one for each intercept, or for each of its owner's."""
+    intercepts = np.ascontiguousarray(intercept, np.float64)
+    slopes = np.ascontiguousarray(coef, np.float64).reshape(intercepts.size, x.shape[1])
+    table = intercepts.reshape((1, -1) if owners is None else (-1, math.prod(intercepts.shape[1:])))
+    return Regression.predict(x, (slopes, table), owners, link, (threads, None))
+
+
+@dataclass(frozen=True, repr=False, eq=False)
 class Posterior(Frozen, Tabular):
     """The posterior of a regression's coefficients. Results are dicts by attribute name.
 
-    Attributes:
-        diagnostics: What was run to find it, and why.
+    Attributes
+    ----------
+    diagnostics
+        What was run to find it, and why.
+
+    Examples
+    --------
+    >>> from mpdfit.regression import LinearRegression
+    >>> X, y = [[0], [1], [2], [3], [4], [5]], [2, 2, 5, 7, 8, 12]
+    >>> LinearRegression(prior="flat").fit(X, y).posterior_.interval(0.95)["coef"].round(2)
+    array([[1.34, 2.66]])
     """
 
-    def __init__(
-        self,
-        core: _core.Regression,
-        link: int,
-        intercept: bool,
-        names: list[str],
-        classes: NDArray[Any] | None,
-        diagnostics: Diagnostics,
-        work: tuple[int, bool | None],
-    ) -> None:
-        self._core, self._link, self._intercept, self._names = core, link, intercept, names
-        self._classes, self._work = classes, work
-        self._width = link if link > 2 else 1
-        self.diagnostics = diagnostics
+    _core: Regression
+    _intercept: bool
+    _names: list[str]
+    _classes: Labels | None
+    diagnostics: Diagnostics
+    # The threads, and whether to show a bar.
+    _work: tuple[int, bool | None]
+
+    @property
+    def _width(self) -> int:
+        return 1 if self._classes is None or len(self._classes) == 2 else len(self._classes)
 
     def _table(self) -> Table:
         names = self._names
@@ -53,29 +81,50 @@ class Posterior(Frozen, Tabular):
         return Table(title, ["", "median", "2.5%", "97.5%"], rows, len(names))
 
     def interval(self, level: float = 0.95) -> dict[str, Floats]:
-        """Equal-tailed intervals of `intercept` and `coef`. The last axis holds the two ends."""
+        """Equal-tailed intervals of `intercept` and `coef`. The last axis holds the two ends.
+
+        Parameters
+        ----------
+        level
+            The probability of each interval.
+        """
         parts = self._by_name(self._core.intervals(level).T)
         return {name: np.moveaxis(ends, 0, -1) for name, ends in parts.items()}
 
     def sample(self, size: int, rng: Seed = None) -> dict[str, Floats]:
-        """Draws of `intercept`, `coef` and in a linear model `sd`, along the first axis."""
+        """Draws of `intercept`, `coef` and in a linear model `sd`, along the first axis.
+
+        Parameters
+        ----------
+        size
+            The number of draws.
+        rng
+            The seed, as `numpy.random.default_rng` takes it.
+        """
         draws = self._core.sample(check_size(size), draw_seed(rng))
-        if self._link == 0:
+        if draws.shape[1] > self._width * len(self._names):
             return self._by_name(draws[:, :-1]) | {"sd": draws[:, -1]}
         return self._by_name(draws)
 
     def _by_name(self, rows: Floats) -> dict[str, Floats]:
-        table = rows.reshape(len(rows), self._width, len(self._names)) if self._link > 1 else rows
-        return {
-            "intercept": table[..., 0] * self._intercept,
-            "coef": table[..., int(self._intercept) :],
-        }
+        if self._classes is not None:
+            rows = rows.reshape(len(rows), self._width, len(self._names))
+        first = int(self._intercept)
+        return {"intercept": rows[..., 0] * first, "coef": rows[..., first:]}
 
 
 class Predictive:
     """The full posterior predictive of the response at each of some rows.
 
     A classifier's offers only `mean`, `logpdf` and `sample`, since labels have no order.
+
+    Examples
+    --------
+    >>> from mpdfit.regression import LinearRegression
+    >>> X, y = [[0], [1], [2], [3], [4], [5]], [2, 2, 5, 7, 8, 12]
+    >>> predictive = LinearRegression(prior="flat").fit(X, y).predictive([[6]])
+    >>> predictive.mean.round(1), predictive.interval(0.9).round(1)
+    (array([13.]), array([[10.1, 15.9]]))
     """
 
     def __init__(self, posterior: Posterior, x: Floats, exposure: Floats | None) -> None:
@@ -93,9 +142,9 @@ class Predictive:
     @property
     def mean(self) -> Floats:
         """The mean response, or for a classifier one column of probabilities for each class."""
-        means, link = self._moments[0].copy(), self._posterior._link
-        if link > 1:
-            return np.c_[1 - means, means] if link == 2 else means.reshape(link, -1).T
+        means, width = self._moments[0].copy(), self._posterior._width
+        if self._posterior._classes is not None:
+            return np.c_[1 - means, means] if width == 1 else means.reshape(width, -1).T
         return means if self._exposure is None else means * self._exposure
 
     def logpdf(self, y: Column) -> Floats:
@@ -103,9 +152,9 @@ class Predictive:
         if (classes := self._posterior._classes) is None:
             return self._score("logpdf", y)
         places = read_vector(Categorical(classes)._read(Source(None), y), "y", len(self._x))
-        chances = self.mean[np.arange(len(places)), np.nan_to_num(places).astype(np.intp)]
+        probabilities = self.mean[np.arange(len(places)), np.nan_to_num(places).astype(np.intp)]
         with np.errstate(divide="ignore"):
-            return np.where(np.isnan(places), np.nan, np.log(chances))
+            return np.where(np.isnan(places), np.nan, np.log(probabilities))
 
     def cdf(self, y: Column) -> Floats:
         """P(Y ≤ y)."""
@@ -126,45 +175,36 @@ class Predictive:
         return np.stack([self.ppf((1 - level) / 2), self.ppf((1 + level) / 2)], axis=1)
 
     def sample(self, size: int, rng: Seed = None) -> Floats | Labels:
-        """Draws of the shape (rows, size). Each column shares one draw of the coefficients."""
+        """Draws of the shape (rows, size). Each column shares one draw of the coefficients.
+
+        Parameters
+        ----------
+        size
+            The number of draws for each row.
+        rng
+            The seed, as `numpy.random.default_rng` takes it.
+        """
         if check_size(size) * len(self._x) > MAX_VALUES:
             raise ValueError(f"the limit is {MAX_VALUES:,} values: split the call")
-        rng = np.random.default_rng(rng)
-        draws = self._posterior.sample(size, rng)
-        scores = np.tensordot(self._x, draws["coef"], (1, -1)) + draws["intercept"]
-        return self._respond(
-            scores, draws, rng, None if self._exposure is None else self._exposure[:, None]
-        )
+        return self._simulate(self._x, size or 1, None, np.random.default_rng(rng))[:, :size]
 
-    def _independent(self, rng: np.random.Generator) -> NDArray[Any]:
+    def _independent(self, rng: np.random.Generator) -> Floats | Labels:
         """One response for each row, each with its own draw of the coefficients."""
-        parts = []
-        for x in np.array_split(self._x, self._x.size * self._posterior._width // 2**22 + 1):
-            draws = self._posterior.sample(len(x), rng)
-            scores = np.einsum("ij,i...j->i...", x, draws["coef"]) + draws["intercept"]
-            parts.append(self._respond(scores, draws, rng, None))
-        return np.concatenate(parts)
+        parts = np.array_split(self._x, self._x.size * self._posterior._width // MAX_DRAWN + 1)
+        draws = [self._simulate(x, len(x), np.arange(len(x), dtype=np.uint32), rng) for x in parts]
+        return np.concatenate(draws)[:, 0]
 
-    def _respond(
-        self,
-        scores: Floats,
-        draws: dict[str, Floats],
-        rng: np.random.Generator,
-        exposure: Floats | None,
-    ) -> NDArray[Any]:
-        link, classes = self._posterior._link, self._posterior._classes
-        if link == 0:
-            return np.asarray(rng.normal(scores, draws["sd"]))
-        if classes is None:
-            with np.errstate(over="ignore"):
-                means = np.exp(scores) * (1 if exposure is None else exposure)
-            # NumPy refuses larger means, whose counts equal them to eight digits.
-            return np.where(means < 1e18, rng.poisson(np.fmin(means, 1e18)), means)
-        if link == 2:
-            scores = np.concatenate([np.zeros_like(scores), scores], axis=-1)
-        return np.asarray(classes[(scores + rng.gumbel(size=scores.shape)).argmax(axis=-1)])
+    def _simulate(
+        self, x: Floats, size: int, owners: NDArray[np.uint32] | None, rng: np.random.Generator
+    ) -> Floats | Labels:
+        posterior, draws = self._posterior, self._posterior.sample(size, rng)
+        scores = predict(x, draws["coef"], draws["intercept"], None, posterior._work[0], owners)
+        sds, seed = np.array(draws.get("sd", [np.nan])), draw_seed(rng)
+        with Progress(*posterior._work, "drawing") as control:
+            values = posterior._core.simulate(scores, sds, self._exposure, seed, control)
+        return values if posterior._classes is None else posterior._classes[values.astype(np.intp)]
 
-    def _score(self, query: str, given: Any) -> Floats:
+    def _score(self, query: str, given: Column) -> Floats:
         if self._posterior._classes is not None:
             raise TypeError(f"classes have no order, so no {query}: use mean, logpdf or sample")
         values = read_vector(given, "q" if query == "ppf" else "y", len(self._x))

@@ -6,13 +6,16 @@ mod linear;
 use super::Objective;
 use crate::distribution::{StudentT, Univariate};
 use crate::inference::rounds::Rounds;
-use crate::runtime::{Error, Job, Result};
+use crate::numeric::root::Bracket;
+use crate::runtime::{Error, Job, Result, Status, settle};
 
 /// The half-width of a 95% interval, in sds.
-const REACH: f64 = 1.959_963_984_540_054;
+const HALF_WIDTH: f64 = 1.959_963_984_540_054;
 const MAX_TRIALS: i32 = 30;
 /// The log factor that stands for 0 or infinity.
 const FAR_OFF: f64 = 50.0;
+/// No rate was too high, as far as the posterior could be followed.
+const UNBOUNDED: Error = Error::Refused { status: Status::Diverges, column: None };
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Rule {
@@ -31,7 +34,7 @@ pub struct Choice {
 }
 
 pub fn choose(job: &Job, objective: &dyn Objective, rule: Rule, seed: u64) -> Result<Choice> {
-    let (count, size) = (objective.weights().iter().sum::<f64>(), objective.prior().size());
+    let (count, size) = (objective.facts().weights.iter().sum::<f64>(), objective.prior().size());
     if count < size as f64 + 2.0 {
         return Err(refuse(&format!(
             "{size} parameters need at least {} rows, and n is {count} (weights are frequencies)",
@@ -42,33 +45,9 @@ pub fn choose(job: &Job, objective: &dyn Objective, rule: Rule, seed: u64) -> Re
         Some(model) => linear::choose(job, model, rule, seed),
         None => draws::choose(job, objective, rule, seed),
     };
-    choice.map_err(|stop| match stop {
-        Stop::Runaway => refuse(
-            "it grows without limit, as it does for a perfect fit, separable classes, redundant \
-             columns, or a response with many ties at the fit",
-        ),
-        Stop::Failed(error) => error,
-    })
-}
-
-/// Where a search ended, as in [`Choice`].
-#[derive(Clone, Copy)]
-struct Found {
-    rate: f64,
-    met: bool,
-}
-
-/// Why a search ended without a rate.
-enum Stop {
-    /// No rate was too high, as far as the posterior could be followed.
-    Runaway,
-    Failed(Error),
-}
-
-impl From<Error> for Stop {
-    fn from(error: Error) -> Self {
-        Self::Failed(error)
-    }
+    let cause = "it grows without limit, as it does for a perfect fit, separable classes, redundant \
+                 columns, or a response with many ties at the fit";
+    settle(choice)?.map_err(|_| refuse(cause))
 }
 
 fn refuse(cause: &str) -> Error {
@@ -78,7 +57,7 @@ fn refuse(cause: &str) -> Error {
 }
 
 /// How a search proceeds.
-struct Pace {
+struct Steps {
     /// The largest factor of one step.
     stride: f64,
     /// On the log of the factor.
@@ -88,7 +67,7 @@ struct Pace {
     gain: f64,
 }
 
-impl Pace {
+impl Steps {
     fn information(tolerance: f64) -> Self {
         Self { stride: 100.0, tolerance, gain: f64::NEG_INFINITY }
     }
@@ -98,48 +77,46 @@ impl Pace {
     }
 }
 
-/// Finds the rate at which `factor` is 1.
-fn settle(
+/// The rate at which `factor` is 1, and whether there is one, by false position on their logarithms.
+///
+/// Each trial is a noisy fit that may fail, so the bracket is narrowed here, in at most `MAX_TRIALS`.
+fn solve(
     start: f64,
-    Pace { stride, tolerance, gain }: Pace,
-    mut factor: impl FnMut(f64) -> Result<f64, Stop>,
-) -> Result<Found, Stop> {
-    // Each is a log rate with its log factor.
-    let (mut too_low, mut too_high) = (None::<(f64, f64)>, None::<(f64, f64)>);
-    let mut at = start.ln();
+    Steps { stride, tolerance, gain }: Steps,
+    mut factor: impl FnMut(f64) -> Result<f64>,
+) -> Result<(f64, bool)> {
+    let mut ends = Bracket { low: f64::NEG_INFINITY, high: f64::INFINITY };
+    // With the log factors at the two ends.
+    let (mut at, mut at_low, mut at_high) = (start.ln(), f64::NAN, f64::NAN);
     for trial in 0..MAX_TRIALS {
         let off = factor(at.exp())?.ln().clamp(-FAR_OFF, FAR_OFF);
         if off.is_nan() {
             break;
         } else if off.abs() < tolerance {
-            return Ok(Found { rate: (at + off).exp(), met: true });
+            return Ok(((at + off).exp(), true));
+        } else if at_low.is_nan() && at_high > -FAR_OFF && off - at_high < gain * (ends.high - at) {
+            return Ok((ends.high.exp(), false));
         }
-        if let (None, Some((before, was_off))) = (too_low, too_high)
-            && was_off > -FAR_OFF
-            && off - was_off < gain * (before - at)
-        {
-            return Ok(Found { rate: before.exp(), met: false });
-        }
-        *(if off > 0.0 { &mut too_low } else { &mut too_high }) = Some((at, off));
-        at = match (too_low, too_high) {
-            (Some(low), Some(high)) if high.0 - low.0 < 2.0 * tolerance => {
-                return Ok(Found { rate: (0.5 * (low.0 + high.0)).exp(), met: true });
-            }
-            (Some(low), Some(high)) => {
-                low.0 + (high.0 - low.0) * (low.1 / (low.1 - high.1)).clamp(0.15, 0.85)
+        ends.narrow(at, off > 0.0);
+        *(if off > 0.0 { &mut at_low } else { &mut at_high }) = off;
+        at = match ends.high - ends.low {
+            width if width < 2.0 * tolerance => return Ok((ends.middle().exp(), true)),
+            // A step stays clear of the ends, so that the bracket shrinks from both sides.
+            width if width.is_finite() => {
+                ends.low + width * (at_low / (at_low - at_high)).clamp(0.15, 0.85)
             }
             // Where the factor hardly depends on the rate, a long descent gathers speed.
-            (None, _) => at + (off * 2f64.powi((trial - 5).max(0))).max(-stride.ln()),
+            _ if off < 0.0 => at + (off * 2f64.powi((trial - 5).max(0))).max(-stride.ln()),
             _ => at + off.min(stride.ln()),
         };
     }
-    Err(Stop::Runaway)
+    Err(UNBOUNDED)
 }
 
 /// How many sds an interval must reach to hold the minimiser, if the mean's distance from there is
 /// normal with this bias and spread.
-fn normal_reach(bias: f64, spread: f64) -> f64 {
-    (REACH * spread.hypot(bias)).min(bias.abs() + REACH * spread)
+fn normal_half_width(bias: f64, spread: f64) -> f64 {
+    (HALF_WIDTH * spread.hypot(bias)).min(bias.abs() + HALF_WIDTH * spread)
 }
 
 /// Satterthwaite's degrees of freedom of a variance to which each row adds its share.
@@ -152,6 +129,27 @@ fn degrees_of_freedom(shares: &[f64], weights: &[f64]) -> f64 {
 
 /// The reach at which to aim. The bootstrap's spread is itself an estimate, from few rows in the
 /// case of an extreme quantile, so it is given the margin that Student's t has over the normal.
-fn allowed_reach(degrees_of_freedom: f64) -> f64 {
-    REACH * REACH / StudentT::new(0.0, 1.0, degrees_of_freedom).quantile(0.975)
+fn allowed_half_width(degrees_of_freedom: f64) -> f64 {
+    HALF_WIDTH * HALF_WIDTH / StudentT::new(0.0, 1.0, degrees_of_freedom).quantile(0.975)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_far_rate_is_found_and_an_endless_rise_refused() {
+        let (rate, met) =
+            solve(1.0, Steps::information(1e-3), |rate| Ok((3e-5 / rate).sqrt())).unwrap();
+        assert!(met && (rate / 3e-5 - 1.0).abs() < 2e-3);
+        assert!(matches!(
+            settle(solve(1.0, Steps::coverage(0.1), |_| Ok(2.0))),
+            Ok(Err(Status::Diverges))
+        ));
+    }
+
+    #[test]
+    fn a_descent_that_gains_nothing_stops_where_it_began() {
+        assert_eq!(solve(1.0, Steps::coverage(0.1), |_| Ok(0.5)).unwrap(), (1.0, false));
+    }
 }

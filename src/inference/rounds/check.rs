@@ -1,13 +1,16 @@
 //! Compares a Gaussian approximation with the exact density, by importance sampling.
 
-use faer::{Col, ColRef, Mat, MatRef, Side};
+use faer::{Col, Mat};
 use rand_distr::{ChiSquared, Distribution, StandardNormal};
 
 use crate::inference::sampling::{Gaussian, normalize};
+use crate::numeric::matrix::columns;
 use crate::runtime::{Result, Stream, fill};
 
 const DRAWS: usize = 1000;
+/// The effective share of the draws below which the weights themselves show a poor fit.
 const LEAST_EFFICIENCY: f64 = 0.6;
+/// Either error changes the coverage of a 95% interval by about a point or less.
 pub const MOST_SD_ERROR: f64 = 0.05;
 pub const MOST_MEAN_ERROR: f64 = 0.1;
 
@@ -35,25 +38,21 @@ impl Check {
     ) -> Result<Self> {
         let size = gaussian.size();
         let (standard, log_proposal) = propose(size, rng);
-        let mut points = standard.clone();
-        gaussian.place(&standard, &mut points);
+        let points = gaussian.placed(&standard);
         let mut exact = log_density(&points)?;
-        let standard = MatRef::from_column_major_slice(&standard, size, DRAWS);
+        let standard = columns(&standard, size);
         let mut own: Vec<f64> = standard.col_iter().map(|z| -0.5 * z.squared_norm_l2()).collect();
         let [efficiency, _] = [&mut exact, &mut own].map(|weights| {
             weights.iter_mut().zip(&log_proposal).for_each(|(weight, less)| *weight -= less);
             normalize(weights).1 / DRAWS as f64
         });
-        // The Gaussian's own moments are known, so only the difference is left to chance.
+        // The Gaussian's own moments are known, so they serve as a control variate.
         let excess = Col::from_fn(DRAWS, |i| exact[i] - own[i]);
         let shift = standard * &excess;
         let covariance = Mat::<f64>::identity(size, size)
             + standard * excess.as_diagonal() * standard.transpose()
             - &shift * shift.transpose();
-        let corrected = covariance.llt(Side::Lower).ok().map(|root| {
-            let mean = ColRef::from_slice(&gaussian.mean) + &gaussian.factor * &shift;
-            Gaussian { mean: mean.iter().copied().collect(), factor: &gaussian.factor * root.L() }
-        });
+        let corrected = gaussian.with_moments(&shift, covariance);
         let (mut sd_error, mut mean_error) = (f64::NAN, f64::NAN);
         if let Some(better) = &corrected {
             for (j, (sd, better_sd)) in gaussian.sd().into_iter().zip(better.sd()).enumerate() {
@@ -87,25 +86,31 @@ impl Check {
         }
     }
 
-    /// What is wrong with the approximation, if anything.
+    /// The corrected Gaussian, if enough of the draws count for it to be the better one.
+    pub fn correction(&self) -> Option<Gaussian> {
+        self.corrected.clone().filter(|_| self.efficiency > 0.5 * LEAST_EFFICIENCY)
+    }
+
+    /// What is wrong with the approximation, if anything, for the user to read.
     pub fn objection(&self) -> Option<String> {
         let Self { efficiency, sd_error, mean_error, .. } = *self;
-        if !(efficiency >= LEAST_EFFICIENCY) {
-            Some(format!(
+        let fault = if !(efficiency >= LEAST_EFFICIENCY) {
+            format!(
                 "their importance weights are only {:.0}% efficient",
                 100.0 * efficiency.max(0.0)
-            ))
+            )
         } else if !(sd_error <= MOST_SD_ERROR) {
-            Some(format!("an sd is {:.0}% off", 100.0 * sd_error))
+            format!("an sd is {:.0}% off", 100.0 * sd_error)
         } else if !(mean_error <= MOST_MEAN_ERROR) {
-            Some(format!("a mean is {mean_error:.2} sd off"))
+            format!("a mean is {mean_error:.2} sd off")
         } else {
-            None
-        }
+            return None;
+        };
+        Some(format!("the rounds failed their check: {fault}"))
     }
 }
 
-/// Mirrored pairs of Student t draws, whose tails reach where the Gaussian's do not, with their
+/// Antithetic pairs of Student t draws, whose tails reach where the Gaussian's do not, with their
 /// log densities.
 fn propose(size: usize, rng: &mut Stream) -> (Vec<f64>, Vec<f64>) {
     let df = size as f64 + 10.0;
@@ -122,4 +127,21 @@ fn propose(size: usize, rng: &mut Stream) -> (Vec<f64>, Vec<f64>) {
         log_density.extend([-0.5 * (df + size as f64) * distance.ln_1p(); 2]);
     }
     (rows, log_density)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::runtime::stream;
+
+    #[test]
+    fn the_errors_of_a_gaussian_are_measured() {
+        let exact = |points: &[f64]| Ok(points.iter().map(|x| -0.5 * x * x).collect());
+        let check = |mean: f64, sd: f64| {
+            Check::new(&Gaussian::independent(vec![mean], &[sd]), &mut stream(0, 0), exact).unwrap()
+        };
+        assert!(check(0.0, 1.0).objection().is_none());
+        assert!((check(0.3, 1.0).mean_error - 0.3).abs() < 0.03);
+        assert!((check(0.0, 1.2).sd_error - 0.2).abs() < 0.03);
+    }
 }

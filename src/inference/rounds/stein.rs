@@ -8,18 +8,19 @@
 
 use std::f64::consts::FRAC_PI_2;
 
-use faer::{Mat, MatRef};
+use faer::Mat;
 use rand_distr::StandardNormal;
 
 use super::check::{MOST_MEAN_ERROR, MOST_SD_ERROR};
 use crate::inference::sampling::Gaussian;
+use crate::numeric::matrix::columns;
 use crate::runtime::{Result, Stream, fill};
 
 const CHAINS: usize = 64;
-/// The steps of a quarter turn, after which a Gaussian's draw is independent of its start.
+/// The steps of a trajectory, a quarter of a period, after which a Gaussian's draw is independent of its start.
 const STEPS: usize = 4;
-/// The turns that are measured, after one to settle. More are taken while noise may be to blame.
-const TURNS: std::ops::RangeInclusive<usize> = 3..=24;
+/// The trajectories that are measured, after one to settle. More are taken while noise may be to blame.
+const TRAJECTORIES: std::ops::RangeInclusive<usize> = 3..=24;
 /// It moves the ends of a 95% interval by 0.14 sd.
 const MOST_SKEWNESS: f64 = 0.3;
 /// The mean square of r along a coordinate. A Laplace density has this much.
@@ -35,8 +36,7 @@ pub fn marginals_agree(
     let (size, sd) = (gaussian.size(), gaussian.sd());
     let directions = Mat::from_fn(size, size, |j, k| gaussian.factor[(j, k)] / sd[j]);
     let residual = |z: &[f64]| -> Result<Vec<f64>> {
-        let mut rows = z.to_vec();
-        gaussian.place(z, &mut rows);
+        let mut rows = gaussian.placed(z);
         gaussian.pull_back(&slopes(&rows)?, &mut rows);
         Ok(rows.iter().zip(z).map(|(slope, z)| slope + z).collect())
     };
@@ -45,7 +45,7 @@ pub fn marginals_agree(
     let (mut force, mut sums) = (residual(&z)?, vec![[0.0; 4]; size]);
     let step = FRAC_PI_2 / STEPS as f64;
     let (sin, cos) = step.sin_cos();
-    for turn in 0..=*TURNS.end() {
+    for done in 0..=*TRAJECTORIES.end() {
         fill(rng, StandardNormal, &mut velocity);
         for _ in 0..STEPS {
             // The Gaussian's own motion is an exact rotation, between two half kicks of the rest.
@@ -55,11 +55,10 @@ pub fn marginals_agree(
             }
             force = residual(&z)?;
             velocity.iter_mut().zip(&force).for_each(|(v, force)| *v += 0.5 * step * force);
-            if turn == 0 {
+            if done == 0 {
                 continue;
             }
-            let [z, r] = [&z, &force]
-                .map(|rows| &directions * MatRef::from_column_major_slice(rows, size, CHAINS));
+            let [z, r] = [&z, &force].map(|rows| &directions * columns(rows, size));
             for (j, sums) in sums.iter_mut().enumerate() {
                 for (z, r) in z.row(j).iter().zip(r.row(j).iter()) {
                     sums.iter_mut()
@@ -70,11 +69,11 @@ pub fn marginals_agree(
         }
         let limits = [MOST_MEAN_ERROR, 2.0 * MOST_SD_ERROR, MOST_SKEWNESS, MOST_ROUGHNESS];
         let within = |slack: f64| {
-            let count = slack * (turn * STEPS * CHAINS) as f64;
+            let count = slack * (done * STEPS * CHAINS) as f64;
             sums.iter()
                 .all(|sums| sums.iter().zip(limits).all(|(sum, most)| sum.abs() <= count * most))
         };
-        if TURNS.contains(&turn) && (within(1.0) || !within(3.0)) {
+        if TRAJECTORIES.contains(&done) && (within(1.0) || !within(3.0)) {
             return Ok(within(1.0));
         }
     }

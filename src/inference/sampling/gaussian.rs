@@ -1,7 +1,7 @@
-use faer::linalg::matmul::matmul;
-use faer::{Accum, Mat, MatMut, MatRef, Par, Side};
+use faer::{Accum, Col, ColRef, Mat, MatRef, Side};
 use rand_distr::StandardNormal;
 
+use crate::numeric::matrix::{columns, columns_mut, product};
 use crate::runtime::{Stream, fill};
 
 /// The distribution of `mean + factor·z` for a standard normal `z`. The factor is any square
@@ -61,27 +61,36 @@ impl Gaussian {
         self.factor.row_iter().map(|row| row.norm_l2()).collect()
     }
 
+    /// The Gaussian that has this mean and covariance in the standard coordinates, if there is one.
+    pub fn with_moments(&self, mean: &Col<f64>, covariance: Mat<f64>) -> Option<Self> {
+        let factor = &self.factor * covariance.llt(Side::Lower).ok()?.L();
+        let mean = ColRef::from_slice(&self.mean) + &self.factor * mean;
+        Some(Self { mean: mean.iter().copied().collect(), factor })
+    }
+
     /// Maps rows of standard coordinates to rows of points.
     pub fn place(&self, standard: &[f64], points: &mut [f64]) {
-        let (size, count) = (self.size(), points.len() / self.size());
+        let size = self.size();
         points.chunks_mut(size).for_each(|point| point.copy_from_slice(&self.mean));
-        let points = MatMut::from_column_major_slice_mut(points, size, count);
-        let standard = MatRef::from_column_major_slice(standard, size, count);
-        matmul(points, Accum::Add, &self.factor, standard, 1.0, Par::Seq);
+        product(columns_mut(points, size), Accum::Add, &self.factor, columns(standard, size));
+    }
+
+    pub fn placed(&self, standard: &[f64]) -> Vec<f64> {
+        let mut points = vec![0.0; standard.len()];
+        self.place(standard, &mut points);
+        points
     }
 
     /// Maps rows of gradients to the standard coordinates.
     pub fn pull_back(&self, gradients: &[f64], standard: &mut [f64]) {
-        let (size, count) = (self.size(), gradients.len() / self.size());
-        let standard = MatMut::from_column_major_slice_mut(standard, size, count);
-        let gradients = MatRef::from_column_major_slice(gradients, size, count);
-        matmul(standard, Accum::Replace, self.factor.transpose(), gradients, 1.0, Par::Seq);
+        let (out, factor) = (columns_mut(standard, self.size()), self.factor.transpose());
+        product(out, Accum::Replace, factor, columns(gradients, self.size()));
     }
 
-    /// Fills `out` with independent rows.
-    pub fn draw(&self, rng: &mut Stream, out: &mut [f64]) {
-        let mut standard = vec![0.0; out.len()];
+    /// So many independent rows.
+    pub fn sample(&self, rng: &mut Stream, count: usize) -> Vec<f64> {
+        let mut standard = vec![0.0; count * self.size()];
         fill(rng, StandardNormal, &mut standard);
-        self.place(&standard, out);
+        self.placed(&standard)
     }
 }

@@ -1,17 +1,22 @@
-//! Samplers that know no family or loss: NUTS where there is a gradient, tempered SMC where not.
+//! Samplers that know no family or loss: importance sampling for a small posterior, NUTS where there
+//! is a gradient, and tempered SMC where not.
 
-mod belief;
+mod approximation;
 mod convergence;
+mod driver;
 mod gaussian;
 mod nuts;
 mod report;
+mod resample;
 mod smc;
 mod tail;
 
-pub use belief::Belief;
+pub use approximation::Approximation;
+pub use driver::{Run, sample_until};
 pub use gaussian::Gaussian;
-pub use nuts::{CHAINS, Chains, Density, Nuts};
-pub use report::Report;
+pub use nuts::{CHAINS, Density, LEAST_ESS, Nuts};
+pub use report::{Engine, Report};
+pub use resample::{resample, select_rows, systematic};
 pub use smc::{Particles, Smc, Target};
 pub use tail::pareto_shape;
 

@@ -1,4 +1,5 @@
-//! The No-U-Turn sampler of nuts-rs, in coordinates that a Gaussian approximation makes round.
+//! The No-U-Turn sampler (Hoffman and Gelman, 2014) of nuts-rs, in
+//! coordinates that a Gaussian approximation makes round.
 
 use std::cell::Cell;
 use std::collections::HashMap;
@@ -9,11 +10,13 @@ use nuts_rs::{
 use rand::Rng;
 use rand_distr::StandardNormal;
 
-use super::{Gaussian, convergence};
+use super::{Engine, Gaussian, Report, Run, convergence, sample_until};
 use crate::runtime::{Error, Job, Result, Stream, fill, stream};
 
 /// Fixed, so that the draws do not depend on the number of threads.
 pub const CHAINS: usize = 4;
+/// Below this effective sample size, a mean is more than 0.1 sd off by chance.
+pub const LEAST_ESS: f64 = 100.0;
 
 /// A log density on all of space, up to a constant.
 pub trait Density: Sync {
@@ -38,17 +41,6 @@ impl Default for Nuts {
     }
 }
 
-#[derive(Clone, Debug)]
-pub struct Chains {
-    /// One row for each draw, chain after chain.
-    pub draws: Vec<f64>,
-    /// The smallest bulk effective sample size of a coordinate.
-    pub ess: f64,
-    /// The largest split R-hat of a coordinate.
-    pub r_hat: f64,
-    pub divergences: usize,
-}
-
 impl Nuts {
     /// Runs [`CHAINS`] chains, which start from draws of `guide`.
     pub fn sample(
@@ -57,42 +49,45 @@ impl Nuts {
         density: &dyn Density,
         guide: &Gaussian,
         seed: u64,
-    ) -> Result<Chains> {
+    ) -> Result<Run> {
         let plan = Self { draws: self.draws.max(8).next_multiple_of(2), ..self };
         let chains =
             job.map(0..CHAINS, |chain| plan.run(job, density, guide, &mut stream(seed, chain)))?;
         let (draws, divergences): (Vec<_>, Vec<_>) = chains.into_iter().unzip();
         let draws = draws.concat();
         let (ess, r_hat) = convergence::worst(job, &draws, density.size(), CHAINS)?;
-        Ok(Chains { draws, ess, r_hat, divergences: divergences.iter().sum() })
+        Ok(Run { draws, weights: None, ess, r_hat, divergences: divergences.iter().sum() })
     }
 
-    /// Samples until the chains agree and are worth `ess` independent draws: each new attempt is
-    /// longer, takes shorter steps and is guided by the draws of the last.
-    pub fn sample_until(
-        mut self,
+    /// Draws of chains that agree and are worth `ess` independent draws. Each new attempt is twice as
+    /// long and takes shorter steps. The last may fall short, as far as its means are still usable.
+    pub fn converge(
+        self,
         job: &Job,
         density: &dyn Density,
-        guide: &Gaussian,
+        mut guide: Gaussian,
         ess: f64,
         seed: u64,
-    ) -> Result<Chains> {
-        let mut chains = self.sample(job, density, guide, seed)?;
-        let diverged = |chains: &Chains| {
-            (chains.divergences * density.size()) as f64 / chains.draws.len() as f64
+        report: &mut Report,
+    ) -> Result<Vec<f64>> {
+        let meets = |run: &Run, ess: f64, r_hat: f64, divergent_share: f64| {
+            let count = (run.draws.len() / density.size()) as f64;
+            run.ess >= ess
+                && run.r_hat < r_hat
+                && (run.divergences as f64) < divergent_share * count
         };
-        for acceptance in [0.85, 0.95] {
-            if chains.ess >= ess && chains.r_hat < 1.02 && diverged(&chains) < 0.005 {
-                return Ok(chains);
-            }
-            let count = chains.draws.len() / density.size();
-            let learned = Gaussian::from_rows(&chains.draws, &vec![1.0 / count as f64; count])
-                .filter(|_| chains.ess > 5.0 * density.size() as f64);
-            self = Self { warmup: 2 * self.warmup, draws: 2 * self.draws, acceptance };
-            chains = self.sample(job, density, learned.as_ref().unwrap_or(guide), seed)?;
-        }
-        if chains.ess >= ess.min(100.0) && chains.r_hat < 1.05 && diverged(&chains) < 0.05 {
-            return Ok(chains);
+        let plans = [(1, self.acceptance), (2, 0.85), (4, 0.95)].map(|(k, acceptance)| Self {
+            warmup: k * self.warmup,
+            draws: k * self.draws,
+            acceptance,
+        });
+        let draw = |guide: &Gaussian, plan: &Self| plan.sample(job, density, guide, seed);
+        let chains =
+            sample_until(job, &mut guide, &plans, draw, |run| meets(run, ess, 1.02, 0.005))?;
+        if meets(&chains, ess.min(LEAST_ESS), 1.05, 0.05) {
+            (report.engine, report.divergences) = (Engine::Nuts, Some(chains.divergences));
+            (report.ess, report.r_hat) = (Some(chains.ess), Some(chains.r_hat));
+            return Ok(chains.draws);
         }
         Err(Error::NoEstimate(format!(
             "the chains did not mix (effective sample size {:.0}, R-hat {:.2}, {} divergences): \
@@ -111,11 +106,12 @@ impl Nuts {
         let (size, failure) = (density.size(), Cell::new(None));
         let (point, gradient) = (vec![0.0; size], vec![0.0; size]);
         let mut whitened = Whitened { job, density, guide, point, gradient, failure: &failure };
-        let start = whitened.find_start(rng);
         let stopped = |cause: &dyn std::fmt::Display| {
             failure.take().unwrap_or_else(|| Error::NoEstimate(format!("sampling failed: {cause}")))
         };
-        let start = start.ok_or_else(|| stopped(&"the density is not finite near its centre"))?;
+        let start = whitened
+            .find_start(rng)
+            .ok_or_else(|| stopped(&"the density is not finite near its centre"))?;
         let mut settings = DiagNutsSettings { num_tune: self.warmup as u64, ..Default::default() };
         settings.adapt_options.step_size_settings.target_accept = self.acceptance;
         let mut chain =
@@ -129,9 +125,7 @@ impl Nuts {
                 divergences += usize::from(progress.diverging);
             }
         }
-        let mut draws = vec![0.0; standard.len()];
-        guide.place(&standard, &mut draws);
-        Ok((draws, divergences))
+        Ok((guide.placed(&standard), divergences))
     }
 }
 
@@ -235,7 +229,7 @@ mod tests {
         }
     }
 
-    fn sample(threads: usize, limit: Option<f64>) -> Result<Chains> {
+    fn sample(threads: usize, limit: Option<f64>) -> Result<Run> {
         let guide = Gaussian::independent(vec![1.0, 1e3], &[0.5, 500.0]);
         Nuts::default().sample(&Job::new(threads, &|_| true), &LogGammas(limit), &guide, 1)
     }

@@ -1,9 +1,21 @@
-use super::Chains;
+/// What found a posterior.
+#[derive(Clone, Copy, Debug, Default, PartialEq, strum::IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
+pub enum Engine {
+    /// A closed form, or a quadrature over one.
+    Exact,
+    #[default]
+    Rounds,
+    Importance,
+    Nuts,
+    Smc,
+}
 
 /// What ran, and why.
 #[derive(Clone, Debug, Default)]
 pub struct Report {
-    pub method: &'static str,
+    pub engine: Engine,
+    /// For the user to read.
     pub reason: String,
     pub passes: usize,
     pub efficiency: Option<f64>,
@@ -11,11 +23,4 @@ pub struct Report {
     pub r_hat: Option<f64>,
     pub divergences: Option<usize>,
     pub stages: Option<usize>,
-}
-
-impl Report {
-    pub fn record(&mut self, chains: &Chains) {
-        (self.method, self.ess, self.r_hat) = ("nuts", Some(chains.ess), Some(chains.r_hat));
-        self.divergences = Some(chains.divergences);
-    }
 }

@@ -1,12 +1,12 @@
 //! Sequential Monte Carlo from the prior to the posterior, through adaptively chosen powers of
 //! the likelihood. It needs no gradient, and keeps distant modes in proportion.
 
-use faer::MatMut;
 use rand::RngExt;
 use rand::seq::SliceRandom;
 use rand_distr::{Exp1, StandardNormal};
 
-use super::{Gaussian, normalize};
+use super::{Gaussian, normalize, select_rows, systematic};
+use crate::numeric::matrix::columns_mut;
 use crate::numeric::root::Bracket;
 use crate::runtime::{Error, Job, Result, Stream, fill, stream};
 
@@ -50,29 +50,30 @@ impl Smc {
         let rng = &mut stream(seed, 0);
         let mut points = vec![0.0; self.particles * target.size()];
         target.draw_prior(rng, &mut points)?;
-        let mut swarm = Swarm::new(target, points, None)?;
+        let mut population = Population::new(target, points, None)?;
         let (mut power, mut log_evidence, mut excess) = (0.0, 0.0, 0.0);
-        let mut moves = Moves { job, target, reach: 2.38 / (2.0 * target.size() as f64).sqrt() };
+        // The usual scale of differential evolution (ter Braak, 2006).
+        let mut moves = Moves { job, target, scale: 2.38 / (2.0 * target.size() as f64).sqrt() };
         for stages in 1..=MAX_STAGES {
-            let step = swarm.next_step(1.0 - power)?;
-            let mut weights = swarm.log_weights(step);
+            let step = population.next_step(1.0 - power)?;
+            let mut weights = population.log_weights(step);
             let (log_total, ess) = normalize(&mut weights);
             let last = step == 1.0 - power;
             power += step;
             log_evidence += log_total - (self.particles as f64).ln();
-            let bulk = Gaussian::from_rows(&swarm.points, &weights).ok_or_else(|| {
+            let bulk = Gaussian::from_rows(&population.points, &weights).ok_or_else(|| {
                 Error::NoEstimate(
                     "the particles collapsed: the posterior is too narrow for floating point, or \
                      the prior gives it almost no weight"
                         .into(),
                 )
             })?;
-            swarm = swarm.resample(&weights, rng);
+            population = population.resample(&weights, rng);
             let correlation =
-                moves.mix(&mut swarm, &bulk, power, if last { 0.1 } else { 0.3 }, rng)?;
+                moves.mix(&mut population, &bulk, power, if last { 0.1 } else { 0.3 }, rng)?;
             excess = correlation * correlation * (excess + self.particles as f64 / ess);
             if last {
-                let (draws, ess) = (swarm.points, self.particles as f64 / (1.0 + excess));
+                let (draws, ess) = (population.points, self.particles as f64 / (1.0 + excess));
                 return Ok(Particles { draws, ess, stages, log_evidence });
             }
         }
@@ -83,13 +84,13 @@ impl Smc {
     }
 }
 
-struct Swarm {
+struct Population {
     points: Vec<f64>,
     prior: Vec<f64>,
     likelihood: Vec<f64>,
 }
 
-impl Swarm {
+impl Population {
     /// A point outside the prior's support is replaced by its row of `fallback`.
     fn new(target: &dyn Target, mut points: Vec<f64>, fallback: Option<&[f64]>) -> Result<Self> {
         let size = target.size();
@@ -133,53 +134,45 @@ impl Swarm {
 
     /// Systematic resampling, in random order.
     fn resample(&self, weights: &[f64], rng: &mut Stream) -> Self {
-        let (count, size) = (weights.len(), self.points.len() / weights.len());
-        let (mut parents, mut reached) = (Vec::with_capacity(count), rng.random::<f64>());
-        for (i, weight) in weights.iter().enumerate() {
-            reached += weight * count as f64;
-            parents.resize((reached as usize).min(count), i);
-        }
-        parents.resize(count, parents[0]);
+        let mut parents = systematic(weights, weights.len(), rng.random());
         parents.shuffle(rng);
+        let pick = |rows: &[f64]| select_rows(rows, rows.len() / weights.len(), &parents);
         Self {
-            points: parents
-                .iter()
-                .flat_map(|i| &self.points[i * size..][..size])
-                .copied()
-                .collect(),
-            prior: parents.iter().map(|&i| self.prior[i]).collect(),
-            likelihood: parents.iter().map(|&i| self.likelihood[i]).collect(),
+            points: pick(&self.points),
+            prior: pick(&self.prior),
+            likelihood: pick(&self.likelihood),
         }
     }
 }
 
-/// Metropolis moves of two kinds. Fresh draws of the swarm's Gaussian mix at once where it fits.
-/// Steps along the difference of two particles follow any shape, and at full length they cross
-/// between modes.
+/// Metropolis moves of two kinds. Fresh draws of the population's Gaussian mix at once where it fits.
+/// Steps along the difference of two particles (differential evolution) follow any shape, and at
+/// full length they cross between modes.
 struct Moves<'a> {
     job: &'a Job<'a>,
     target: &'a dyn Target,
     /// The usual multiple of a difference.
-    reach: f64,
+    scale: f64,
 }
 
 impl Moves<'_> {
     /// Moves until the correlation with the start is down to `goal`, or a limit. Returns it.
     fn mix(
         &mut self,
-        swarm: &mut Swarm,
+        population: &mut Population,
         bulk: &Gaussian,
         power: f64,
         goal: f64,
         rng: &mut Stream,
     ) -> Result<f64> {
-        let (size, count, start) = (bulk.size(), swarm.prior.len(), swarm.points.clone());
+        let (size, count, start) = (bulk.size(), population.prior.len(), population.points.clone());
         let origin = standardize(bulk, &start);
         let (mut here, mut correlation, mut fresh_share) = (origin.clone(), 1.0, 1.0);
         for round in 0..30 + 10 * size {
             self.job.check(power)?;
+            // Fresh draws take every other round while enough of them are accepted.
             let fresh = round % if fresh_share > 0.2 / size as f64 { 2 } else { 16 } == 0;
-            let (mut points, mut odds) = (swarm.points.clone(), vec![0.0; count]);
+            let (mut points, mut odds) = (population.points.clone(), vec![0.0; count]);
             fill(rng, Exp1, &mut odds);
             if fresh {
                 let mut standard = vec![0.0; points.len()];
@@ -192,23 +185,25 @@ impl Moves<'_> {
             } else {
                 self.step(&mut points, &start, rng);
             }
-            let new = Swarm::new(self.target, points, Some(&swarm.points))?;
+            let new = Population::new(self.target, points, Some(&population.points))?;
             let mut accepted = 0.0;
             for (i, odds) in odds.iter().enumerate() {
-                let gain = power * (new.likelihood[i] - swarm.likelihood[i]);
-                if odds + gain + new.prior[i] - swarm.prior[i] > 0.0 {
+                let gain = power * (new.likelihood[i] - population.likelihood[i]);
+                if odds + gain + new.prior[i] - population.prior[i] > 0.0 {
                     let row = i * size..(i + 1) * size;
-                    swarm.points[row.clone()].copy_from_slice(&new.points[row]);
-                    (swarm.prior[i], swarm.likelihood[i]) = (new.prior[i], new.likelihood[i]);
+                    population.points[row.clone()].copy_from_slice(&new.points[row]);
+                    (population.prior[i], population.likelihood[i]) =
+                        (new.prior[i], new.likelihood[i]);
                     accepted += 1.0 / count as f64;
                 }
             }
             if fresh {
                 fresh_share = accepted;
             } else {
-                self.reach = (self.reach * (2.0 * (accepted - 0.25)).exp()).min(1.0);
+                // Towards the acceptance of a quarter that suits a random walk.
+                self.scale = (self.scale * (2.0 * (accepted - 0.25)).exp()).min(1.0);
             }
-            here = standardize(bulk, &swarm.points);
+            here = standardize(bulk, &population.points);
             correlation = largest_correlation(&origin, &here, size);
             if correlation <= goal && round >= 3 {
                 break;
@@ -222,8 +217,8 @@ impl Moves<'_> {
         for point in points.chunks_mut(size) {
             let [a, b] = [(); 2].map(|()| size * rng.random_range(0..guides.len() / size));
             let luck: f64 = rng.random();
-            let reach = if luck < 0.1 { 1.0 } else { self.reach * (0.45 + luck) };
-            (0..size).for_each(|j| point[j] += reach * (guides[a + j] - guides[b + j]));
+            let scale = if luck < 0.1 { 1.0 } else { self.scale * (0.45 + luck) };
+            (0..size).for_each(|j| point[j] += scale * (guides[a + j] - guides[b + j]));
         }
     }
 }
@@ -232,9 +227,7 @@ impl Moves<'_> {
 fn standardize(bulk: &Gaussian, points: &[f64]) -> Vec<f64> {
     let mut rows: Vec<f64> =
         points.iter().zip(bulk.mean.iter().cycle()).map(|(x, mean)| x - mean).collect();
-    let (size, count) = (bulk.size(), points.len() / bulk.size());
-    let columns = MatMut::from_column_major_slice_mut(&mut rows, size, count);
-    bulk.factor.solve_lower_triangular_in_place(columns);
+    bulk.factor.solve_lower_triangular_in_place(columns_mut(&mut rows, bulk.size()));
     rows
 }
 
@@ -261,7 +254,8 @@ mod tests {
         }
 
         fn draw_prior(&self, rng: &mut Stream, points: &mut [f64]) -> Result<()> {
-            Gaussian::independent(vec![0.0; 3], &[10.0; 3]).draw(rng, points);
+            let prior = Gaussian::independent(vec![0.0; 3], &[10.0; 3]);
+            points.copy_from_slice(&prior.sample(rng, points.len() / 3));
             Ok(())
         }
 

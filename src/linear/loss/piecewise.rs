@@ -3,7 +3,8 @@
 use std::f64::consts::TAU;
 
 use super::normal::{density_and_cdf, tail_moments};
-use super::{Loss, Marginals, each_row, each_value};
+use super::{Loss, Marginals, Pointwise};
+use crate::linear::each_row;
 use crate::numeric::elementary::exp;
 
 /// level + slope·u + curvature·u²/2, from `low` to the next piece.
@@ -46,27 +47,30 @@ impl Piecewise<3> {
 
 impl Piece {
     #[inline(always)]
-    fn at(self, u: f64) -> (f64, f64) {
-        (self.level + u * (self.slope + 0.5 * self.curvature * u), self.slope + self.curvature * u)
+    fn at(self, u: f64) -> [f64; 3] {
+        let Self { level, slope, curvature, .. } = self;
+        [level + u * (slope + 0.5 * curvature * u), slope + curvature * u, curvature]
     }
 }
 
-impl<const N: usize> Piecewise<N> {
+impl<const N: usize> Pointwise for Piecewise<N> {
     #[inline(always)]
-    fn at(self, u: f64) -> (f64, f64) {
-        let mut found = self.0[0].at(u);
+    fn at(self, f: f64, y: f64) -> [f64; 3] {
+        let (u, mut found) = (f - y, self.0[0].at(f - y));
         for piece in &self.0[1..] {
             let next = piece.at(u);
             found = if u > piece.low { next } else { found };
         }
         found
     }
+}
 
+impl<const N: usize> Piecewise<N> {
     /// A residual and an sd with the same Gaussian integrals, whose terms neither cancel nor
     /// overflow, and the factor by which they shrank. Far out in a straight tail the distance does
     /// not matter, and against a wide Gaussian neither does the width of Huber's bend.
     #[inline(always)]
-    fn tamed(self, u: f64, sd: f64) -> (f64, f64, f64) {
+    fn rescaled(self, u: f64, sd: f64) -> (f64, f64, f64) {
         // What this neglects and what it leaves to rounding are then both about 1e-8.
         const RATIO: f64 = 1e4;
         let Some(corner) = self.corner() else { return (u, sd, 1.0) };
@@ -77,11 +81,11 @@ impl<const N: usize> Piecewise<N> {
 
     #[inline(always)]
     fn smoothed(self, u: f64, sd: f64) -> (f64, f64) {
-        let (u, sd, shrink) = self.tamed(u, sd);
-        let (mut slope, mut curvature) = (self.0[0].at(u).1, self.0[0].curvature);
+        let (u, sd, shrink) = self.rescaled(u, sd);
+        let (mut slope, mut curvature) = (self.0[0].at(u)[1], self.0[0].curvature);
         for j in 1..N {
             let (left, right) = (self.0[j - 1], self.0[j]);
-            let jump = right.at(right.low).1 - left.at(right.low).1;
+            let jump = right.at(right.low)[1] - left.at(right.low)[1];
             let (bend, inverse) = (right.curvature - left.curvature, 1.0 / sd);
             let (density, beyond) = density_and_cdf((u - right.low) * inverse);
             slope += jump * beyond + bend * ((u - right.low) * beyond + sd * density);
@@ -94,7 +98,7 @@ impl<const N: usize> Piecewise<N> {
     /// that falls away from each of its ends.
     #[inline(always)]
     fn tilted(self, u: f64, sd: f64, power: f64, pull: f64, precision: f64) -> (f64, f64) {
-        let (u, sd, shrink) = self.tamed(u, sd);
+        let (u, sd, shrink) = self.rescaled(u, sd);
         let power = power / shrink;
         let (mut knots, mut modes, mut widths) = ([f64::NEG_INFINITY; N], [0.0; N], [0.0; N]);
         // The density is log-concave, so its mode is the last piece's own that lies beyond its knot.
@@ -102,7 +106,7 @@ impl<const N: usize> Piecewise<N> {
         for j in 0..N {
             let variance = 1.0 / (precision + power * self.0[j].curvature * sd * sd);
             (modes[j], widths[j]) =
-                ((pull - power * sd * self.0[j].at(u).1) * variance, variance.sqrt());
+                ((pull - power * sd * self.0[j].at(u)[1]) * variance, variance.sqrt());
             knots[j] = (self.0[j].low - u) / sd;
             peak = if j == 0 {
                 modes[0]
@@ -112,7 +116,7 @@ impl<const N: usize> Piecewise<N> {
                 peak
             };
         }
-        let peak_loss = self.at(u + sd * peak).0;
+        let peak_loss = self.at(u + sd * peak, 0.0)[0];
         let mut sums = [0.0; 3];
         for j in 0..N {
             let high = if j + 1 < N { knots[j + 1] } else { f64::INFINITY };
@@ -126,7 +130,7 @@ impl<const N: usize> Piecewise<N> {
         for (j, &knot) in knots.iter().enumerate().skip(1) {
             let away = knot - peak;
             let rise = away * (pull - 0.5 * precision * (knot + peak))
-                - power * (self.0[j].at(self.0[j].low).0 - peak_loss);
+                - power * (self.0[j].at(self.0[j].low)[0] - peak_loss);
             let height = exp(rise.clamp(-300.0, 0.0));
             for (piece, inward) in [(j - 1, -1.0), (j, 1.0)] {
                 let width = if knot >= modes[piece] { widths[piece] } else { -widths[piece] };
@@ -153,46 +157,16 @@ impl<const N: usize> Loss for Piecewise<N> {
         (N > 1).then_some(self.0[N - 1].low)
     }
 
-    fn values(&self, y: &[f64], f: &mut [f64]) {
-        let loss = *self;
-        each_value(
-            y,
-            f,
-            #[inline(always)]
-            move |f, y| loss.at(f - y).0,
-        );
-    }
-
-    fn slopes(&self, y: &[f64], f: &mut [f64], slopes: &mut [f64]) {
-        let (loss, y) = (*self, &y[..f.len()]);
-        each_row(
-            f,
-            slopes,
-            #[inline(always)]
-            move |i, f, _| loss.at(f - y[i]),
-        );
-    }
-
     fn smooth(&self, rows: Marginals, slopes: &mut [f64], curvatures: &mut [f64]) {
         let (loss, Marginals { y, mean, sd }) = (*self, rows.cut(slopes.len()));
-        each_row(
-            slopes,
-            curvatures,
-            #[inline(always)]
-            move |i, _, _| loss.smoothed(mean[i] - y[i], sd[i]),
-        );
+        each_row!(slopes, curvatures, |i, _, _| loss.smoothed(mean[i] - y[i], sd[i]));
     }
 
     fn tilt(&self, rows: Marginals, powers: &[f64], pulls: &mut [f64], precisions: &mut [f64]) {
         let (loss, Marginals { y, mean, sd }) = (*self, rows.cut(pulls.len()));
         let powers = &powers[..pulls.len()];
-        each_row(
-            pulls,
-            precisions,
-            #[inline(always)]
-            move |i, pull, precision| {
-                loss.tilted(mean[i] - y[i], sd[i], powers[i], pull, precision)
-            },
-        );
+        each_row!(pulls, precisions, |i, pull, precision| {
+            loss.tilted(mean[i] - y[i], sd[i], powers[i], pull, precision)
+        });
     }
 }

@@ -1,37 +1,35 @@
-//! The log losses A(f) − y·f of the logistic and Poisson models, whose integrals need quadrature.
+//! Analytic losses, such as the logistic one, whose Gaussian integrals need quadrature.
 
 use std::sync::LazyLock;
 
 use faer::{Mat, Side};
 
 use super::normal::density_and_cdf;
-use super::{Loss, Marginals, each_row, each_value};
-use crate::linear::design::BLOCK;
+use super::{Loss, Marginals, Pointwise, Rowwise};
+use crate::linear::{BLOCK, each_row};
 use crate::numeric::elementary::{exp, ln_normal, logistic};
 use crate::numeric::newton::maximize;
 use crate::numeric::root::Bracket;
 
-pub trait Smooth: Copy + Send + Sync {
+/// An analytic loss, which becomes a [`Loss`] by quadrature.
+pub trait Smooth: Pointwise {
     /// How far from the real line the loss stays analytic, in units of π.
     const STRIP: f64;
-
-    /// The loss and its first two derivatives.
-    fn at(self, f: f64, y: f64) -> [f64; 3];
 
     /// Where `power` times the loss turns from flat to steep.
     fn knee(self, y: f64, power: f64) -> f64;
 
+    /// Writes the means of the first and second derivatives.
     fn smooth_rows(self, rows: Marginals, slopes: &mut [f64], curvatures: &mut [f64]);
 }
 
+/// ln(1 + eᶠ) − y·f.
 #[derive(Clone, Copy, Debug)]
 pub struct Logistic;
 
-#[derive(Clone, Copy, Debug)]
-pub struct Poisson;
-
 /// The points and weights of a Gauss–Hermite rule for the standard normal distribution, fine
-/// enough for a function that changes over `1 / width`.
+/// enough for a function that changes over `1 / width`. They come from the eigenvectors of the
+/// Jacobi matrix (Golub and Welsch, 1969).
 pub fn hermite(width: f64) -> &'static [(f64, f64)] {
     static RULES: LazyLock<[Vec<(f64, f64)>; 4]> = LazyLock::new(|| {
         [4, 6, 10, 16].map(|count| {
@@ -51,11 +49,10 @@ fn widest(sd: &[f64]) -> f64 {
     sd.iter().copied().fold(0.0, f64::max)
 }
 
-impl Smooth for Logistic {
-    const STRIP: f64 = 1.0;
-
+impl Pointwise for Logistic {
     #[inline(always)]
     fn at(self, f: f64, y: f64) -> [f64; 3] {
+        // The bound keeps the products clear of subnormal numbers, which are slow.
         let small = exp(-f.abs().min(300.0));
         let (sum, side) = (1.0 + small, if f > 0.0 { 1.0 } else { 0.0 });
         let (large, rounding) = (1.0 / sum, small - (sum - 1.0));
@@ -66,6 +63,10 @@ impl Smooth for Logistic {
             lesser * large,
         ]
     }
+}
+
+impl Smooth for Logistic {
+    const STRIP: f64 = 1.0;
 
     fn knee(self, y: f64, power: f64) -> f64 {
         (2.0 * y - 1.0) * power.max(1.0).ln()
@@ -76,31 +77,21 @@ impl Smooth for Logistic {
         slopes.fill(0.0);
         curvatures.fill(0.0);
         for &(x, weight) in hermite(widest(sd)) {
-            each_row(
-                slopes,
-                curvatures,
-                #[inline(always)]
-                move |i, slope, curvature| {
-                    let [_, first, second] = Self.at(mean[i] + sd[i] * x, y[i]);
-                    (slope + weight * first, curvature + weight * second)
-                },
-            );
+            each_row!(slopes, curvatures, |i, slope, curvature| {
+                let [_, first, second] = Self.at(mean[i] + sd[i] * x, y[i]);
+                (slope + weight * first, curvature + weight * second)
+            });
         }
         for i in (0..sd.len()).filter(|&i| sd[i] > 1.6) {
             // Against a wide Gaussian, the integral is taken over the logistic variable instead.
             let (distance, sd) = (mean[i].abs(), sd[i]);
             let (mut lesser, mut density) = ([0.0; 48], [0.0; 48]);
-            each_row(
-                &mut lesser,
-                &mut density,
-                #[inline(always)]
-                move |k, _, _| {
-                    let node = 1.25 * (k as i32 as f64 - 16.0);
-                    let mass = 1.25 * logistic(node) * logistic(-node);
-                    let (density, below) = density_and_cdf((node - distance) / sd);
-                    (mass * below, mass * density)
-                },
-            );
+            each_row!(&mut lesser, &mut density, |k, _, _| {
+                let node = 1.25 * (k as i32 as f64 - 16.0);
+                let mass = 1.25 * logistic(node) * logistic(-node);
+                let (density, below) = density_and_cdf((node - distance) / sd);
+                (mass * below, mass * density)
+            });
             let lesser: f64 = lesser.iter().sum();
             slopes[i] = if mean[i] > 0.0 { (1.0 - y[i]) - lesser } else { lesser - y[i] };
             curvatures[i] = density.iter().sum::<f64>() / sd;
@@ -108,55 +99,13 @@ impl Smooth for Logistic {
     }
 }
 
-impl Smooth for Poisson {
-    const STRIP: f64 = 0.5;
-
-    #[inline(always)]
-    fn at(self, f: f64, y: f64) -> [f64; 3] {
-        let mean = exp(f);
-        [mean - y * f, mean - y, mean]
-    }
-
-    fn knee(self, y: f64, power: f64) -> f64 {
-        (y + 1.0 / power).ln()
-    }
-
-    fn smooth_rows(self, rows: Marginals, slopes: &mut [f64], curvatures: &mut [f64]) {
-        let Marginals { y, mean, sd } = rows.cut(slopes.len());
-        each_row(
-            slopes,
-            curvatures,
-            #[inline(always)]
-            move |i, _, _| {
-                let expected = exp(mean[i] + 0.5 * sd[i] * sd[i]);
-                (expected - y[i], expected)
-            },
-        );
-    }
-}
-
 impl<S: Smooth> Loss for S {
-    fn values(&self, y: &[f64], f: &mut [f64]) {
-        let loss = *self;
-        each_value(
-            y,
-            f,
-            #[inline(always)]
-            move |f, y| loss.at(f, y)[0],
-        );
+    fn is_quadratic(&self) -> bool {
+        false
     }
 
-    fn slopes(&self, y: &[f64], f: &mut [f64], slopes: &mut [f64]) {
-        let (loss, y) = (*self, &y[..f.len()]);
-        each_row(
-            f,
-            slopes,
-            #[inline(always)]
-            move |i, f, _| {
-                let [value, slope, _] = loss.at(f, y[i]);
-                (value, slope)
-            },
-        );
+    fn corner(&self) -> Option<f64> {
+        None
     }
 
     fn smooth(&self, rows: Marginals, slopes: &mut [f64], curvatures: &mut [f64]) {
@@ -174,24 +123,13 @@ impl<S: Smooth> Loss for S {
         let least = precisions.iter().copied().fold(1.0, f64::min);
         for &(x, weight) in hermite((widest(sd) / S::STRIP).max(2.0 * (1.0 - least))) {
             let (centre, pulls, precisions) = (&*centre, &pulls[..count], &precisions[..count]);
-            each_row(
-                terms,
-                mass,
-                #[inline(always)]
-                move |i, _, mass| {
-                    let change = powers[i] * (loss.at(mean[i] + sd[i] * x, y[i])[0] - centre[i]);
-                    let term =
-                        weight * exp(x * (pulls[i] + 0.5 * (1.0 - precisions[i]) * x) - change);
-                    (term, mass + term)
-                },
-            );
+            each_row!(terms, mass, |i, _, mass| {
+                let change = powers[i] * (loss.at(mean[i] + sd[i] * x, y[i])[0] - centre[i]);
+                let term = weight * exp(x * (pulls[i] + 0.5 * (1.0 - precisions[i]) * x) - change);
+                (term, mass + term)
+            });
             let terms = &*terms;
-            each_row(
-                first,
-                second,
-                #[inline(always)]
-                move |i, a, b| (a + x * terms[i], b + x * x * terms[i]),
-            );
+            each_row!(first, second, |i, a, b| (a + x * terms[i], b + x * x * terms[i]));
         }
         for i in 0..count {
             let shift = first[i] / mass[i];
@@ -246,16 +184,11 @@ fn tilt_wide(
     let (knee, unit) = (((loss.knee(y, power) - mean) / sd).max(low).min(high), 3.0 / sd);
     let (from, to) = (((low - knee) / unit).asinh(), ((high - knee) / unit).asinh());
     let (mut points, mut masses) = ([0.0; NODES], [0.0; NODES]);
-    each_row(
-        &mut points,
-        &mut masses,
-        #[inline(always)]
-        move |k, _, _| {
-            let rising = exp(from + (to - from) / NODES as f64 * (k as i32 as f64 + 0.5));
-            let x = knee + 0.5 * unit * (rising - 1.0 / rising);
-            (x - mode, (rising + 1.0 / rising) * exp(level(x, loss.at(mean + sd * x, y)[0]) - peak))
-        },
-    );
+    each_row!(&mut points, &mut masses, |k, _, _| {
+        let rising = exp(from + (to - from) / NODES as f64 * (k as i32 as f64 + 0.5));
+        let x = knee + 0.5 * unit * (rising - 1.0 / rising);
+        (x - mode, (rising + 1.0 / rising) * exp(level(x, loss.at(mean + sd * x, y)[0]) - peak))
+    });
     let sum = |k| points.iter().zip(masses).map(|(x, mass)| mass * x.powi(k)).sum::<f64>();
     let (mass, shift) = (sum(0), sum(1) / sum(0));
     (mode + shift, sum(2) / mass - shift * shift)

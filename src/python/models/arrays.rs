@@ -2,7 +2,7 @@
 
 use faer::MatRef;
 use numpy::prelude::*;
-use numpy::{PyArray1, PyArray2};
+use numpy::{Element, PyArray1, PyArray2};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
@@ -22,6 +22,16 @@ pub fn rows<'a>(array: &'a Input2<f64>) -> PyResult<(&'a [f64], usize)> {
     Ok((array.as_slice()?, array.shape()[1]))
 }
 
+/// The values of an optional array, which must have one for each row.
+pub fn per_row<'a, T: Element>(
+    array: &'a Option<Input1<T>>,
+    rows: usize,
+) -> PyResult<Option<&'a [T]>> {
+    let values = array.as_ref().map(|array| array.as_slice()).transpose()?;
+    require(values.is_none_or(|values| values.len() == rows), "the arrays differ in length")?;
+    Ok(values)
+}
+
 pub fn table(py: Python<'_>, values: Vec<f64>, columns: usize) -> PyResult<Matrix<'_>> {
     let count = values.len() / columns.max(1);
     values.into_pyarray(py).reshape([count, columns])
@@ -38,9 +48,11 @@ pub struct DataArrays<'py>(Input2<'py, f64>, Input1<'py, f64>, Option<Input1<'py
 impl DataArrays<'_> {
     pub fn data(&self) -> PyResult<Data<'_>> {
         let ((x, columns), y) = (rows(&self.0)?, self.1.as_slice()?);
-        let weights = self.2.as_ref().map(|weights| weights.as_slice()).transpose()?;
-        let equal = self.0.shape()[0] == y.len() && weights.is_none_or(|all| all.len() == y.len());
-        require(equal, "the arrays differ in length")?;
-        Ok(Data { x, columns, y, weights })
+        require(self.0.shape()[0] == y.len(), "the arrays differ in length")?;
+        Ok(Data { x, columns, y, weights: per_row(&self.2, y.len())?, counts: None })
+    }
+
+    pub fn py(&self) -> Python<'_> {
+        self.0.py()
     }
 }

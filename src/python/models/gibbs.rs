@@ -5,8 +5,8 @@ use pyo3::prelude::*;
 use pyo3::types::PyDict;
 use pyo3::{PyTraverseError, PyVisit};
 
+use super::approximation::PyApproximation;
 use super::arrays::{DataArrays, require, rows};
-use super::belief::PyBelief;
 use super::user_loss::UserLoss;
 use crate::gibbs::{self, Linear, LogLoss, Method, Objective, Part, Prior, Rule, Space, ZeroOne};
 use crate::inference::rounds::Rounds;
@@ -17,6 +17,7 @@ use crate::linear::loss::{Logistic, Loss, Piecewise};
 use crate::python::callbacks::Callback;
 use crate::python::control::Control;
 use crate::python::family::PyFamily;
+use crate::python::fit::from_words;
 use crate::python::input::Input2;
 use crate::runtime::Job;
 
@@ -33,21 +34,21 @@ pub struct PyWarm {
 
 /// The means and sds of independent normal priors.
 #[derive(FromPyObject)]
-struct Normals(Vec<f64>, Vec<f64>);
+pub struct Normals(Vec<f64>, Vec<f64>);
 
 impl Normals {
-    fn prior(self, size: usize) -> PyResult<Prior> {
-        require(
-            size > 0 && self.0.len() == size && self.1.len() == size,
-            "the prior has the wrong size",
-        )?;
-        Ok(Prior::new(Gaussian::independent(self.0, &self.1)))
+    pub fn of_size(&self, size: usize) -> PyResult<(Vec<f64>, Vec<f64>)> {
+        require(self.0.len() == size && self.1.len() == size, "the prior has the wrong size")?;
+        Ok((self.0.clone(), self.1.clone()))
     }
 }
 
 pub fn unknown(what: &str, name: &str) -> PyErr {
     PyValueError::new_err(format!("there is no {what} {name:?}"))
 }
+
+from_words!(Rule, "rate": "calibrate" => Calibrate, "information" => Information);
+from_words!(Method, "method": "auto" => Auto, "rounds" => Rounds, "sample" => Sample);
 
 #[pymethods]
 impl PyGibbs {
@@ -63,7 +64,8 @@ impl PyGibbs {
         let data = arrays.data()?;
         let design = control.run(py, |job| Design::new(job, data, intercept))?;
         require(design.rows() > 0, "there are no rows")?;
-        let prior = prior.map(|normals| normals.prior(design.size)).transpose()?;
+        let prior = prior.map(|normals| normals.of_size(design.size)).transpose()?;
+        let prior = prior.map(|(mean, sd)| Prior::new(Gaussian::independent(mean, &sd)));
         let (loss, classifies): (Arc<dyn Loss>, bool) = match loss.0.as_str() {
             "squared" => (Arc::new(Piecewise::squared()), false),
             "pinball" => (Arc::new(Piecewise::pinball(loss.1)), false),
@@ -132,15 +134,10 @@ impl PyGibbs {
     fn choose(
         &self,
         py: Python,
-        rule: &str,
+        rule: Rule,
         seed: u64,
         control: Control,
     ) -> PyResult<(f64, PyWarm)> {
-        let rule = match rule {
-            "calibrate" => Rule::Calibrate,
-            "information" => Rule::Information,
-            other => return Err(unknown("rule", other)),
-        };
         let choice = control.run(py, |job| gibbs::choose(job, &*self.0, rule, seed))?;
         Ok((choice.rate, PyWarm { rounds: choice.rounds, rule_met: Some(choice.met) }))
     }
@@ -149,24 +146,19 @@ impl PyGibbs {
         &self,
         py: Python<'py>,
         rate: f64,
-        method: &str,
+        method: Method,
         warm: Option<&PyWarm>,
         seed: u64,
         control: Control,
-    ) -> PyResult<(PyBelief, f64, Bound<'py, PyDict>, PyWarm)> {
-        let method = match method {
-            "auto" => Method::Auto,
-            "rounds" => Method::Rounds,
-            "sample" => Method::Sample,
-            other => return Err(unknown("method", other)),
-        };
+    ) -> PyResult<(PyApproximation, f64, Bound<'py, PyDict>, PyWarm)> {
         let rule_met = warm.and_then(|warm| warm.rule_met);
         let warm = warm.and_then(|warm| warm.rounds.clone());
         let warm = warm.filter(|rounds| rounds.gaussian.size() == self.0.prior().size());
         let fit = control.run(py, |job| gibbs::fit(job, &*self.0, rate, method, warm, seed))?;
         let report = describe(py, fit.report)?;
         report.set_item("rule_met", rule_met)?;
-        Ok((PyBelief(fit.belief), fit.risk, report, PyWarm { rounds: fit.rounds, rule_met }))
+        let warm = PyWarm { rounds: fit.rounds, rule_met };
+        Ok((PyApproximation(fit.approximation), fit.risk, report, warm))
     }
 }
 
@@ -178,7 +170,7 @@ pub fn likely_values(priors: Vec<ScalarPrior>) -> Vec<f64> {
 
 pub fn describe(py: Python<'_>, report: Report) -> PyResult<Bound<'_, PyDict>> {
     let entries = PyDict::new(py);
-    entries.set_item("method", report.method)?;
+    entries.set_item("method", <&str>::from(report.engine))?;
     entries.set_item("reason", report.reason)?;
     entries.set_item("passes", report.passes)?;
     entries.set_item("efficiency", report.efficiency)?;

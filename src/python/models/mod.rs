@@ -1,7 +1,7 @@
 //! Bindings for Gibbs posteriors and regression.
 
+mod approximation;
 mod arrays;
-mod belief;
 mod gibbs;
 mod regression;
 mod user_loss;
@@ -10,10 +10,9 @@ use pyo3::prelude::*;
 pub use regression::Refusal;
 
 pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
-    module.add_class::<belief::PyBelief>()?;
+    module.add_class::<approximation::PyApproximation>()?;
     module.add_function(wrap_pyfunction!(gibbs::likely_values, module)?)?;
     module.add("Refusal", module.py().get_type::<regression::Refusal>())?;
-    module.add("REGRESSION_STATUSES", crate::regression::Failure::WORDS)?;
     module.add_class::<regression::PyRegression>()?;
     module.add_class::<gibbs::PyGibbs>()?;
     module.add_class::<gibbs::PyWarm>()

@@ -1,84 +1,68 @@
 use faer::MatRef;
-use numpy::IntoPyArray;
+use numpy::prelude::*;
+use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
-use pyo3::types::{PyDict, PyTuple, PyType};
 
-use super::arrays::{DataArrays, Matrix, Vector, matrix, require, rows, table};
-use super::belief::{self, PyBelief};
-use super::gibbs::{describe, unknown};
+use super::approximation::{PyApproximation, draw, intervals};
+use super::arrays::{DataArrays, Matrix, matrix, per_row, require, rows, table};
+use super::gibbs::{Normals, describe, unknown};
 use crate::distribution::Query;
 use crate::linear::{Data, Design};
 use crate::python::control::Control;
 use crate::python::groups::PyGroups;
 use crate::python::input::{Input1, Input2};
-use crate::regression::{
-    self, Blend, Coefficients, Estimate, Failure, Future, Link, Predictors, Prior, Settings,
-};
-use crate::runtime::{Job, Result, stream};
+use crate::regression::response::{self, Contrasts, Multinomial, Response};
+use crate::regression::{self, Coefficients, ConjugateMixture, Estimate, Plain};
+use crate::regression::{Predictors, Prior, Settings, Training};
+use crate::runtime::{Job, Result};
 
-pyo3::create_exception!(
-    mpdfit._core,
-    Refusal,
-    pyo3::exceptions::PyValueError,
-    "A status word, and the coefficient at fault."
-);
+// Its arguments are a status word, and any coefficient at fault.
+pyo3::create_exception!(mpdfit._core, Refusal, pyo3::exceptions::PyValueError);
 
-impl From<Failure> for PyErr {
-    fn from(failure: Failure) -> Self {
-        let column = match failure {
-            Failure::Singular(column) | Failure::FarValue(column) => column,
-            _ => 0,
-        };
-        Refusal::new_err((Failure::WORDS[usize::from(failure.code())], column))
-    }
-}
+type Object = PyResult<Py<PyAny>>;
 
-/// 0 for the identity, 1 for the logarithm, and otherwise the number of classes.
-impl FromPyObject<'_, '_> for Link {
+/// A response, and the name and width by which Python knows it.
+pub struct Named(Box<dyn Response>, (String, usize));
+
+impl FromPyObject<'_, '_> for Named {
     type Error = PyErr;
 
     fn extract(object: Borrowed<PyAny>) -> PyResult<Self> {
-        Ok(match object.extract()? {
-            0 => Self::Identity,
-            1 => Self::Log,
-            2 => Self::Logit,
-            classes => Self::Softmax(classes),
-        })
+        let (name, width) = match object.extract::<usize>() {
+            // Pickles of version 0.2 have a number.
+            Ok(code @ ..3) => (["normal", "poisson", "binary"][code].to_owned(), 1),
+            Ok(classes) => ("multinomial".into(), classes),
+            Err(_) => object.extract()?,
+        };
+        let response = response::named(&name, width).ok_or_else(|| unknown("response", &name))?;
+        Ok(Self(response, (name, width)))
     }
 }
 
 #[derive(FromPyObject)]
 enum Choice<T> {
-    Named(String),
+    Word(String),
     Given(T),
 }
 
-/// The link, whether there is an intercept, the prior, the future rows, `tol` and the seed.
+/// The response, whether there is an intercept, the prior, the future rows, `tol` and the seed.
 #[derive(FromPyObject)]
-pub struct Options<'py>(
-    Link,
-    bool,
-    Choice<(Vec<f64>, Vec<f64>)>,
-    Choice<Input2<'py, f64>>,
-    Option<f64>,
-    u64,
-);
+pub struct Options<'py>(Named, bool, Choice<Normals>, Choice<Input2<'py, f64>>, Option<f64>, u64);
 
 impl Options<'_> {
     fn settings(&self, data: Data) -> PyResult<Settings<'_>> {
-        let &Self(link, intercept, _, _, tol, seed) = self;
+        let &Self(Named(ref response, _), intercept, _, _, tol, seed) = self;
         let size = data.columns + usize::from(intercept);
         require(size > 0, "the model has no coefficients")?;
         let prior = match &self.2 {
-            Choice::Named(name) if name == "flat" => Prior::Flat,
-            Choice::Named(_) => Prior::Learned,
-            Choice::Given((mean, sd)) => {
-                require(mean.len() == size && sd.len() == size, "the prior has the wrong size")?;
-                Prior::Normal(mean.clone(), sd.clone())
+            Choice::Word(word) if word == "flat" => Prior::Flat,
+            Choice::Word(_) => Prior::Learned,
+            Choice::Given(normals) => {
+                normals.of_size(size).map(|(mean, sd)| Prior::Normal(mean, sd))?
             }
         };
         let predictors = match &self.3 {
-            Choice::Named(name) => match name.as_str() {
+            Choice::Word(word) => match word.as_str() {
                 "auto" => Predictors::Auto,
                 "observed" => Predictors::Observed,
                 "gaussian" => Predictors::Gaussian,
@@ -94,195 +78,146 @@ impl Options<'_> {
                 Predictors::Given(x)
             }
         };
-        Ok(Settings { link, intercept, prior, predictors, tol, seed })
+        Ok(Settings { response: &**response, intercept, prior, predictors, tol, seed })
     }
 }
 
-fn frequencies<'a>(counts: &'a Option<Input1<f64>>, data: Data) -> PyResult<Option<&'a [f64]>> {
-    let counts = counts.as_ref().map(|counts| counts.as_slice()).transpose()?;
-    require(
-        counts.is_none_or(|counts| counts.len() == data.y.len()),
-        "the arrays differ in length",
-    )?;
-    Ok(counts)
+/// The frequencies, where the weights also hold exposures.
+type Counts<'py> = Option<Input1<'py, f64>>;
+
+fn with_counts<'a>(arrays: &'a DataArrays, counts: &'a Counts) -> PyResult<Data<'a>> {
+    let data = arrays.data()?;
+    Ok(Data { counts: per_row(counts, data.y.len())?, ..data })
 }
 
-/// Rows of coefficients for the predictors, as rows for the classes.
-fn by_class(link: Link, size: usize, coefficients: &[f64]) -> Vec<f64> {
-    let mut classes = vec![0.0; coefficients.len() / link.outputs() * link.width()];
-    let pairs =
-        coefficients.chunks(size * link.outputs()).zip(classes.chunks_mut(size * link.width()));
-    pairs.for_each(|(contrasts, classes)| link.expand(contrasts, classes));
-    classes
-}
-
-/// One row of coefficients for each class, and the sd.
-fn plain(py: Python<'_>, link: Link, estimate: Estimate) -> PyResult<(Matrix<'_>, f64)> {
-    let size = estimate.coefficients.len() / link.outputs();
-    Ok((table(py, by_class(link, size, &estimate.coefficients), size)?, estimate.sd))
+/// One row of coefficients for each class, and the dispersion.
+fn plain(py: Python, response: &dyn Response, estimate: Estimate) -> Object {
+    let (contrasts, Estimate { coefficients, dispersion }) =
+        (response.facts().contrasts(), estimate);
+    let size = coefficients.len() / contrasts.predictors();
+    (table(py, contrasts.by_class(size, &coefficients), size)?, dispersion).into_py_any(py)
 }
 
 /// The posterior of a regression's raw coefficients.
 #[pyclass(name = "Regression", module = "mpdfit._core", frozen)]
 pub struct PyRegression {
-    link: Link,
+    response: Named,
     intercept: bool,
     posterior: Coefficients,
 }
 
 #[derive(FromPyObject)]
 enum State<'py> {
-    Belief(Bound<'py, PyBelief>),
-    Blend(Vec<f64>, Input2<'py, f64>, Vec<f64>, f64),
+    Approximate(Bound<'py, PyApproximation>),
+    Exact(Vec<f64>, Input2<'py, f64>, Vec<f64>, f64),
 }
 
 impl PyRegression {
-    fn size(&self) -> usize {
-        self.posterior.size() / self.link.outputs()
+    /// The contrasts, and the number of coefficients of each.
+    fn shape(&self) -> (Contrasts, usize) {
+        let contrasts = self.response.0.facts().contrasts();
+        (contrasts, self.posterior.posterior().1 / contrasts.predictors())
     }
 
-    fn on_rows<R: Send>(
-        &self,
-        py: Python,
-        arrays: DataArrays,
-        control: Control,
-        work: impl FnOnce(&Job, &Design) -> Result<R> + Send,
-    ) -> PyResult<R> {
-        let data = arrays.data()?;
+    fn design(&self, job: &Job, data: Data) -> Result<Design> {
         require(
-            data.columns + usize::from(self.intercept) == self.size(),
+            data.columns + usize::from(self.intercept) == self.shape().1,
             "X has the wrong shape",
         )?;
-        control.run(py, |job| work(job, &Design::in_order(job, data, self.intercept)?))
+        Design::in_order(job, data, self.intercept)
     }
 }
 
 #[pymethods]
 impl PyRegression {
     #[new]
-    fn new(link: Link, intercept: bool, state: State) -> PyResult<Self> {
+    fn new(response: Named, intercept: bool, state: State) -> PyResult<Self> {
         let posterior = match state {
-            State::Belief(belief) => Coefficients::Belief(belief.get().0.clone()),
-            State::Blend(origin, basis, nodes, freedom) => {
+            State::Approximate(own) => Coefficients::Approximate(own.get().0.clone()),
+            State::Exact(origin, basis, nodes, freedom) => {
                 let (basis, size) = rows(&basis)?;
                 let whole = nodes.len().is_multiple_of(2 + 2 * size) && !nodes.is_empty();
-                require(
-                    whole && origin.len() == size && basis.len() == size * size,
-                    "the state is damaged",
-                )?;
-                Coefficients::Blend(Blend {
-                    origin,
-                    basis: MatRef::from_row_major_slice(basis, size, size).to_owned(),
-                    nodes,
-                    freedom,
-                })
+                let square = origin.len() == size && basis.len() == size * size;
+                require(whole && square, "the state is damaged")?;
+                let basis = MatRef::from_row_major_slice(basis, size, size).to_owned();
+                Coefficients::Exact(ConjugateMixture { origin, basis, nodes, freedom })
             }
         };
-        Ok(Self { link, intercept, posterior })
+        Ok(Self { response, intercept, posterior })
     }
 
-    fn __reduce__<'py>(
-        &self,
-        py: Python<'py>,
-    ) -> PyResult<(Bound<'py, PyType>, Bound<'py, PyTuple>)> {
+    fn __reduce__(&self, py: Python) -> Object {
         let state = match &self.posterior {
-            Coefficients::Belief(belief) => Bound::new(py, PyBelief(belief.clone()))?.into_any(),
-            Coefficients::Blend(blend) => {
-                (&blend.origin, matrix(py, blend.basis.as_ref())?, &blend.nodes, blend.freedom)
-                    .into_pyobject(py)?
-                    .into_any()
+            Coefficients::Approximate(own) => PyApproximation(own.clone()).into_py_any(py),
+            Coefficients::Exact(ConjugateMixture { origin, basis, nodes, freedom }) => {
+                (origin, matrix(py, basis.as_ref())?, nodes, freedom).into_py_any(py)
             }
         };
-        let link = match self.link {
-            Link::Identity => 0,
-            Link::Log => 1,
-            classes => classes.outputs() + 1,
-        };
-        Ok((py.get_type::<Self>(), (link, self.intercept, state).into_pyobject(py)?))
+        (py.get_type::<Self>(), (&self.response.1, self.intercept, state?)).into_py_any(py)
     }
 
     #[staticmethod]
-    #[allow(clippy::type_complexity)]
-    fn fit<'py>(
-        py: Python<'py>,
-        arrays: DataArrays,
-        count: f64,
-        options: Options,
-        control: Control,
-    ) -> PyResult<(Self, (Matrix<'py>, f64), f64, Bound<'py, PyDict>)> {
-        let data = arrays.data()?;
+    fn fit(arrays: DataArrays, counts: Counts, options: Options, control: Control) -> Object {
+        let (py, data) = (arrays.py(), with_counts(&arrays, &counts)?);
         let settings = options.settings(data)?;
-        let fitted = control.run(py, |job| regression::fit(job, data, count, &settings))??;
-        let Settings { link, intercept, .. } = settings;
-        Ok((
-            Self { link, intercept, posterior: fitted.posterior },
-            plain(py, link, fitted.estimate)?,
-            fitted.spread,
-            describe(py, fitted.report)?,
-        ))
+        let fitted = control.run(py, |job| regression::fit(job, data, &settings))?;
+        let estimate = plain(py, settings.response, fitted.estimate)?;
+        let own = Self { response: options.0, intercept: options.1, posterior: fitted.posterior };
+        (own, estimate, fitted.spread, describe(py, fitted.report)?).into_py_any(py)
     }
 
     #[staticmethod]
     fn fit_groups<'py>(
         py: Python<'py>,
         arrays: DataArrays,
-        counts: Option<Input1<f64>>,
+        counts: Counts,
         groups: &PyGroups,
         options: Options,
         control: Control,
     ) -> PyResult<Matrix<'py>> {
-        let data = arrays.data()?;
-        let (settings, counts) = (options.settings(data)?, frequencies(&counts, data)?);
-        require(
-            groups.0.rows() == data.y.len() && settings.link.outputs() == 1,
-            "the groups do not fit",
-        )?;
-        let all = control
-            .run(py, |job| regression::fit_groups(job, data, counts, &groups.0, &settings))?;
-        table(py, all, data.columns + usize::from(settings.intercept) + 3)
+        let (data, groups) = (with_counts(&arrays, &counts)?, &groups.0);
+        let settings = options.settings(data)?;
+        require(groups.rows() == data.y.len() && options.0.1.1 == 1, "the groups do not fit")?;
+        let fit = |job: &Job| regression::fit_groups(job, data, groups, &settings);
+        table(py, control.run(py, fit)?, data.columns + usize::from(settings.intercept) + 3)
     }
 
     /// `targets` has one row for each class.
     #[staticmethod]
-    fn project<'py>(
-        py: Python<'py>,
+    fn project(
+        py: Python,
         arrays: DataArrays,
         targets: Input2<f64>,
         variance: f64,
-        model: (Link, bool),
+        model: (Named, bool),
         control: Control,
-    ) -> PyResult<(Matrix<'py>, f64)> {
-        let (data, (targets, count), (link, intercept)) = (arrays.data()?, rows(&targets)?, model);
-        require(
-            count > 0 && count == data.y.len() && targets.len() == count * link.width(),
-            "the targets have the wrong shape",
-        )?;
-        plain(
-            py,
-            link,
-            control.run(py, |job| {
-                regression::project(job, data, targets, variance, link, intercept)
-            })??,
-        )
+    ) -> Object {
+        let (data, (targets, count)) = (arrays.data()?, rows(&targets)?);
+        let (Named(response, (_, width)), intercept) = model;
+        let fits = count > 0 && count == data.y.len() && targets.len() == count * width;
+        require(fits, "the targets have the wrong shape")?;
+        let fit =
+            |job: &Job| regression::project(job, data, targets, variance, &*response, intercept);
+        plain(py, &*response, control.run(py, fit)?)
     }
 
     #[staticmethod]
-    #[allow(clippy::type_complexity)]
-    fn select<'py>(
-        py: Python<'py>,
+    fn select(
+        py: Python,
         arrays: DataArrays,
-        counts: Option<Input1<f64>>,
+        counts: Counts,
         options: Options,
         sizes: (usize, usize),
         control: Control,
-    ) -> PyResult<(Vec<usize>, Vec<f64>, Vec<(f64, f64)>, Vec<(Matrix<'py>, f64)>)> {
-        let (data, (most, folds)) = (arrays.data()?, sizes);
-        let (settings, counts) = (options.settings(data)?, frequencies(&counts, data)?);
+    ) -> Object {
+        let (data, (most, folds)) = (with_counts(&arrays, &counts)?, sizes);
+        let settings = options.settings(data)?;
         require(folds > 1 && data.y.len() > 1, "there must be two folds or more")?;
-        let found = control
-            .run(py, |job| regression::select(job, data, counts, &settings, most, folds))??;
-        let students = found.students.into_iter().map(|student| plain(py, settings.link, student));
-        Ok((found.order, found.discrepancies, found.scores, students.collect::<PyResult<_>>()?))
+        let select = |job: &Job| regression::select(job, data, &settings, most, folds);
+        let found = control.run(py, select)?;
+        let students = found.students.into_iter().map(|own| plain(py, settings.response, own));
+        let students = students.collect::<PyResult<Vec<_>>>()?;
+        (found.order, found.discrepancies, found.scores, students).into_py_any(py)
     }
 
     #[staticmethod]
@@ -295,73 +230,90 @@ impl PyRegression {
         control: Control,
     ) -> PyResult<Matrix<'py>> {
         let data = arrays.data()?;
-        let Settings { intercept, predictors, seed, .. } = options.settings(data)?;
-        let draw = |job: &Job| {
-            Future::new(job, data, intercept)?.draw(
-                job,
-                data,
-                predictors,
-                spread,
-                count,
-                &mut stream(seed, 0),
-            )
-        };
+        let settings = options.settings(data)?;
+        let draw = |job: &Job| Training::new(job, data, &settings)?.draw(data, spread, count);
         table(py, control.run(py, draw)?, data.columns)
     }
 
-    /// One row of means for each class, and the variances of a linear model.
-    fn means<'py>(
-        &self,
+    /// Each row's scores or, as `link` says, their means or log probabilities. `intercepts` has one
+    /// row for each model, and `slopes` one for each intercept.
+    #[staticmethod]
+    fn predict<'py>(
         py: Python<'py>,
-        arrays: DataArrays,
+        x: Input2<f64>,
+        coefficients: (Input2<f64>, Input2<f64>),
+        owners: Option<Input1<u32>>,
+        link: Option<Choice<Named>>,
         control: Control,
-    ) -> PyResult<(Vector<'py>, Vector<'py>)> {
-        let (means, variances) = self
-            .on_rows(py, arrays, control, |job, rows| self.posterior.means(job, self.link, rows))?;
-        Ok((means.into_pyarray(py), variances.into_pyarray(py)))
-    }
-
-    fn score<'py>(
-        &self,
-        py: Python<'py>,
-        query: &str,
-        arrays: DataArrays,
-        control: Control,
-    ) -> PyResult<Vector<'py>> {
-        let query = match query {
-            "logpdf" => Query::LogDensity,
-            "cdf" => Query::Cdf,
-            "sf" => Query::Sf,
-            "ppf" => Query::Quantile,
-            other => return Err(unknown("query", other)),
+    ) -> PyResult<Matrix<'py>> {
+        let (slopes, columns) = rows(&coefficients.0)?;
+        let ((intercepts, width), count) = (rows(&coefficients.1)?, x.shape()[0]);
+        let (owners, (x, given)) = (per_row(&owners, count)?, rows(&x)?);
+        let last = owners.and_then(|all| all.iter().max()).map_or(0, |&last| last as usize);
+        let fits = given == columns && slopes.len() == intercepts.len() * columns;
+        require(fits && (count == 0 || last * width < intercepts.len()), "X has the wrong shape")?;
+        let softmax = Multinomial(width);
+        let link = |scores: &mut [f64]| match &link {
+            None => {}
+            Some(Choice::Word(word)) if word == "softmax" => softmax.means(scores),
+            Some(Choice::Word(_)) => softmax.log_means(scores),
+            Some(Choice::Given(response)) => response.0.means(scores),
         };
-        require(
-            matches!(self.link, Link::Identity | Link::Log),
-            "classes have only probabilities",
-        )?;
-        Ok(self
-            .on_rows(py, arrays, control, |job, rows| self.posterior.score(job, rows, query))?
-            .into_pyarray(py))
+        let model = Plain { slopes, intercepts, width, owners };
+        table(py, control.run(py, |job| model.predict(job, x, count, link))?, width)
     }
 
-    /// Rows of coefficients, class after class, followed by σ in a linear model.
+    /// A response for each of the sets of scores that a row holds.
+    fn simulate<'py>(
+        &self,
+        py: Python<'py>,
+        scores: Input2<f64>,
+        dispersions: Input1<f64>,
+        exposures: Option<Input1<f64>>,
+        seed: u64,
+        control: Control,
+    ) -> PyResult<Matrix<'py>> {
+        let (exposures, dispersions) =
+            (per_row(&exposures, scores.shape()[0])?, dispersions.as_slice()?);
+        let ((scores, length), Named(response, (_, width))) = (rows(&scores)?, &self.response);
+        require(length >= *width && !dispersions.is_empty(), "there is nothing to draw")?;
+        let sets = (scores, length / width);
+        let draw =
+            |job: &Job| regression::simulate(job, &**response, sets, dispersions, exposures, seed);
+        table(py, control.run(py, draw)?, sets.1)
+    }
+
+    /// One row of means for each class, and the variances of a linear model.
+    fn means(&self, py: Python, arrays: DataArrays, control: Control) -> Object {
+        let (data, predictive) = (arrays.data()?, self.posterior.under(&*self.response.0));
+        let found = control.run(py, |job| predictive.means(job, &self.design(job, data)?))?;
+        (found.0.into_pyarray(py), found.1.into_pyarray(py)).into_py_any(py)
+    }
+
+    fn score(&self, py: Python, query: Query, arrays: DataArrays, control: Control) -> Object {
+        let (data, predictive) = (arrays.data()?, self.posterior.under(&*self.response.0));
+        let score = |job: &Job| predictive.score(job, &self.design(job, data)?, query);
+        control.run(py, score)?.into_pyarray(py).into_py_any(py)
+    }
+
+    /// Rows of coefficients, class after class, followed by any dispersion.
     fn sample<'py>(&self, py: Python<'py>, count: usize, seed: u64) -> PyResult<Matrix<'py>> {
-        let (posterior, length) = self.posterior.posterior();
-        let draws = belief::draw(py, posterior, length, count, seed)?;
-        match self.link {
-            Link::Softmax(classes) => {
-                table(py, by_class(self.link, self.size(), &draws), classes * self.size())
-            }
-            _ => table(py, draws, length),
+        let ((posterior, _, length), (contrasts, size)) =
+            (self.posterior.posterior(), self.shape());
+        let draws = draw(py, posterior, length, count, seed)?;
+        match contrasts.0 {
+            1 => table(py, draws, length),
+            classes => table(py, contrasts.by_class(size, &draws), classes * size),
         }
     }
 
     fn intervals<'py>(&self, py: Python<'py>, level: f64) -> PyResult<Matrix<'py>> {
-        let expand = |values: &[f64]| by_class(self.link, self.size(), values);
+        let (contrasts, size) = self.shape();
+        let by_class = |values: &[f64]| contrasts.by_class(size, values);
         match &self.posterior {
-            Coefficients::Blend(blend) => belief::intervals(py, blend, self.size(), level),
-            Coefficients::Belief(own) => {
-                belief::intervals(py, &own.map(expand), self.link.width() * self.size(), level)
+            Coefficients::Exact(own) => intervals(py, own, size, level),
+            Coefficients::Approximate(own) => {
+                intervals(py, &own.map(by_class), contrasts.0 * size, level)
             }
         }
     }

@@ -3,7 +3,7 @@
 use pyo3::prelude::*;
 
 use super::arrays::{require, rows, table};
-use crate::gibbs::{Objective, Part, Prior, Shape};
+use crate::gibbs::{Facts, Objective, Part, Prior, Shape};
 use crate::python::callbacks::Callback;
 use crate::python::input::Input2;
 use crate::runtime::{Job, Result};
@@ -33,20 +33,10 @@ impl UserLoss {
 }
 
 impl Objective for UserLoss {
-    fn prior(&self) -> &Prior {
-        &self.prior
-    }
-
-    fn weights(&self) -> &[f64] {
-        &self.weights
-    }
-
-    fn shape(&self) -> Shape {
-        match self.gradient {
-            None => Shape::Rough,
-            Some(_) if self.convex => Shape::Convex,
-            Some(_) => Shape::Smooth,
-        }
+    fn facts(&self) -> Facts<'_> {
+        let shape = if self.convex { Shape::Convex } else { Shape::Smooth };
+        let shape = if self.gradient.is_some() { shape } else { Shape::GradientFree };
+        Facts { foreign: true, ..Facts::new(&self.prior, &self.weights, shape) }
     }
 
     fn losses(&self, points: &[f64]) -> Result<Vec<f64>> {
@@ -55,25 +45,18 @@ impl Objective for UserLoss {
 
     fn gradients(&self, job: &Job, points: &[f64]) -> Result<Vec<f64>> {
         job.check(0.0)?;
-        let gradient = self.gradient.as_ref().expect("a rough loss is not asked for gradients");
+        let gradient =
+            self.gradient.as_ref().expect("a loss without a gradient is not asked for one");
         let mut gradients = self.call(gradient, points, self.prior.size())?;
         if let Some(space) = &self.prior.space {
-            for ((slope, &free), part) in
-                gradients.iter_mut().zip(points).zip(space.0.iter().cycle())
-            {
+            // The chain rule, from parameters to free coordinates.
+            let parts = points.iter().zip(space.0.iter().cycle());
+            for (slope, (&free, part)) in gradients.iter_mut().zip(parts) {
                 if let Part::Scalar(domain) = part {
                     *slope *= domain.log_slope(free).exp();
                 }
             }
         }
         Ok(gradients)
-    }
-
-    fn has_given_gradient(&self) -> bool {
-        self.gradient.is_some()
-    }
-
-    fn parallel(&self) -> bool {
-        false
     }
 }

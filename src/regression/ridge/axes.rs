@@ -1,11 +1,13 @@
 //! The axes along which the precisions of both data and prior are diagonal.
 
-use faer::{ColRef, Mat, MatMut};
+use faer::{ColRef, Mat};
 
 use super::pencil::diagonalize;
-use super::{Ridge, inner};
+use super::{Ridge, Totals};
+use crate::linear::short_dot;
+use crate::numeric::matrix::columns_mut;
+use crate::regression::basis::principal_axes;
 use crate::regression::conditioning::{NULL, Pivoted, Reduced};
-use crate::regression::turn::principal_axes;
 use crate::regression::{Prior, Settings};
 use crate::runtime::Result;
 
@@ -17,7 +19,7 @@ const WEAKEST_PROPER: f64 = 1e-8;
 impl Ridge {
     /// The penalty is scaled so that λ = 1 is of the right order.
     pub(super) fn set_prior(&mut self, settings: &Settings) {
-        let (size, (_, level, spread)) = (self.moments.len(), self.response);
+        let (size, Totals { level, sd: spread, .. }) = (self.moments.len(), self.response);
         self.penalty.clear();
         self.penalty.resize(size * size, 0.0);
         self.centre.clear();
@@ -34,12 +36,10 @@ impl Ridge {
                 for (i, row) in self.penalty.chunks_mut(size).enumerate() {
                     row.iter_mut()
                         .zip(&self.origin)
-                        .for_each(|(entry, root)| *entry = root * self.origin[i]);
-                    row[i] += if i > 0 {
-                        (spread / (self.scaling.units[i] * sd[i])).powi(2)
-                    } else {
-                        0.0
-                    };
+                        .for_each(|(x, root)| *x = root * self.origin[i]);
+                    if i > 0 {
+                        row[i] += (spread / (self.scaling.units[i] * sd[i])).powi(2);
+                    }
                 }
             }
         }
@@ -53,7 +53,7 @@ impl Ridge {
         unseen: &mut [f64],
         squares: impl FnOnce(&[f64]) -> f64,
     ) -> Option<f64> {
-        let (size, count) = (self.moments.len(), self.response.0);
+        let (size, count) = (self.moments.len(), self.response.count);
         self.metric.clear();
         self.metric.extend(self.products.iter().zip(&self.penalty).map(|(a, b)| a + b));
         self.basis.resize(size * size, 0.0);
@@ -63,20 +63,20 @@ impl Ridge {
         }
         self.origin.clear();
         let rows = self.products.chunks(size).zip(&self.moments);
-        self.origin.extend(rows.map(|(row, moment)| moment - inner(row, &self.centre)));
+        self.origin.extend(rows.map(|(row, moment)| moment - short_dot(row, &self.centre)));
         self.data.clear();
-        self.pulls.clear();
+        self.scores.clear();
         unseen.fill(0.0);
         let mut weakest = f64::INFINITY;
         for (axis, prior) in self.basis.chunks(size).zip(&mut self.prior) {
             let data: f64 =
-                self.products.chunks(size).zip(axis).map(|(row, x)| x * inner(row, axis)).sum();
+                self.products.chunks(size).zip(axis).map(|(row, x)| x * short_dot(row, axis)).sum();
             // The metric is 1 along the axis, and that is what is left of terms of this size.
             let terms: f64 = (0..size).map(|j| axis[j].powi(2) * self.metric[j * (size + 1)]).sum();
             if !(terms * if flat { WEAKEST_FLAT } else { WEAKEST_PROPER } < 1.0) {
                 return None;
             }
-            let length = inner(axis, axis);
+            let length = short_dot(axis, axis);
             let seen = data > WEAKEST_PROPER * count * length;
             if seen {
                 weakest = weakest.min(data / (count * length));
@@ -85,9 +85,9 @@ impl Ridge {
             }
             *prior = prior.max(0.0);
             self.data.push(if seen { data } else { 0.0 });
-            self.pulls.push(if seen { inner(axis, &self.origin) } else { 0.0 });
+            self.scores.push(if seen { short_dot(axis, &self.origin) } else { 0.0 });
         }
-        // Only the rows can tell a faint direction from one that redundant columns leave free.
+        // Only the rows can tell a direction of little spread from one that redundant columns leave free.
         (!self.data.contains(&0.0) || (!flat && squares(unseen) < NULL * count)).then_some(weakest)
     }
 
@@ -96,7 +96,7 @@ impl Ridge {
     pub(super) fn find_axes_stably(&mut self, settings: &Settings, rows: &Reduced) -> Result<()> {
         let size = self.moments.len();
         let root = match &settings.prior {
-            Prior::Normal(mean, sd) => self.scaling.anchor(mean, sd, 1).root * self.response.2,
+            Prior::Normal(mean, sd) => self.scaling.prior(mean, sd, 1).root * self.response.sd,
             _ => Mat::from_fn(size, size, |i, j| self.penalty[i * size + j]),
         };
         let factors = Pivoted::new(faer::concat![[root], [rows.x]].as_ref());
@@ -108,15 +108,15 @@ impl Ridge {
             (images, basis) = (images * &axes, basis * &axes);
         }
         let residuals = &rows.y - &rows.x * ColRef::from_slice(&self.centre);
-        (self.data, self.prior, self.pulls) = Default::default();
+        (self.data, self.prior, self.scores) = Default::default();
         for (image, axis) in images.col_iter().zip(basis.col_iter()) {
             let (prior, data) = image.split_at_row(size);
             let seen = flat || rows.resolves(axis, data.norm_l2());
             self.prior.push(if flat { 0.0 } else { prior.squared_norm_l2() });
             self.data.push(if seen { data.squared_norm_l2() } else { 0.0 });
-            self.pulls.push(if seen { data.transpose() * &residuals } else { 0.0 });
+            self.scores.push(if seen { data.transpose() * &residuals } else { 0.0 });
         }
-        MatMut::from_column_major_slice_mut(&mut self.basis, size, size).copy_from(basis);
+        columns_mut(&mut self.basis, size).copy_from(basis);
         Ok(())
     }
 }

@@ -1,8 +1,8 @@
 //! Two symmetric matrices, made diagonal by one change of basis.
 
-use faer::{Mat, MatMut, Side};
+use faer::{Mat, Side};
 
-use crate::numeric::matrix::view;
+use crate::numeric::matrix::{columns_mut, view};
 
 /// For a positive definite `metric`, writes the vectors, one after the other, that it makes
 /// orthonormal and `other` diagonal, and that diagonal. Tells whether it worked.
@@ -23,11 +23,9 @@ pub fn diagonalize(metric: &[f64], other: &[f64], basis: &mut [f64], values: &mu
 fn large(metric: &[f64], other: &[f64], basis: &mut [f64], values: &mut [f64]) -> Option<()> {
     let (size, mut whitener) = (values.len(), Mat::identity(values.len(), values.len()));
     view(metric, size).llt(Side::Lower).ok()?.L().solve_lower_triangular_in_place(&mut whitener);
-    let eigen = (&whitener * view(other, size) * whitener.transpose())
-        .self_adjoint_eigen(Side::Lower)
-        .ok()?;
-    MatMut::from_column_major_slice_mut(basis, size, size)
-        .copy_from(whitener.transpose() * eigen.U());
+    let whitened = &whitener * view(other, size) * whitener.transpose();
+    let eigen = whitened.self_adjoint_eigen(Side::Lower).ok()?;
+    columns_mut(basis, size).copy_from(whitener.transpose() * eigen.U());
     values.iter_mut().zip(eigen.S().column_vector().iter()).for_each(|(out, value)| *out = *value);
     Some(())
 }

@@ -3,20 +3,20 @@
 
 use faer::{Col, Mat, MatRef};
 
-use super::Outcome;
+use super::Likelihood;
 use super::conditioning::{Pivoted, Reduced};
-use super::likelihood::Likelihood;
-use crate::inference::rounds::Anchor;
+use crate::inference::rounds::GaussianPrior;
 use crate::linear::Design;
+use crate::numeric::matrix::columns;
 use crate::runtime::{Error, Result};
 
 /// The old coefficients of each predictor are `basis` times the new.
-pub struct Turn {
+pub struct Basis {
     basis: Mat<f64>,
     inverse: Mat<f64>,
 }
 
-impl Turn {
+impl Basis {
     /// A rotation of the columns from `first` on, which leaves a spherical prior as it is.
     pub fn rotation(reduced: &Reduced, first: usize) -> Result<Self> {
         let size = reduced.x.ncols();
@@ -33,10 +33,15 @@ impl Turn {
         Self { basis: factors.inverse_root(), inverse: factors.root() }
     }
 
+    /// So many of `size` columns, as they are.
+    pub fn subset(size: usize, columns: &[usize]) -> Self {
+        let basis = Mat::from_fn(size, columns.len(), |i, j| f64::from(i == columns[j]));
+        Self { inverse: basis.transpose().to_owned(), basis }
+    }
+
     /// Standardised axes for all that these columns span, beyond rounding.
     pub fn span(reduced: &Reduced, columns: &[usize]) -> Result<Self> {
-        let identity = |i: usize, j: usize| f64::from(i == columns[j]);
-        let picks = Mat::from_fn(reduced.x.ncols(), columns.len(), identity);
+        let picks = Self::subset(reduced.x.ncols(), columns).basis;
         let (axes, lengths) = principal_axes((&reduced.x * &picks).as_ref())?;
         let axes = picks * axes;
         let kept: Vec<usize> =
@@ -52,7 +57,7 @@ impl Turn {
     /// Appends what each of these columns adds to a `span`, standardised, or else zeros.
     pub fn extend(self, reduced: &Reduced, columns: &[usize]) -> Self {
         let (size, spanned) = (self.basis.nrows(), &reduced.x * &self.basis);
-        let mut added = Mat::from_fn(size, columns.len(), |i, j| f64::from(i == columns[j]));
+        let mut added = Self::subset(size, columns).basis;
         // Gram–Schmidt, which has to be done twice.
         for _ in 0..2 {
             added -= &self.basis * (spanned.transpose() * (&reduced.x * &added)) / reduced.total;
@@ -86,31 +91,29 @@ impl Turn {
         apply(&self.basis, new)
     }
 
-    pub fn anchor(&self, mut prior: Anchor) -> Anchor {
+    pub fn prior(&self, mut prior: GaussianPrior) -> GaussianPrior {
         for at in (0..prior.mean.len()).step_by(self.size()) {
-            let turned = prior.root.subcols(at, self.size()) * &self.basis;
-            prior.root.subcols_mut(at, self.size()).copy_from(turned);
+            let root = prior.root.subcols(at, self.size()) * &self.basis;
+            prior.root.subcols_mut(at, self.size()).copy_from(root);
         }
-        Anchor { mean: self.forward(&prior.mean), ..prior }
+        GaussianPrior { mean: self.forward(&prior.mean), ..prior }
     }
 
     /// The least loss that moves along the basis reach from `start`.
-    pub fn project(&self, likelihood: Likelihood, mut start: Vec<f64>) -> Outcome<Vec<f64>> {
+    pub fn project(&self, likelihood: Likelihood, mut start: Vec<f64>) -> Result<Vec<f64>> {
         if self.size() == 0 {
-            return Ok(Ok(start));
+            return Ok(start);
         }
         let (design, from) = (&self.design(likelihood.design), self.forward(&start));
-        Ok(Likelihood { design, ..likelihood }.project(from.clone())?.map(|mut moved| {
-            moved.iter_mut().zip(from).for_each(|(to, from)| *to -= from);
-            start.iter_mut().zip(self.back(&moved)).for_each(|(x, step)| *x += step);
-            start
-        }))
+        let mut moved = Likelihood { design, ..likelihood }.project(from.clone())?;
+        moved.iter_mut().zip(from).for_each(|(to, from)| *to -= from);
+        start.iter_mut().zip(self.back(&moved)).for_each(|(x, step)| *x += step);
+        Ok(start)
     }
 }
 
 fn apply(matrix: &Mat<f64>, vectors: &[f64]) -> Vec<f64> {
-    let count = vectors.len() / matrix.ncols();
-    let images = matrix * MatRef::from_column_major_slice(vectors, matrix.ncols(), count);
+    let images = matrix * columns(vectors, matrix.ncols());
     images.col_iter().flat_map(|image| image.iter().copied()).collect()
 }
 

@@ -1,42 +1,36 @@
 use faer::MatRef;
 use numpy::IntoPyArray;
+use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
-use pyo3::types::PyType;
 
 use super::arrays::{Matrix, Vector, matrix, require, rows, table};
 use crate::inference::Posterior;
-use crate::inference::sampling::{Belief, Gaussian};
+use crate::inference::sampling::{Approximation, Gaussian};
 use crate::python::input::Input2;
 use crate::runtime::{Output, stream};
 
 #[pyclass(name = "Belief", module = "mpdfit._core", frozen)]
-pub struct PyBelief(pub Belief);
+pub struct PyApproximation(pub Approximation);
 
 #[pymethods]
-impl PyBelief {
+impl PyApproximation {
     /// Draws, or with a mean, the factor of a Gaussian.
     #[new]
     fn new(values: Input2<f64>, mean: Option<Vec<f64>>) -> PyResult<Self> {
         let (values, size) = rows(&values)?;
         require(!values.is_empty(), "a posterior cannot be empty")?;
-        let Some(mean) = mean else { return Ok(Self(Belief::Draws(values.to_vec(), size))) };
+        let Some(mean) = mean else { return Ok(Self(Approximation::Draws(values.to_vec(), size))) };
         require(mean.len() == size && values.len() == size * size, "the factor must be square")?;
         let factor = MatRef::from_row_major_slice(values, size, size).to_owned();
-        Ok(Self(Belief::Gaussian(Gaussian { mean, factor })))
+        Ok(Self(Approximation::Gaussian(Gaussian { mean, factor })))
     }
 
-    #[allow(clippy::type_complexity)]
-    fn __reduce__<'py>(
-        &self,
-        py: Python<'py>,
-    ) -> PyResult<(Bound<'py, PyType>, (Matrix<'py>, Option<Vec<f64>>))> {
+    fn __reduce__<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
         let state = match &self.0 {
-            Belief::Gaussian(gaussian) => {
-                (matrix(py, gaussian.factor.as_ref())?, Some(gaussian.mean.clone()))
-            }
-            Belief::Draws(rows, size) => (table(py, rows.clone(), *size)?, None),
+            Approximation::Gaussian(own) => (matrix(py, own.factor.as_ref())?, Some(&own.mean)),
+            Approximation::Draws(rows, size) => (table(py, rows.clone(), *size)?, None),
         };
-        Ok((py.get_type::<Self>(), state))
+        (py.get_type::<Self>(), state).into_bound_py_any(py)
     }
 
     fn mean<'py>(&self, py: Python<'py>) -> Vector<'py> {
@@ -52,7 +46,7 @@ impl PyBelief {
     }
 
     fn draws<'py>(&self, py: Python<'py>) -> PyResult<Option<Matrix<'py>>> {
-        let Belief::Draws(rows, size) = &self.0 else { return Ok(None) };
+        let Approximation::Draws(rows, size) = &self.0 else { return Ok(None) };
         table(py, rows.clone(), *size).map(Some)
     }
 

@@ -1,21 +1,23 @@
-use faer::{Col, Mat, MatRef};
+use std::borrow::Cow;
+
+use faer::Mat;
 use rand::seq::SliceRandom;
 
 use super::Gaussian;
 use crate::distribution::{Normal, Univariate};
 use crate::inference::Posterior;
 use crate::numeric::order::quantile;
-use crate::runtime::Stream;
+use crate::runtime::{Stream, stream};
 
 /// A posterior as the rounds or a sampler leave it.
 #[derive(Clone, Debug)]
-pub enum Belief {
+pub enum Approximation {
     Gaussian(Gaussian),
     /// Equally weighted rows of so many values.
     Draws(Vec<f64>, usize),
 }
 
-impl Belief {
+impl Approximation {
     pub fn size(&self) -> usize {
         match self {
             Self::Gaussian(gaussian) => gaussian.size(),
@@ -52,36 +54,45 @@ impl Belief {
         }
     }
 
-    /// The standard deviations, also where their squares would underflow.
-    pub fn sds(&self) -> Vec<f64> {
+    /// Any R with the covariance Rᵀ·R.
+    fn root(&self) -> Mat<f64> {
         match self {
-            Self::Gaussian(gaussian) => gaussian.sd(),
+            Self::Gaussian(gaussian) => gaussian.factor.transpose().to_owned(),
             Self::Draws(rows, size) => {
                 let (mean, count) = (self.mean(), rows.len() / size);
-                let centred = |j: usize| Col::from_fn(count, |i| rows[i * size + j] - mean[j]);
-                (0..*size).map(|j| centred(j).norm_l2() / (count as f64).sqrt()).collect()
+                let unit = (count as f64).sqrt().recip();
+                Mat::from_fn(count, *size, |i, j| unit * (rows[i * size + j] - mean[j]))
             }
         }
     }
 
+    /// The standard deviations, also where their squares would underflow. The library's norm
+    /// guards against that only in a contiguous column.
+    pub fn sds(&self) -> Vec<f64> {
+        self.root().col_iter().map(|column| column.norm_l2()).collect()
+    }
+
     pub fn covariance(&self) -> Mat<f64> {
+        let root = self.root();
+        root.transpose() * &root
+    }
+
+    /// Its own draws, or so many of the Gaussian.
+    pub fn draws(&self, count: usize, seed: u64) -> Cow<'_, [f64]> {
         match self {
-            Self::Gaussian(gaussian) => &gaussian.factor * gaussian.factor.transpose(),
-            Self::Draws(rows, size) => {
-                let (mean, count) = (self.mean(), rows.len() / size);
-                let columns = MatRef::from_column_major_slice(rows, *size, count);
-                let centred = Mat::from_fn(*size, count, |j, i| columns[(j, i)] - mean[j]);
-                &centred * centred.transpose() / count as f64
-            }
+            Self::Gaussian(gaussian) => gaussian.sample(&mut stream(seed, 0), count).into(),
+            Self::Draws(rows, _) => rows.into(),
         }
     }
 }
 
-impl Posterior for Belief {
+impl Posterior for Approximation {
     /// No stored draw is used twice until all are used.
     fn draw(&self, rng: &mut Stream, out: &mut [f64]) {
         match self {
-            Self::Gaussian(gaussian) => gaussian.draw(rng, out),
+            Self::Gaussian(gaussian) => {
+                out.copy_from_slice(&gaussian.sample(rng, out.len() / self.size()))
+            }
             Self::Draws(rows, size) => {
                 let mut deck: Vec<&[f64]> = rows.chunks(*size).collect();
                 for hand in out.chunks_mut(rows.len()) {
@@ -98,8 +109,8 @@ impl Posterior for Belief {
         for (j, ends) in out.chunks_mut(2).enumerate() {
             match self {
                 Self::Gaussian(Gaussian { mean, factor }) => {
-                    let reach = Normal::new(0.0, 1.0).quantile(tail) * factor.row(j).norm_l2();
-                    ends.copy_from_slice(&[mean[j] + reach, mean[j] - reach]);
+                    let margin = Normal::new(0.0, 1.0).quantile(tail) * factor.row(j).norm_l2();
+                    ends.copy_from_slice(&[mean[j] + margin, mean[j] - margin]);
                 }
                 Self::Draws(rows, size) => {
                     let mut column: Vec<f64> = rows[j..].iter().step_by(*size).copied().collect();

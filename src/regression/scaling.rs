@@ -1,8 +1,10 @@
+//! Standardised columns, and the way back to raw coefficients.
+
 use faer::Mat;
 
-use crate::inference::rounds::Anchor;
-use crate::linear::Design;
-use crate::runtime::{Job, Result};
+use crate::inference::rounds::GaussianPrior;
+use crate::linear::{Design, short_dot};
+use crate::runtime::{Job, Result, chunks};
 
 /// How each column was standardised. Without an intercept, columns are only scaled.
 #[derive(Clone, Debug, Default)]
@@ -13,12 +15,10 @@ pub struct Scaling {
 
 impl Scaling {
     pub fn standardize(job: &Job, design: &mut Design) -> Result<Self> {
-        let (first, shared) = (usize::from(design.intercept), &*design);
-        let tasks =
-            crate::runtime::chunks(first..design.size, (1 << 18) / design.rows().max(1) + 1);
-        let spreads = job.map(tasks, |some| {
-            Ok(some.map(|j| shared.spread(shared.column(j))).collect::<Vec<_>>())
-        })?;
+        let (first, raw) = (usize::from(design.intercept), &*design);
+        let tasks = chunks(first..design.size, (1 << 18) / design.rows().max(1) + 1);
+        let spreads =
+            job.map(tasks, |some| Ok(some.map(|j| raw.spread(raw.column(j))).collect::<Vec<_>>()))?;
         let mut scaling = Self::default();
         scaling.set(design.intercept, spreads.into_iter().flatten());
         scaling.apply(job, design)?;
@@ -53,20 +53,14 @@ impl Scaling {
     pub fn restore(&self, coefficients: &mut [f64]) {
         for one in coefficients.chunks_mut(self.units.len()) {
             one.iter_mut().zip(&self.units).for_each(|(value, unit)| *value /= unit);
-            one[0] -=
-                one.iter().zip(&self.centres).map(|(value, centre)| value * centre).sum::<f64>();
+            one[0] -= short_dot(one, &self.centres);
         }
     }
 
     /// The reverse of `restore`, for one predictor.
     pub fn reduce(&self, raw: &[f64], standard: &mut [f64]) {
-        standard
-            .iter_mut()
-            .zip(raw)
-            .zip(&self.units)
-            .for_each(|((out, value), unit)| *out = value * unit);
-        standard[0] +=
-            raw.iter().zip(&self.centres).map(|(value, centre)| value * centre).sum::<f64>();
+        standard.iter_mut().zip(raw).zip(&self.units).for_each(|((out, x), unit)| *out = x * unit);
+        standard[0] += short_dot(raw, &self.centres);
     }
 
     /// The derivative of raw coefficient `i` by standardised coefficient `j`.
@@ -75,18 +69,16 @@ impl Scaling {
     }
 
     /// Independent normal priors on the raw coefficients of each of so many predictors.
-    pub fn anchor(&self, mean: &[f64], sd: &[f64], outputs: usize) -> Anchor {
+    pub fn prior(&self, mean: &[f64], sd: &[f64], predictors: usize) -> GaussianPrior {
         let (size, mut centre) = (sd.len(), vec![0.0; sd.len()]);
         // A mean that all classes share says nothing about their contrasts.
-        if outputs == 1 {
+        if predictors == 1 {
             self.reduce(mean, &mut centre);
         }
         let entry = |i: usize, j: usize| {
             if i / size == j / size { self.slope(i % size, j % size) / sd[i % size] } else { 0.0 }
         };
-        Anchor {
-            mean: centre.repeat(outputs),
-            root: Mat::from_fn(size * outputs, size * outputs, entry),
-        }
+        let root = Mat::from_fn(size * predictors, size * predictors, entry);
+        GaussianPrior { mean: centre.repeat(predictors), root }
     }
 }

@@ -60,8 +60,8 @@ fn gradient(
             let terms = row().zip(coefficients).chain(row().zip(correction.iter()));
             let terms = terms.map(|(x, coefficient)| (x, -coefficient));
             let residual = terms.fold(Compensated { sum: data.y[i], error: 0.0 }, Compensated::add);
-            let pull = data.weight(i) * residual.value();
-            gradient.iter_mut().zip(row()).for_each(|(sum, x)| *sum = sum.add((x, pull)));
+            let weighted = data.weight(i) * residual.value();
+            gradient.iter_mut().zip(row()).for_each(|(sum, x)| *sum = sum.add((x, weighted)));
         }
     }
     Ok(Col::from_fn(size, |j| gradient[j].value()))

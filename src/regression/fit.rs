@@ -1,0 +1,205 @@
+//! One fit: the posterior, and its projection onto plain coefficients.
+
+use std::borrow::Cow;
+
+use faer::Mat;
+
+use super::{
+    Basis, Coefficients, Conditioning, Likelihood, Predictors, Prior, Reduced, Response, Scaling,
+    Settings, Training, glm, ridge,
+};
+use crate::inference::sampling::{Approximation, Report, pareto_shape};
+use crate::linear::{Data, Design, MAX_SIZE};
+use crate::project::HEAVY_TAIL;
+use crate::runtime::{Error, Job, Result, Status};
+
+/// The random stream of the future rows, which no chain or check uses.
+const STREAM: usize = usize::MAX - 2;
+
+/// The plain model that is closest to a predictive.
+#[derive(Clone, Debug)]
+pub struct Estimate {
+    pub coefficients: Vec<f64>,
+    /// The sd of the linear model. It means nothing for a response without a dispersion.
+    pub dispersion: f64,
+}
+
+pub struct Fitted {
+    pub estimate: Estimate,
+    pub posterior: Coefficients,
+    /// The sd of the noise that `Predictors::Auto` adds to standardised rows.
+    pub spread: f64,
+    /// Whether the columns are too nearly dependent for their products.
+    pub ill_conditioned: bool,
+    pub report: Report,
+}
+
+pub fn fit(job: &Job, data: Data, settings: &Settings) -> Result<Fitted> {
+    let training = Training::new(job, data, settings)?;
+    let mut fitted = training.fit()?;
+    let coefficients = &mut fitted.estimate.coefficients;
+    training.scaling.restore(coefficients);
+    fitted.posterior.restore(&training.scaling);
+    if let (Prior::Flat, Coefficients::Exact(exact)) = (&settings.prior, &mut fitted.posterior)
+        && fitted.ill_conditioned
+    {
+        let step = ridge::correction(job, data, &exact.basis, coefficients)?;
+        for point in [coefficients, &mut exact.origin] {
+            point.iter_mut().zip(step.iter()).for_each(|(x, step)| *x += step);
+        }
+    }
+    Ok(fitted)
+}
+
+impl Training<'_> {
+    /// The fit in standardised coordinates.
+    pub(super) fn fit(&self) -> Result<Fitted> {
+        let facts = self.settings.response.facts();
+        if facts.contrasts().predictors() * self.design.size > MAX_SIZE {
+            let limit = format!("at most {MAX_SIZE} coefficients over all classes");
+            return Err(Error::invalid(format!("a model may have {limit}")));
+        } else if facts.conjugate {
+            return self.fit_linear();
+        }
+        self.fit_generalized().map_err(|error| match error {
+            // A far row's predictor is as uncertain as a separated one's, and as hard to solve for.
+            Error::Refused { status: Status::Separated | Status::NoConvergence, .. } => {
+                self.refuse_far_value(1e-2).err().unwrap_or(error)
+            }
+            _ => error,
+        })
+    }
+
+    /// The coefficients are the posterior mean on any future rows, and only the sd depends on them.
+    fn fit_linear(&self) -> Result<Fitted> {
+        let mut fitted = ridge::fit(self)?;
+        if !self.settings.predictors.are_near_observed() {
+            // An average over so many rows is good to a percent or two.
+            let rows = self.future_rows(0.0, 4000, STREAM)?;
+            let variances =
+                fitted.posterior.under(self.settings.response).means(self.job, &rows)?.1;
+            fitted.estimate.dispersion = rows.average(&variances).sqrt();
+        }
+        Ok(fitted)
+    }
+
+    fn fit_generalized(&self) -> Result<Fitted> {
+        let (job, &Settings { response, predictors, .. }) = (self.job, self.settings);
+        let conditioning = Conditioning::of(job, &self.design)?;
+        let (approximation, mut spread, report) = glm::posterior(self, conditioning)?;
+        let mut rows = self.future_rows(spread, self.enough(), STREAM)?;
+        // Only the data keep a mean count finite, and away from the observed rows they may not.
+        if let (true, Cow::Owned(away)) = (response.facts().log_link, &rows)
+            && !self.mean_settles(&approximation, away)?
+        {
+            if !matches!(predictors, Predictors::Auto) {
+                return Err(Status::HeavyTail.into());
+            }
+            (spread, rows) = (0.0, Cow::Borrowed(&self.design));
+        }
+        let (start, posterior) = (approximation.mean(), Coefficients::Approximate(approximation));
+        let targets = &posterior.under(response).means(job, &rows)?.0;
+        let ill_conditioned = conditioning == Conditioning::Ill
+            || (matches!(predictors, Predictors::Given(_)) && Conditioning::is_ill(job, &rows)?);
+        let likelihood = Likelihood { job, response, design: &rows, targets };
+        let coefficients = least_loss(likelihood, ill_conditioned.then_some(&self.scaling), start)?;
+        let estimate = Estimate { coefficients, dispersion: f64::NAN };
+        Ok(Fitted { estimate, posterior, spread, ill_conditioned, report })
+    }
+
+    /// Under a log link, whether the mean over these rows has a light enough tail in the posterior.
+    fn mean_settles(&self, posterior: &Approximation, rows: &Design) -> Result<bool> {
+        if let Approximation::Gaussian(gaussian) = posterior {
+            // The mean of so narrow a log-normal comes from its bulk.
+            let narrow = |z: Mat<f64>| z.row_iter().all(|row| row.squared_norm_l2() < 2.0);
+            if rows.blocks.iter().all(|x| narrow(x * &gaussian.factor)) {
+                return Ok(true);
+            }
+        }
+        let means = |_: &[f64], f: &mut [f64]| self.settings.response.means(f);
+        let totals = rows.totals(self.job, &posterior.draws(2000, 0), &rows.weights, means)?;
+        // A tail that looks heavy does no harm while its largest draw has so small a share.
+        let share = totals.iter().copied().fold(0.0, f64::max) / totals.iter().sum::<f64>();
+        Ok(pareto_shape(&totals) < HEAVY_TAIL || share < 0.002)
+    }
+}
+
+/// `ill` is how the columns were standardised, if they are too nearly dependent for their products.
+pub fn least_loss(whole: Likelihood, ill: Option<&Scaling>, start: Vec<f64>) -> Result<Vec<f64>> {
+    let Some(scaling) = ill else { return whole.project(start) };
+    let Likelihood { job, design, .. } = whole;
+    let (reduced, all) = (Reduced::new(job, design, &design.y, scaling)?, 0..design.size);
+    Basis::span(&reduced, &all.collect::<Vec<_>>())?.project(whole, start)
+}
+
+/// The plain model that is closest to these soft targets, which stand class after class. In the
+/// linear model, `variance` is the mean variance of the response around them.
+pub fn project(
+    job: &Job,
+    data: Data,
+    targets: &[f64],
+    variance: f64,
+    response: &dyn Response,
+    intercept: bool,
+) -> Result<Estimate> {
+    let mut design = Design::in_order(job, data, intercept)?;
+    let scaling = Scaling::standardize(job, &mut design)?;
+    let likelihood = Likelihood { job, response, design: &design, targets };
+    let ill = Conditioning::is_ill(job, &design)?.then_some(&scaling);
+    let mut estimate =
+        likelihood.estimate(least_loss(likelihood, ill, likelihood.start())?, variance);
+    scaling.restore(&mut estimate.coefficients);
+    Ok(estimate)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::inference::sampling::Engine;
+    use crate::regression::response::{Binary, Normal, Poisson};
+
+    fn flat(response: &dyn Response, x: &[f64], y: &[f64], tol: Option<f64>) -> Result<Fitted> {
+        let data = Data { x, columns: x.len() / y.len(), y, ..Data::default() };
+        let (prior, predictors) = (Prior::Flat, Predictors::Observed);
+        let settings = Settings { response, intercept: true, prior, predictors, tol, seed: 0 };
+        fit(&Job::default(), data, &settings)
+    }
+
+    #[test]
+    fn a_flat_linear_model_has_least_squares_and_the_variance_of_students_t() {
+        // The residuals of y = 1 + 2x are orthogonal to both columns, and their squares sum to 4.
+        let x = [0.0, 1.0, 2.0, 3.0, 4.0, 5.0];
+        let Estimate { coefficients, dispersion } =
+            flat(&Normal, &x, &[2.0, 2.0, 5.0, 7.0, 8.0, 12.0], None).unwrap().estimate;
+        assert!((coefficients[0] - 1.0).abs() < 1e-12 && (coefficients[1] - 2.0).abs() < 1e-12);
+        assert!((dispersion.powi(2) - 4.0 / (4.0 - 2.0) * (1.0 + 2.0 / 6.0)).abs() < 1e-12);
+    }
+
+    /// Under a flat prior on its logarithm or log odds, the posterior mean is the sample's.
+    #[test]
+    fn every_engine_finds_the_conjugate_mean() {
+        let (counts, classes) = ([0.0, 1.0, 0.0, 2.0], [0.0, 1.0, 0.0, 0.0, 1.0, 0.0, 0.0, 0.0]);
+        for (tol, engine) in [(None, Engine::Rounds), (Some(1e-4), Engine::Nuts)] {
+            for (response, y) in [(&Poisson as &dyn Response, &counts[..]), (&Binary, &classes)] {
+                let Fitted { estimate: Estimate { mut coefficients, .. }, report, .. } =
+                    flat(response, &[], y, tol).unwrap();
+                response.means(&mut coefficients);
+                let mean = y.iter().sum::<f64>() / y.len() as f64;
+                assert!((coefficients[0] / mean - 1.0).abs() < 0.05, "{coefficients:?}");
+                assert_eq!(report.engine, engine);
+            }
+        }
+    }
+
+    #[test]
+    fn a_refusal_names_its_cause_and_column() {
+        let refusal = |fitted: Result<Fitted>| match fitted {
+            Err(Error::Refused { status, column }) => Some((status, column)),
+            _ => None,
+        };
+        let (x, y) = ([0.0, 1.0, 2.0, 3.0, 4.0, 5.0], [0.0, 0.0, 0.0, 1.0, 1.0, 1.0]);
+        assert_eq!(refusal(flat(&Binary, &x, &y, None)), Some((Status::Separated, None)));
+        let twice = x.map(|x| [x, 2.0 * x]).concat();
+        assert_eq!(refusal(flat(&Normal, &twice, &y, None)), Some((Status::Singular, Some(2))));
+    }
+}
