@@ -37,15 +37,9 @@ class HasPosterior(Protocol):
 type Column = ArrayLike | Sequence[object] | Frame
 type Data = Frame | Mapping[str, Column] | NDArray[np.void]
 type Draws = Data | HasPosterior | xarray.Dataset | xarray.DataArray
-type Seed = (
-    int
-    | Sequence[int]
-    | np.random.SeedSequence
-    | np.random.BitGenerator
-    | np.random.Generator
-    | np.random.RandomState
-    | None
-)
+# What `numpy.random.default_rng` takes.
+type Entropy = int | Sequence[int] | np.random.SeedSequence
+type Seed = Entropy | np.random.Generator | np.random.BitGenerator | np.random.RandomState | None
 type FilePath = str | os.PathLike[str]
 type Library = Literal["pandas", "polars", "pyarrow"]
 
@@ -56,6 +50,8 @@ type Labels = NDArray[Any]
 # would refuse every use as an array.
 type PerGroup[T: np.generic] = NDArray[T] | Any
 type Scores = Floats | Any
+# What a user's function gets. It is None without predictors, which only its author knows.
+type Predictors = Floats | Any
 type Axes = matplotlib.axes.Axes
 type Figure = matplotlib.figure.Figure
 type DataTree = xarray.DataTree

@@ -1,13 +1,14 @@
 """Prior distributions. Pass one as a family's `prior`, or a dict of them by parameter name."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, fields
-from typing import Any, ClassVar, Literal
+from typing import Any, Literal, get_origin
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from mpdfit._types import FilePath
+from mpdfit._types import FilePath, Floats
 
 __all__ = [
     "Beta",
@@ -31,36 +32,43 @@ __all__ = [
     "VonMises",
 ]
 
+# Fields of these types must lie above zero.
+type Positive = float
+type Positives = ArrayLike
+
 
 @dataclass(frozen=True)
 class Prior:
-    """The base of all priors."""
+    """The base of all priors, which are immutable values that compare equal by their fields.
 
-    _signed: ClassVar[tuple[str, ...]] = ()
-    # The kinds of single parameter that it suits.
-    _domains: ClassVar[tuple[str, ...]] = ()
+    Examples
+    --------
+    >>> from mpdfit import priors
+    >>> prior = priors.Gamma(2, 1)
+    >>> isinstance(prior, priors.Prior), prior == priors.Gamma(shape=2.0, rate=1.0)
+    (True, True)
+    """
 
     def __post_init__(self) -> None:
+        """Checks each field against its annotation, and stores it as floats or tuples."""
         for field in fields(self):
-            if field.name in ("parameters", "categories"):
-                object.__setattr__(self, field.name, tuple(getattr(self, field.name)))
+            value, subject = getattr(self, field.name), f"the {field.name} of {type(self).__name__}"
+            if get_origin(field.type) is tuple:
+                object.__setattr__(self, field.name, tuple(value))
                 continue
-            values = np.asarray(getattr(self, field.name), dtype=float)
-            lowest = -math.inf if field.name in self._signed else 0
-            if not np.all((values > lowest) & (values < math.inf)):
-                needs = "finite" if field.name in self._signed else "positive and finite"
-                raise ValueError(
-                    f"the {field.name} of {type(self).__name__} must be {needs}, not {values}"
-                )
-            if values.ndim and field.type is float:
-                raise ValueError(f"the {field.name} of {type(self).__name__} must be one number")
+            values, is_positive = np.asarray(value, float), field.type in (Positive, Positives)
+            if not ((values > (0 if is_positive else -math.inf)) & (values < math.inf)).all():
+                needs = "positive and finite" if is_positive else "finite"
+                raise ValueError(f"{subject} must be {needs}, not {values}")
+            if values.ndim and field.type in (float, Positive):
+                raise ValueError(f"{subject} must be one number")
             object.__setattr__(self, field.name, _frozen(values.tolist()))
 
     def save(self, path: FilePath) -> None:
         """Write the prior to a file that `mpdfit.load` reads."""
         from mpdfit._storage import file, values
 
-        file.write(path, {"kind": "prior", "prior": values.encode(self)}, {})
+        file.write(path, {"kind": "prior", "prior": values.encode(self, BY_NAME)}, {})
 
     def _numbers(self) -> tuple[Any, ...]:
         return tuple(getattr(self, field.name) for field in fields(self))
@@ -75,18 +83,31 @@ def _frozen(values: Any) -> Any:
 
 @dataclass(frozen=True)
 class Default(Prior):
-    """The family's own default, the same as `prior=None`."""
+    """The family's own default, the same as `prior=None`.
+
+    Examples
+    --------
+    >>> import mpdfit as mpd
+    >>> mpd.Normal().fit([9.1, 10.4, 9.8, 11.2]).prior
+    Default()
+    """
 
 
 @dataclass(frozen=True)
 class Normal(Prior):
-    """A normal distribution. On a vector, `mean` and `sd` are one number or one for each entry."""
+    """A normal distribution. On a vector, `mean` and `sd` are one number or one for each entry.
 
-    mean: Any
-    sd: Any
+    Examples
+    --------
+    >>> import mpdfit as mpd
+    >>> from mpdfit import priors
+    >>> fit = mpd.Normal(priors.Normal(0, 1), sd=1).fit([3.0])
+    >>> round(fit.params["mean"], 2)
+    1.5
+    """
 
-    _signed = ("mean",)
-    _domains = ("real", "angle", "positive", "unit")
+    mean: ArrayLike
+    sd: Positives
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -97,52 +118,89 @@ class Normal(Prior):
 
 @dataclass(frozen=True)
 class HalfNormal(Prior):
-    """The size of a normal number with mean 0."""
+    """The size of a normal number with mean 0.
 
-    sd: float
+    Examples
+    --------
+    >>> import mpdfit as mpd
+    >>> from mpdfit import priors
+    >>> fit = mpd.Normal({"sd": priors.HalfNormal(1)}).fit([9.1, 10.4])
+    >>> round(fit.params["sd"], 1)
+    1.4
+    """
 
-    _domains = ("positive", "unit")
+    sd: Positive
 
 
 @dataclass(frozen=True)
 class LogNormal(Prior):
-    """The parameter's logarithm is Normal(mu, sigma)."""
+    """The parameter's logarithm is Normal(mu, sigma).
+
+    Examples
+    --------
+    >>> import mpdfit as mpd
+    >>> from mpdfit import priors
+    >>> fit = mpd.Gamma({"shape": priors.LogNormal(1, 0.5)}).fit([0.8, 1.9, 2.4, 3.1])
+    >>> round(fit.params["shape"], 1)
+    2.6
+    """
 
     mu: float
-    sigma: float
-
-    _signed = ("mu",)
-    _domains = ("positive", "unit")
+    sigma: Positive
 
 
 @dataclass(frozen=True)
 class Gamma(Prior):
-    """A gamma distribution with the mean `shape / rate`."""
+    """A gamma distribution with the mean `shape / rate`.
 
-    shape: float
-    rate: float
+    Examples
+    --------
+    >>> import mpdfit as mpd
+    >>> from mpdfit import priors
+    >>> mpd.Poisson(priors.Gamma(2, 1)).fit([0, 3, 1]).params
+    {'rate': 1.5}
+    """
 
-    _domains = ("positive", "unit")
+    shape: Positive
+    rate: Positive
 
 
 @dataclass(frozen=True)
 class InverseGamma(Prior):
-    """The parameter's inverse is Gamma(shape, rate=scale)."""
+    """The parameter's inverse is Gamma(shape, rate=scale).
 
-    shape: float
-    scale: float
+    Examples
+    --------
+    >>> import mpdfit as mpd
+    >>> from mpdfit import priors
+    >>> fit = mpd.Laplace({"scale": priors.InverseGamma(5, 4)}).fit([9.1, 10.4])
+    >>> round(fit.params["scale"], 1)
+    1.2
+    """
 
-    _domains = ("positive",)
+    shape: Positive
+    scale: Positive
 
 
 @dataclass(frozen=True)
 class Uniform(Prior):
-    """A flat distribution between two ends, for the parameters of a family of your own."""
+    """A flat distribution between two ends, for the parameters of a family of your own.
+
+    Examples
+    --------
+    >>> import mpdfit as mpd
+    >>> from mpdfit import priors
+    >>> normal = mpd.CustomFamily(
+    ...     logpdf=lambda x, mean: -((x - mean) ** 2) / 2,
+    ...     sample=lambda rng, mean: rng.normal(mean),
+    ...     prior={"mean": priors.Uniform(0, 10)},
+    ... )
+    >>> round(normal.fit([3.0, 5.0], method="map").params["mean"], 1)
+    4.0
+    """
 
     low: float
     high: float
-
-    _signed = ("low", "high")
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -152,54 +210,89 @@ class Uniform(Prior):
 
 @dataclass(frozen=True)
 class VonMises(Prior):
-    """A von Mises distribution, for a direction."""
+    """A von Mises distribution, for a direction.
+
+    Examples
+    --------
+    >>> import mpdfit as mpd
+    >>> from mpdfit import priors
+    >>> fit = mpd.VonMises(priors.VonMises(0, 2), kappa=2).fit([1.0])
+    >>> round(fit.params["mu"], 2)
+    0.5
+    """
 
     mu: float
-    kappa: float
-
-    _signed = ("mu",)
-    _domains = ("angle",)
+    kappa: Positive
 
 
 @dataclass(frozen=True)
 class Beta(Prior):
-    """A beta distribution with the mean `a / (a + b)`."""
+    """A beta distribution with the mean `a / (a + b)`.
 
-    a: float
-    b: float
+    Examples
+    --------
+    >>> import mpdfit as mpd
+    >>> from mpdfit import priors
+    >>> mpd.Bernoulli(priors.Beta(2, 5)).fit([1, 0, 0]).params
+    {'p': 0.3}
+    """
 
-    _domains = ("unit",)
+    a: Positive
+    b: Positive
 
 
 @dataclass(frozen=True)
 class Dirichlet(Prior):
-    """A Dirichlet distribution: one `alpha` for all categories, or one for each in their order."""
+    """A Dirichlet distribution: one `alpha` for all categories, or one for each in their order.
 
-    alpha: Any
+    Examples
+    --------
+    >>> import mpdfit as mpd
+    >>> from mpdfit import priors
+    >>> mpd.Categorical(["a", "b"], priors.Dirichlet([1, 3])).fit(["a"]).params
+    {'p': array([0.4, 0.6])}
+    """
+
+    alpha: Positives
 
 
 @dataclass(frozen=True)
 class NormalGamma(Prior):
-    """The precision 1/sd² is Gamma(shape, rate), and the mean is Normal(mean, sd²/count)."""
+    """The precision 1/sd² is Gamma(shape, rate), and the mean is Normal(mean, sd²/count).
+
+    Examples
+    --------
+    >>> import mpdfit as mpd
+    >>> from mpdfit import priors
+    >>> fit = mpd.Normal(priors.NormalGamma(mean=0, count=1, shape=2, rate=2)).fit([3.0])
+    >>> round(fit.params["mean"], 2)
+    1.5
+    """
 
     mean: float
-    count: float
-    shape: float
-    rate: float
-
-    _signed = ("mean",)
+    count: Positive
+    shape: Positive
+    rate: Positive
 
 
 @dataclass(frozen=True)
 class NormalInverseWishart(Prior):
-    """The covariance is InverseWishart(df, scale), and the mean is Normal(mean, cov/count)."""
+    """The covariance is InverseWishart(df, scale), and the mean is Normal(mean, cov/count).
 
-    mean: Any
-    count: float
-    df: float
-    scale: Any
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import mpdfit as mpd
+    >>> from mpdfit import priors
+    >>> prior = priors.NormalInverseWishart(mean=[0, 0], count=1, df=4, scale=np.eye(2))
+    >>> mpd.MultivariateNormal(prior).fit([[1, 3]]).params["mean"].round(2)
+    array([0.5, 1.5])
+    """
 
-    _signed = ("mean", "scale")
+    mean: ArrayLike
+    count: Positive
+    df: Positive
+    scale: ArrayLike
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -209,12 +302,20 @@ class NormalInverseWishart(Prior):
 
 @dataclass(frozen=True)
 class InverseWishart(Prior):
-    """A distribution of d-by-d covariance matrices, with the mean `scale / (df - d - 1)`."""
+    """A distribution of d-by-d covariance matrices, with the mean `scale / (df - d - 1)`.
 
-    df: float
-    scale: Any
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import mpdfit as mpd
+    >>> from mpdfit import priors
+    >>> family = mpd.MultivariateNormal({"cov": priors.InverseWishart(5, np.eye(2))})
+    >>> family.fit([[1, 3], [3, 5]]).params["cov"].round(2).tolist()
+    [[1.5, 1.0], [1.0, 1.5]]
+    """
 
-    _signed = ("scale",)
+    df: Positive
+    scale: ArrayLike
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -232,12 +333,20 @@ class Conjugate(Prior):
     """For an `ExponentialFamily`: as if `count` rows with these mean statistics had been seen.
 
     The density of θ is exp(-count·(θ·moments + log Z(θ))).
+
+    Examples
+    --------
+    >>> import mpdfit as mpd
+    >>> from mpdfit import priors
+    >>> prior = priors.Conjugate(count=2, moments=[3.5])  # as if two throws had been average
+    >>> die = mpd.ExponentialFamily(lambda x: x, support=[1, 2, 3, 4, 5, 6], prior=prior)
+    >>> theta = die.fit([6, 6, 5], method="map").params["theta"]
+    >>> die.moments(theta).round(1)
+    array([4.8])
     """
 
-    count: float
-    moments: Any
-
-    _signed = ("moments",)
+    count: Positive
+    moments: ArrayLike
 
 
 @dataclass(frozen=True)
@@ -245,6 +354,14 @@ class Learned(Prior):
     """The base of the priors that `prior="learn"` gives.
 
     Under one of them, a key that was not in a fit gets the estimate of a group with no data.
+
+    Examples
+    --------
+    >>> import mpdfit as mpd
+    >>> from mpdfit import priors
+    >>> fit = mpd.Poisson("learn").fit([0, 2, 5, 3, 9, 7], by=list("aabbcc"))
+    >>> isinstance(fit.prior, priors.Learned), fit["new"].ok
+    (True, True)
     """
 
 
@@ -253,39 +370,53 @@ class JointNormal(Learned):
     """A correlated normal distribution of the parameters, on the scales that `parameters` names.
 
     A group whose data contradict it by six standard deviations gets it moved to its own level.
+
+    It is what the families of one number and `Dirichlet` learn.
+
+    Parameters
+    ----------
+    parameters
+        Their names, with `"log "` before a positive one and `"logit "` before a probability.
+    mean, sd
+        One for each parameter.
+    correlation
+        The matrix of their correlations.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import mpdfit as mpd
+    >>> from mpdfit import priors
+    >>> prior = priors.JointNormal(("log shape", "log scale"), [1, 4], [0.3, 1], np.eye(2))
+    >>> round(mpd.Weibull(prior).fit([35.0]).params["shape"], 1)
+    1.6
     """
 
     parameters: tuple[str, ...]
-    mean: Any
-    sd: Any
-    correlation: Any
-
-    _signed = ("mean", "correlation")
+    mean: ArrayLike
+    sd: Positives
+    correlation: ArrayLike
 
     def __post_init__(self) -> None:
         super().__post_init__()
         size, correlation = len(self.parameters), np.asarray(self.correlation)
-        if (np.shape(self.mean), np.shape(self.sd), correlation.shape) != (
-            (size,),
-            (size,),
-            (size, size),
-        ):
+        vectors_fit = np.shape(self.mean) == np.shape(self.sd) == (size,)
+        if not vectors_fit or correlation.shape != (size, size):
             raise ValueError(f"mean, sd and correlation must be those of {size} parameters")
         if not np.allclose(np.diag(InverseWishart(size, correlation).scale), 1):
             raise ValueError("correlation must have ones on its diagonal")
 
     @property
-    def cov(self) -> Any:
+    def cov(self) -> Floats:
         """The covariance matrix."""
-        return np.outer(self.sd, self.sd) * self.correlation
+        sd = np.asarray(self.sd)
+        return np.asarray(np.outer(sd, sd) * np.asarray(self.correlation), np.float64)
 
     def __repr__(self) -> str:
-        parts = [
-            f"{name} = {mean:.4g} ± {sd:.3g}"
-            for name, mean, sd in zip(self.parameters, self.mean, self.sd, strict=True)
-        ]
+        rows = zip(self.parameters, np.ravel(self.mean), np.ravel(self.sd), strict=True)
+        parts = [f"{name} = {mean:.4g} ± {sd:.3g}" for name, mean, sd in rows]
         if len(parts) == 2:
-            parts.append(f"correlation {self.correlation[0][1]:.3g}")
+            parts.append(f"correlation {np.asarray(self.correlation)[0, 1]:.3g}")
         return f"JointNormal({', '.join(parts)})"
 
     def _joint(self) -> tuple[Any, Any, list[float]]:
@@ -294,15 +425,36 @@ class JointNormal(Learned):
 
 @dataclass(frozen=True)
 class LearnedDirichlet(Dirichlet, Learned):
-    """What `Categorical` learns: one `alpha` for each of `categories`."""
+    """What `Categorical` learns: one `alpha` for each of `categories`.
 
-    categories: tuple[Any, ...]
+    Examples
+    --------
+    >>> import mpdfit as mpd
+    >>> fit = mpd.Categorical(prior="learn").fit(list("xxxyxyyyx"), by=list("aaabbbccc"))
+    >>> type(fit.prior).__name__, fit.prior.categories
+    ('LearnedDirichlet', ('x', 'y'))
+    """
+
+    categories: tuple[Hashable, ...]
 
 
 @dataclass(frozen=True)
 class LearnedNormalInverseWishart(NormalInverseWishart, Learned):
-    """What `MultivariateNormal` learns."""
+    """What `MultivariateNormal` learns.
 
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import mpdfit as mpd
+    >>> x = np.random.default_rng(0).normal(size=(5, 8, 2))
+    >>> prior = mpd.MultivariateNormal("learn").fit(x, axis=1).prior
+    >>> type(prior).__name__, len(prior.mean)
+    ('LearnedNormalInverseWishart', 2)
+    """
+
+
+# As files name them.
+BY_NAME: dict[str, type[Prior]] = {name: globals()[name] for name in __all__}
 
 # What a family takes: a prior, one for each entry of a vector, or those by parameter name.
 type PriorLike = (

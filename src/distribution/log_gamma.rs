@@ -7,7 +7,7 @@ use super::{Link, Mapped, Query, Range, Univariate};
 use crate::numeric::elementary::{exp_gap, ln_ratio};
 use crate::numeric::far_tails::{gamma_fraction, log_tails};
 use crate::numeric::special::{gamma_tails, ln_gamma_peak};
-use crate::numeric::vector::add_each;
+use crate::numeric::vector::{add_each, inlined};
 use crate::runtime::{Stream, fill};
 
 /// The logarithm of a gamma variable whose mean is e^`mode`.
@@ -55,8 +55,7 @@ pub(super) fn add_log_gammas(shape: f64, multiple: f64, rng: &mut Stream, out: &
             &draws,
             &drops,
             out,
-            #[inline(always)]
-            move |draw, drop| multiple * (ln_ratio(draw, shape) - drop / shape),
+            inlined!(move |draw, drop| multiple * (ln_ratio(draw, shape) - drop / shape)),
         );
     }
 }
@@ -99,7 +98,8 @@ impl Univariate for LogGamma {
         })
     }
 
-    /// The search starts from the higher of Wilson and Hilferty's cube and the lower tail's power law.
+    /// The search starts from the higher of Wilson and Hilferty's cube and the lower tail's power
+    /// law.
     fn quantile(&self, p: f64) -> f64 {
         let (shape, spread) = (self.shape, 1.0 / (3.0 * self.shape.sqrt()));
         let cube = 3.0 * (spread * (ndtri(p) - spread)).ln_1p();

@@ -3,7 +3,9 @@
 use super::objective::{Objective, Shape, Tempered};
 use super::verify_gradient;
 use crate::inference::rounds::{Check, GaussianPrior, Rounds, marginals_agree};
-use crate::inference::sampling::{Approximation, Engine, Gaussian, LEAST_ESS, Nuts, Report, Smc};
+use crate::inference::sampling::{
+    Algorithm, Approximation, Gaussian, LEAST_ESS, Nuts, Report, Smc,
+};
 use crate::runtime::{Error, Job, Result, stream};
 
 /// The starts from which another mode is sought, and the log mass by which it may fall short.
@@ -69,11 +71,11 @@ pub fn fit(
     let mut guide =
         rounds.as_ref().map_or(&objective.prior().gaussian, |own| &own.gaussian).clone();
     let converged = rounds.as_ref().map(|rounds| rounds.converged);
-    (report.engine, report.reason) =
+    (report.algorithm, report.reason) =
         target.route(method, converged, &mut guide, &mut report, seed)?;
-    let free = match report.engine {
-        Engine::Rounds => Approximation::Gaussian(guide),
-        Engine::Nuts => {
+    let free = match report.algorithm {
+        Algorithm::Rounds => Approximation::Gaussian(guide),
+        Algorithm::Nuts => {
             target.refuse_rounding(&guide.mean)?;
             let draws =
                 Nuts::default().converge(job, &target, guide, TARGET_ESS, seed, &mut report)?;
@@ -165,10 +167,10 @@ impl Tempered<'_> {
         gaussian: &mut Gaussian,
         report: &mut Report,
         seed: u64,
-    ) -> Result<(Engine, String)> {
+    ) -> Result<(Algorithm, String)> {
         let (linear, asked) = (self.objective.linear(), method == Method::Rounds);
         let convex = self.objective.facts().shape == Shape::Convex;
-        let because = |engine: Engine, reason: &str| Ok((engine, reason.to_owned()));
+        let because = |algorithm: Algorithm, reason: &str| Ok((algorithm, reason.to_owned()));
         let way_out = |cause: &str| format!("{cause}: use method=\"auto\"");
         if converged == Some(false) {
             // A loss that is NaN is named as such.
@@ -176,20 +178,20 @@ impl Tempered<'_> {
         }
         match (converged, method) {
             (None, Method::Rounds) => return Err(Error::invalid(way_out(NO_GRADIENT))),
-            (None, _) => return because(Engine::Smc, "the loss has no gradient"),
+            (None, _) => return because(Algorithm::Smc, "the loss has no gradient"),
             (Some(false), Method::Rounds) => return Err(Error::NoEstimate(way_out(STUCK))),
-            (Some(false), _) if linear.is_some() => return because(Engine::Nuts, STUCK),
-            (Some(false), _) => return because(Engine::Smc, STUCK),
-            (_, Method::Sample) if convex => return because(Engine::Nuts, ASKED),
+            (Some(false), _) if linear.is_some() => return because(Algorithm::Nuts, STUCK),
+            (Some(false), _) => return because(Algorithm::Smc, STUCK),
+            (_, Method::Sample) if convex => return because(Algorithm::Nuts, ASKED),
             (_, Method::Sample) => {
-                return because(Engine::Smc, "the loss is not known to be convex");
+                return because(Algorithm::Smc, "the loss is not known to be convex");
             }
             (_, Method::Auto) if !convex && self.has_other_mode(gaussian, seed)? => {
-                return because(Engine::Smc, "restarts of the rounds found another mode");
+                return because(Algorithm::Smc, "restarts of the rounds found another mode");
             }
-            (_, Method::Rounds) if linear.is_some() => return because(Engine::Rounds, ASKED),
+            (_, Method::Rounds) if linear.is_some() => return because(Algorithm::Rounds, ASKED),
             _ if linear.is_some_and(|model| model.loss.is_quadratic()) => {
-                return because(Engine::Rounds, "they are exact for this loss");
+                return because(Algorithm::Rounds, "they are exact for this loss");
             }
             _ => self.refuse_rounding(&gaussian.mean)?,
         }
@@ -208,13 +210,18 @@ impl Tempered<'_> {
                 model.problem(self.job, self.rate).log_density_slopes(points)
             })?
         {
-            return because(Engine::Rounds, "the rounds passed their check by Hamiltonian moves");
+            return because(
+                Algorithm::Rounds,
+                "the rounds passed their check by Hamiltonian moves",
+            );
         }
         report.efficiency = Some(check.efficiency);
         match check.objection() {
-            _ if asked => because(Engine::Rounds, ASKED),
-            None => because(Engine::Rounds, "the rounds passed their check"),
-            Some(objection) => because(if convex { Engine::Nuts } else { Engine::Smc }, &objection),
+            _ if asked => because(Algorithm::Rounds, ASKED),
+            None => because(Algorithm::Rounds, "the rounds passed their check"),
+            Some(objection) => {
+                because(if convex { Algorithm::Nuts } else { Algorithm::Smc }, &objection)
+            }
         }
     }
 
@@ -262,11 +269,11 @@ mod tests {
     fn the_rounds_and_the_chains_find_the_conjugate_posterior() {
         let (job, precision) = (&Job::default(), 1.0 + 1e-6);
         for (method, engine, error) in
-            [(Method::Auto, Engine::Rounds, 1e-6), (Method::Sample, Engine::Nuts, 0.1)]
+            [(Method::Auto, Algorithm::Rounds, 1e-6), (Method::Sample, Algorithm::Nuts, 0.1)]
         {
             let Fit { approximation, report, .. } =
                 fit(job, &model(job), 0.005, method, None, 0).unwrap();
-            assert_eq!(report.engine, engine);
+            assert_eq!(report.algorithm, engine);
             assert!((approximation.mean()[0] - 49.5 / precision).abs() < error);
             assert!((approximation.sds()[0] - precision.powf(-0.5)).abs() < error);
         }

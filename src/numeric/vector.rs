@@ -1,6 +1,7 @@
 //! Loops that run on the widest vector instructions of the machine, chosen at run time.
 //!
-//! Lanes are fixed at eight, and the compiler fuses nothing by itself, so every instruction set gives the same bits.
+//! Lanes are fixed at eight, and the compiler fuses nothing by itself, so every instruction set
+//! gives the same bits.
 
 use std::ops::Range;
 
@@ -17,6 +18,15 @@ macro_rules! widened {
     };
 }
 pub(crate) use widened;
+
+/// A closure that is inlined into the loop that calls it, and so is widened with it.
+macro_rules! inlined {
+    ($closure:expr) => {{
+        #[inline(always)]
+        $closure
+    }};
+}
+pub(crate) use inlined;
 
 /// The weighted sum of each segment `bounds[i]..bounds[i + 1]` of `values`.
 pub fn segment_sums(values: &[f64], weights: Option<&[f64]>, bounds: &[usize]) -> Vec<f64> {

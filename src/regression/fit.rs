@@ -155,7 +155,7 @@ pub fn project(
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::inference::sampling::Engine;
+    use crate::inference::sampling::Algorithm;
     use crate::regression::response::{Binary, Normal, Poisson};
 
     fn flat(response: &dyn Response, x: &[f64], y: &[f64], tol: Option<f64>) -> Result<Fitted> {
@@ -179,14 +179,14 @@ mod tests {
     #[test]
     fn every_engine_finds_the_conjugate_mean() {
         let (counts, classes) = ([0.0, 1.0, 0.0, 2.0], [0.0, 1.0, 0.0, 0.0, 1.0, 0.0, 0.0, 0.0]);
-        for (tol, engine) in [(None, Engine::Rounds), (Some(1e-4), Engine::Nuts)] {
+        for (tol, engine) in [(None, Algorithm::Rounds), (Some(1e-4), Algorithm::Nuts)] {
             for (response, y) in [(&Poisson as &dyn Response, &counts[..]), (&Binary, &classes)] {
                 let Fitted { estimate: Estimate { mut coefficients, .. }, report, .. } =
                     flat(response, &[], y, tol).unwrap();
                 response.means(&mut coefficients);
                 let mean = y.iter().sum::<f64>() / y.len() as f64;
                 assert!((coefficients[0] / mean - 1.0).abs() < 0.05, "{coefficients:?}");
-                assert_eq!(report.engine, engine);
+                assert_eq!(report.algorithm, engine);
             }
         }
     }

@@ -1,3 +1,5 @@
+"""`select`: the fewest predictors that keep a teacher's predictions."""
+
 import copy
 import operator
 from dataclasses import dataclass
@@ -8,29 +10,49 @@ from numpy.typing import NDArray
 from sklearn.base import clone
 
 from mpdfit import _core
-from mpdfit._control import draw_seed
+from mpdfit._control import draw_seed, fixed_rng
 from mpdfit._errors import EstimateError
 from mpdfit._extras import import_extra
+from mpdfit._input.matrices import name_coefficients
 from mpdfit._types import Figure, Floats, Seed
-from mpdfit.distillation.teachers import as_oracle, describe
-from mpdfit.gibbs.inputs import fixed_rng, name_coefficients
+from mpdfit.distillation.teachers import as_simulator, describe
 from mpdfit.regression.base import Regression
-from mpdfit.results.display import shorten
 from mpdfit.results.frozen import Frozen
+from mpdfit.results.plots import shorten
 from mpdfit.results.table import Table, Tabular
+
+# With all columns, the score and its error are 0 but for this.
+ROUNDING = 1e-9
 
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Selection[R: Regression](Frozen, Tabular):
     """A forward search. Entry k of each array belongs to the first k predictors of `order`.
 
-    Attributes:
-        order: The places of the columns, as they were added.
-        suggested: The least size whose `score` is within one standard error of 0.
-        discrepancy: The nats a row that are lost on the teacher's predictive, against the
-            projection onto all columns.
-        score: The cross-validated log score a row, less that with all columns.
-        error: The standard error of `score`.
+    Attributes
+    ----------
+    order
+        The places of the columns, as they were added.
+    suggested
+        The least size whose `score` is within one standard error of 0.
+    discrepancy
+        The nats a row that are lost on the teacher's predictive, against the projection onto all
+        columns.
+    score
+        The cross-validated log score a row, less that with all columns.
+    error
+        The standard error of `score`.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import mpdfit as mpd
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.normal(size=(40, 3))
+    >>> teacher = mpd.regression.LinearRegression().fit(X, 2 * X[:, 1] + rng.normal(size=40))
+    >>> path = mpd.select(teacher)
+    >>> path.student(size=1).coef_.round()
+    array([0., 2., 0.])
     """
 
     order: NDArray[np.intp]
@@ -103,18 +125,33 @@ def select[R: Regression](
     The teacher's fit and the whole search are repeated in each fold, so that the held-out scores
     do not flatter the search.
 
-    Args:
-        teacher: A fitted regression of this library.
-        max_size: The most predictors to add. If none of the sizes is good enough, it is suggested.
-        folds: The number of folds, from 2 to 1,000.
-        rng: The seed, as `numpy.random.default_rng` takes it. By default it is fixed.
+    Parameters
+    ----------
+    teacher
+        A fitted regression of this library.
+    max_size
+        The most predictors to add. If none of the sizes is good enough, it is suggested.
+    folds
+        The number of folds, from 2 to 1,000.
+    rng
+        The seed, as `numpy.random.default_rng` takes it. By default it is fixed.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import mpdfit as mpd
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.normal(size=(40, 3))
+    >>> teacher = mpd.regression.LinearRegression().fit(X, 2 * X[:, 1] + rng.normal(size=40))
+    >>> mpd.select(teacher).names[0]
+    'x1'
     """
     if not isinstance(teacher, Regression):
         raise TypeError(
             "select refits its teacher, so it takes a regression of mpdfit, "
             f"not {describe(teacher)}"
         )
-    as_oracle(teacher)
+    as_simulator(teacher)
     if operator.index(max_size) < 1 or not 2 <= operator.index(folds) <= 1000:
         raise ValueError("max_size must be at least 1, and folds from 2 to 1,000")
     sample, options = teacher._sample, (*teacher._options[:5], draw_seed(fixed_rng(rng)))
@@ -126,7 +163,7 @@ def select[R: Regression](
     except EstimateError as error:
         raise EstimateError(f"with a fold of its rows held out, the teacher has {error}") from None
     score, errors = np.array(scores).T
-    enough = score + errors >= -1e-9
+    enough = score + errors >= -ROUNDING
     names = name_coefficients(teacher._columns, teacher.n_features_in_, False)
     blank = clone(teacher)
     for name in ("classes_", "feature_names_in_", "n_features_in_", "_columns", "_exposed"):

@@ -9,8 +9,9 @@ from sklearn.utils import Tags
 from sklearn.utils.multiclass import check_classification_targets
 
 from mpdfit._control import thread_count
+from mpdfit._input.classes import read_labels
+from mpdfit._input.matrices import check_range, refuse_rows
 from mpdfit._types import Column, Floats, Labels
-from mpdfit.gibbs.inputs import check_range, read_labels, refuse_rows
 from mpdfit.regression.base import Regression
 from mpdfit.regression.posterior import predict
 

@@ -12,6 +12,7 @@ use crate::runtime::{Error, Result};
 
 /// A panel's nodes are Chebyshev's, with both ends, so that no jump hides beside an edge.
 pub const NODES: usize = 13;
+/// These bound the work on a function that no splitting makes smooth.
 const MAX_PANELS: usize = 4000;
 const MAX_ROUNDS: usize = 200;
 /// A panel is split while its highest coefficients exceed this share of the whole integral.
@@ -43,6 +44,12 @@ pub static RULE: LazyLock<[(f64, f64); NODES]> = LazyLock::new(|| {
         (0.5 - 0.5 * angle.cos(), if i % (NODES - 1) == 0 { 0.5 * weight } else { weight })
     })
 });
+
+/// The weights of interpolation at Chebyshev's nodes alternate, and are halved at the ends.
+pub fn barycentric_weight(node: usize) -> f64 {
+    (if node.is_multiple_of(2) { 1.0 } else { -1.0 })
+        * if node.is_multiple_of(NODES - 1) { 0.5 } else { 1.0 }
+}
 
 #[derive(Clone)]
 pub struct Grid {
@@ -81,6 +88,7 @@ impl Grid {
             }
             return Ok(grid);
         };
+        // In scales: even through the bulk, and then doubling ever faster up to 2⁶⁰.
         let distances = [0.0, 0.5, 1.0, 1.5, 3.0, 6.0]
             .into_iter()
             .chain((1..12).chain((12..=60).step_by(4)).map(|power| 2f64.powi(power)));
@@ -93,17 +101,15 @@ impl Grid {
         for (end, inwards) in
             [(low, 1.0), (high, -1.0)].into_iter().filter(|(end, _)| end.is_finite())
         {
+            // Towards an end they halve down to 2⁻³³⁶, or 1e-101, for densities that are singular
+            // there.
             let reach = (centre - end).abs().max(scale).min(0.125 * (high - low));
             let powers =
                 (0..12).step_by(2).chain((12..48).step_by(4)).chain((48..=336).step_by(24));
             edges.extend(powers.map(|power| end + inwards * reach * 0.5f64.powi(power)));
-            edges.push(if end == 0.0 {
-                end
-            } else if inwards > 0.0 {
-                end.next_up()
-            } else {
-                end.next_down()
-            });
+            edges.extend(
+                (end != 0.0).then(|| if inwards > 0.0 { end.next_up() } else { end.next_down() }),
+            );
         }
         edges.retain(|&edge| low < edge && edge < high);
         edges.sort_unstable_by(f64::total_cmp);
@@ -158,7 +164,10 @@ impl Grid {
             .map(|(log, energy)| log - energy)
             .collect();
         let peak = masses.iter().fold(f64::MIN, |peak, &log| if log > peak { log } else { peak });
-        widened!(lower(&mut masses, peak));
+        // Subnormal numbers are slow, so what would underflow is zero at once.
+        widened!(for log in masses.iter_mut() {
+            *log = if *log - peak > -700.0 { exp((*log - peak).max(-700.0)) } else { 0.0 };
+        });
         let total: f64 = masses.iter().sum();
         masses.iter_mut().for_each(|mass| *mass *= total.recip());
         (peak + total.ln(), masses)
@@ -257,25 +266,17 @@ impl Grid {
             // The two highest Chebyshev coefficients, in units of the panel's integral.
             let (mut highest, mut next) = (0.0, 0.0);
             for (i, (share, weight)) in RULE.iter().enumerate() {
-                let term = value(panel * NODES + i, j) / weight
-                    * if i % 2 == 0 { 1.0 } else { -1.0 }
-                    * if i % (NODES - 1) == 0 { 0.5 } else { 1.0 };
+                let term = value(panel * NODES + i, j) / weight * barycentric_weight(i);
                 (highest, next) = (highest + term, next + term * (1.0 - 2.0 * share));
             }
             (highest.abs() + next.abs()) / NODES as f64 / sizes[j]
         };
+        // A narrower panel has nodes that round together.
         let can_split = |&(low, high): &(f64, f64)| high - low > 1e-13 * low.abs().max(high.abs());
         (0..self.panels.len())
             .filter(|&panel| can_split(&self.panels[panel]))
             .map(|panel| (panel, (0..=self.size).map(|j| roughness(panel, j)).fold(0.0, f64::max)))
             .filter(|&(_, roughness)| roughness > tolerance)
             .collect()
-    }
-}
-
-#[inline(always)]
-fn lower(logs: &mut [f64], peak: f64) {
-    for log in logs {
-        *log = if *log - peak > -700.0 { exp((*log - peak).max(-700.0)) } else { 0.0 };
     }
 }

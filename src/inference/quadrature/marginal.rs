@@ -27,6 +27,7 @@ impl Marginal {
             .collect();
         let mut cumulative = vec![0.0; edges.len() - 1];
         widened!(for (mass, cell) in cumulative.iter_mut().zip(edges.iter().zip(&edges[1..])) {
+            // The integral of an exponential over the cell, to second order in its rise.
             *mass = exp(0.5 * (cell.0 + cell.1)) * (1.0 + (cell.1 - cell.0).powi(2) / 24.0);
         });
         (1..cumulative.len()).for_each(|cell| cumulative[cell] += cumulative[cell - 1]);
@@ -55,6 +56,7 @@ impl Marginal {
 pub(super) fn cubic(values: &[f64], at: f64) -> f64 {
     let start = (at as usize).saturating_sub(1).min(values.len() - 4);
     let ([a, b, c, d], t) = ([0, 1, 2, 3].map(|i| values[start + i]), at - start as f64);
+    // Newton's forward differences.
     a + t
         * ((b - a)
             + (t - 1.0) * (0.5 * (c - 2.0 * b + a) + (t - 2.0) * (d - 3.0 * (c - b) - a) / 6.0))

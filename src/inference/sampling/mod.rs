@@ -15,7 +15,7 @@ pub use approximation::Approximation;
 pub use driver::{Run, sample_until};
 pub use gaussian::Gaussian;
 pub use nuts::{CHAINS, Density, LEAST_ESS, Nuts};
-pub use report::{Engine, Report};
+pub use report::{Algorithm, Report};
 pub use resample::{resample, select_rows, systematic};
 pub use smc::{Particles, Smc, Target};
 pub use tail::pareto_shape;

@@ -10,7 +10,7 @@ use nuts_rs::{
 use rand::Rng;
 use rand_distr::StandardNormal;
 
-use super::{Engine, Gaussian, Report, Run, convergence, sample_until};
+use super::{Algorithm, Gaussian, Report, Run, convergence, sample_until};
 use crate::runtime::{Error, Job, Result, Stream, fill, stream};
 
 /// Fixed, so that the draws do not depend on the number of threads.
@@ -85,7 +85,7 @@ impl Nuts {
         let chains =
             sample_until(job, &mut guide, &plans, draw, |run| meets(run, ess, 1.02, 0.005))?;
         if meets(&chains, ess.min(LEAST_ESS), 1.05, 0.05) {
-            (report.engine, report.divergences) = (Engine::Nuts, Some(chains.divergences));
+            (report.algorithm, report.divergences) = (Algorithm::Nuts, Some(chains.divergences));
             (report.ess, report.r_hat) = (Some(chains.ess), Some(chains.r_hat));
             return Ok(chains.draws);
         }

@@ -1,7 +1,7 @@
 /// What found a posterior.
 #[derive(Clone, Copy, Debug, Default, PartialEq, strum::IntoStaticStr)]
 #[strum(serialize_all = "snake_case")]
-pub enum Engine {
+pub enum Algorithm {
     /// A closed form, or a quadrature over one.
     Exact,
     #[default]
@@ -14,7 +14,7 @@ pub enum Engine {
 /// What ran, and why.
 #[derive(Clone, Debug, Default)]
 pub struct Report {
-    pub engine: Engine,
+    pub algorithm: Algorithm,
     /// For the user to read.
     pub reason: String,
     pub passes: usize,

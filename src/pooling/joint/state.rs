@@ -43,19 +43,16 @@ impl State {
             (0..domains.len()).map(centre).collect::<Option<_>>().ok_or_else(lacks_spread)?;
         let (mut units, mut sds) = (Vec::new(), Vec::new());
         for (j, &domain) in domains.iter().enumerate() {
-            let distance = |value: f64| {
-                if domain == Domain::Angle {
-                    VonMises::wrap(value - origin[j])
-                } else {
-                    value - origin[j]
-                }
-                .abs()
+            let distance = |value: f64| match domain {
+                Domain::Angle => VonMises::wrap(value - origin[j]).abs(),
+                _ => (value - origin[j]).abs(),
             };
             let spread = finite_quantile(column(j).map(distance), share).unwrap_or(0.0)
                 / Normal::new(0.0, 1.0).quantile(0.5 + 0.5 * share);
             let natural =
                 if domain == Domain::Real { origin[domains.len() - 1].exp() } else { 1.0 };
             units.push(HYPER_SCALE * natural.hypot(spread));
+            // Equal guesses still start with a fifth of a natural unit.
             sds.push(spread.hypot(0.2 * natural) / units[j]);
         }
         let root = Mat::from_fn(sds.len(), sds.len(), |i, j| if i == j { sds[i] } else { 0.0 });
@@ -146,7 +143,8 @@ impl Hyperparameters for State {
         changes.into_iter().map(|change| change / longest(change)).fold(mean, f64::max)
     }
 
-    /// Scoring is exact for normal likelihoods if it changes the covariance itself, not its logarithm.
+    /// Scoring is exact for normal likelihoods if it changes the covariance itself, not its
+    /// logarithm.
     fn bent(&self, step: Col<f64>) -> Col<f64> {
         let (shift, changes) = split(&step, self.origin.len());
         join(&shift.to_owned(), spectral(changes, f64::ln_1p).as_ref())

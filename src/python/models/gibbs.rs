@@ -170,7 +170,7 @@ pub fn likely_values(priors: Vec<ScalarPrior>) -> Vec<f64> {
 
 pub fn describe(py: Python<'_>, report: Report) -> PyResult<Bound<'_, PyDict>> {
     let entries = PyDict::new(py);
-    entries.set_item("method", <&str>::from(report.engine))?;
+    entries.set_item("method", <&str>::from(report.algorithm))?;
     entries.set_item("reason", report.reason)?;
     entries.set_item("passes", report.passes)?;
     entries.set_item("efficiency", report.efficiency)?;

@@ -2,7 +2,9 @@
 
 use super::density::LogPosterior;
 use crate::inference::rounds::Check;
-use crate::inference::sampling::{Approximation, CHAINS, Engine, Gaussian, Nuts, Report, resample};
+use crate::inference::sampling::{
+    Algorithm, Approximation, CHAINS, Gaussian, Nuts, Report, resample,
+};
 use crate::linear::Sites;
 use crate::regression::Settings;
 use crate::runtime::{Error, Result, stream};
@@ -111,8 +113,8 @@ impl LogPosterior<'_> {
         let drawn = match chains {
             // Zeros or a far row can make a wall at which chains diverge, and that weights ignore.
             Err(stuck @ Error::NoEstimate(_)) => {
-                (report.engine, report.reason) =
-                    (Engine::Importance, "the chains did not mix".into());
+                (report.algorithm, report.reason) =
+                    (Algorithm::Importance, "the chains did not mix".into());
                 weighted((0.5 * draws) as usize)?.ok_or(stuck)?
             }
             states => as_draws(states?),

@@ -15,7 +15,7 @@ use super::{
     Coefficients, Estimate, Fitted, Likelihood, Predictors, Prior, Reduced, Scaling, Settings,
     Training,
 };
-use crate::inference::sampling::{Engine, Report};
+use crate::inference::sampling::{Algorithm, Report};
 use crate::runtime::{Result, Status};
 
 /// The response's total weight, and its mean and sd, or without an intercept 0 and its size.
@@ -95,7 +95,7 @@ pub fn fit(training: &Training) -> Result<Fitted> {
         spread: training.spread(extra, |j| mixture.moments(mixture.basis.row(j), false).1),
         posterior: Coefficients::Exact(mixture),
         ill_conditioned: quick.is_none(),
-        report: Report { engine: Engine::Exact, reason, ..Report::default() },
+        report: Report { algorithm: Algorithm::Exact, reason, ..Report::default() },
     })
 }
 

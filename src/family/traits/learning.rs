@@ -1,5 +1,6 @@
 //! What a family offers for learning its prior across groups.
 
+use crate::family::Scatter;
 use crate::inference::{Domain, JointNormal};
 use crate::runtime::{Job, Result};
 
@@ -42,8 +43,8 @@ pub trait Learner: Sync {
         None
     }
 
-    fn most_teachers(&self) -> usize {
-        MOST_TEACHERS
+    fn most_groups(&self) -> usize {
+        MOST_GROUPS
     }
 
     /// Learning stops when a step would add fewer nats than this to the marginal likelihood.
@@ -52,32 +53,30 @@ pub trait Learner: Sync {
     }
 }
 
-const MOST_TEACHERS: usize = 50_000;
+/// Beyond so many groups, the error of a learned prior is lost in the spread that it describes.
+const MOST_GROUPS: usize = 50_000;
 
 impl Learning<'_> {
     /// A gain of so many nats moves a prior by a seventh of its standard error.
     pub const LEAST_GAIN: f64 = 0.01;
 
-    pub fn can_teach(&self, summary: &[f64]) -> bool {
+    pub fn is_informative(&self, summary: &[f64]) -> bool {
         match *self {
             Self::Joint(learner) => learner.guess(summary).is_some(),
             Self::Categorical => true,
             Self::Multivariate(size) => {
-                summary[0] <= 1.0
-                    || summary[1 + 2 * size..]
-                        .iter()
-                        .step_by(size + 1)
-                        .all(|&scatter| scatter > 0.0)
+                let own = Scatter::read(summary, size);
+                own.n <= 1.0 || (0..size).all(|i| own.squares(i) > 0.0)
             }
         }
     }
 
-    pub fn most_teachers(&self) -> usize {
+    pub fn most_groups(&self) -> usize {
         match *self {
-            Self::Joint(learner) => learner.most_teachers(),
-            Self::Categorical => MOST_TEACHERS,
+            Self::Joint(learner) => learner.most_groups(),
+            Self::Categorical => MOST_GROUPS,
             // Each of many passes factors a matrix for each group.
-            Self::Multivariate(size) => (MOST_TEACHERS / (4 * size)).max(500),
+            Self::Multivariate(size) => (MOST_GROUPS / (4 * size)).max(500),
         }
     }
 }
