@@ -56,6 +56,7 @@ pub trait Objective: Send + Sync {
     /// For each point, the gradient of the total, from central differences.
     fn gradients(&self, job: &Job, points: &[f64]) -> Result<Vec<f64>> {
         let size = self.prior().size();
+        // Near the cube root of ε, where the errors of rounding and of truncation balance.
         let steps: Vec<f64> = self.prior().gaussian.sd().iter().map(|sd| 1e-6 * sd).collect();
         let mut beside = Vec::with_capacity(2 * size * points.len());
         for point in points.chunks(size) {

@@ -76,6 +76,7 @@ pub fn add_products(x: &Mat<f64>, values: &[f64], sums: &mut [f64]) {
 }
 
 /// For a few terms, where choosing the vector instructions would take longer than the sum.
+#[inline]
 pub fn short_dot(a: &[f64], b: &[f64]) -> f64 {
     a.iter().zip(b).map(|(a, b)| a * b).sum()
 }

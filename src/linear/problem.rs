@@ -83,6 +83,7 @@ impl Problem<'_> {
                 if size < tolerance {
                     return Ok(true);
                 }
+                // Parallel updates oscillate unless a rise in the gap halves their step.
                 damping = (damping * if size > last_gap { 0.5 } else { 1.1 }).clamp(0.1, 0.9);
                 last_gap = size;
             }

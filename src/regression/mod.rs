@@ -12,21 +12,21 @@ mod fit;
 mod glm;
 mod groups;
 mod likelihood;
-mod predict;
 mod predictive;
 pub mod response;
 mod ridge;
 mod scaling;
 mod select;
 mod shrinkage;
+mod simulate;
 mod training;
 
 pub use fit::{Estimate, Fitted, fit, project};
 pub use groups::fit_groups;
-pub use predict::{Plain, simulate};
 pub use predictive::Coefficients;
 pub use ridge::ConjugateMixture;
 pub use select::{Selection, select};
+pub use simulate::simulate;
 pub use training::{Predictors, Training};
 
 use basis::Basis;

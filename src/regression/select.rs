@@ -161,6 +161,7 @@ fn best_addition(whole: &Likelihood, point: &[f64], chosen: &[usize]) -> Result<
     let size = whole.size();
     let (mut gradient, mut hessian) = (vec![0.0; size], vec![0.0; size * size]);
     whole.evaluate(point, &mut gradient, &mut hessian)?;
+    // It keeps redundant columns from breaking the factorisation.
     let padding = 1e-10 * (0..size).map(|j| hessian[j * (size + 1)]).fold(0.0, f64::max);
     let part = |rows: &[usize], columns: &[usize]| {
         let entry = |i: usize, j: usize| hessian[i * size + j] + if i == j { padding } else { 0.0 };

@@ -86,7 +86,8 @@ impl<'a> Training<'a> {
         if per_unit > 0.0 { (extra / per_unit).clamp(0.0, 1.0).sqrt() } else { 0.0 }
     }
 
-    /// How many rows a projection needs. Soft targets nearly lie in the family, so few will do.
+    /// How many rows a projection needs. Soft targets nearly lie in the family, so few will do: 100
+    /// a coefficient at the default `tol`, and up to ten times as many for a smaller one.
     pub fn enough(&self) -> usize {
         let size = self.design.size;
         let at = |tol: f64| (100 * size).max(1000) as f64 * (1e-4 / tol).clamp(1.0, 10.0);

@@ -1,7 +1,7 @@
 """Gibbs posteriors and regression. All arrays are C-contiguous."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, Literal, final
+from typing import Any, final
 
 import numpy as np
 from numpy.typing import NDArray
@@ -67,7 +67,6 @@ class Gibbs:
 type _Response = tuple[str, int]
 # The response, whether there is an intercept, the prior, the future rows, tol and the seed.
 type _Options = tuple[_Response, bool, str | _Normals, str | _Array, float | None, int]
-type _Link = _Response | Literal["softmax", "log_softmax"] | None
 # One row of coefficients for each class, and the dispersion.
 type _Estimate = tuple[_Array, float]
 
@@ -109,13 +108,9 @@ class Regression:
         arrays: _Data, options: _Options, spread: float, count: int, control: Control
     ) -> _Array: ...
     @staticmethod
-    def predict(
-        x: _Array,
-        coefficients: tuple[_Array, _Array],
-        owners: NDArray[np.uint32] | None,
-        link: _Link,
-        control: Control,
-    ) -> _Array: ...
+    def invert_link(response: _Response, scores: _Array) -> None: ...
+    @staticmethod
+    def log_softmax(scores: _Array) -> None: ...
     def simulate(
         self,
         scores: _Array,

@@ -29,10 +29,10 @@ from mpdfit._input.source import Source, column_order, is_frame, is_series
 from mpdfit._types import Column, Floats, PerGroup, Seed
 from mpdfit.families.parameters import read_normal_prior
 from mpdfit.gibbs.posterior import Diagnostics
-from mpdfit.regression.posterior import Posterior, Predictive, predict
+from mpdfit.regression.posterior import Posterior, Predictive
 
 if TYPE_CHECKING:
-    from mpdfit._core._models import _Estimate, _Link, _Options, _Response
+    from mpdfit._core._models import _Estimate, _Options, _Response
 
 PREDICTORS = ("auto", "observed", "gaussian", "smoothed")
 CAUSES = {
@@ -255,11 +255,14 @@ class Regression(BaseEstimator):  # type: ignore[misc]
         check_is_fitted(self)
         return self._read(X, reset=False)
 
-    def _predict(self, X: Column, link: _Link) -> Floats:
-        """One column for each row of coefficients."""
-        return predict(
-            self._new_rows(X), self.coef_, self.intercept_, link, thread_count(self.threads)
-        )
+    def _scores(self, X: Column) -> Floats:
+        """The linear predictors. NumPy's BLAS is quicker at this product than the core."""
+        return np.asarray(self._new_rows(X) @ self.coef_.T + self.intercept_)
+
+    def _means(self, scores: Floats) -> Floats:
+        """Replaces one score for each row by its mean."""
+        _core.Regression.invert_link((self._name, 1), scores[None])
+        return scores
 
     def _read_options(self, columns: int, names: list[Any] | None, kind: _Response) -> _Options:
         if not isinstance(self.fit_intercept, bool | np.bool_):

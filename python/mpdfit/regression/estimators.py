@@ -8,15 +8,14 @@ from sklearn.metrics import r2_score
 from sklearn.utils import Tags
 from sklearn.utils.multiclass import check_classification_targets
 
-from mpdfit._control import thread_count
+from mpdfit import _core
 from mpdfit._input.classes import read_labels
 from mpdfit._input.matrices import check_range, refuse_rows
 from mpdfit._types import Column, Floats, Labels
 from mpdfit.regression.base import Regression
-from mpdfit.regression.posterior import predict
 
 if TYPE_CHECKING:
-    from mpdfit._core._models import _Link, _Response
+    from mpdfit._core._models import _Response
 
 
 class LinearRegression(RegressorMixin, Regression):  # type: ignore[misc]
@@ -80,7 +79,7 @@ class LinearRegression(RegressorMixin, Regression):  # type: ignore[misc]
 
     def predict(self, X: Column) -> Floats:
         """The mean response."""
-        return self._predict(X, None)[:, 0]
+        return self._scores(X)
 
 
 class PoissonRegression(RegressorMixin, Regression):  # type: ignore[misc]
@@ -123,7 +122,7 @@ class PoissonRegression(RegressorMixin, Regression):  # type: ignore[misc]
 
     def predict(self, X: Column, exposure: Column | None = None) -> Floats:
         """The mean count, by default at an exposure of 1."""
-        rates = self._predict(X, self._response())[:, 0]
+        rates = self._means(self._scores(X))
         sizes = self._known_exposure(exposure, len(rates))
         return rates if sizes is None else rates * sizes
 
@@ -181,28 +180,32 @@ class LogisticRegression(ClassifierMixin, Regression):  # type: ignore[misc]
 
     def decision_function(self, X: Column) -> Floats:
         """The log odds of the second class, or with more classes one score for each."""
-        scores = self._predict(X, None)
+        scores = self._scores(X)
         return scores[:, 0] if len(self.classes_) == 2 else scores
 
     def predict(self, X: Column) -> Labels:
         """The most probable class."""
-        best = self._by_class(X, None).argmax(axis=1)
+        scores = self.decision_function(X)
+        best = scores.argmax(axis=1) if scores.ndim > 1 else (scores > 0).astype(np.intp)
         return np.asarray(self.classes_[best])
 
     def predict_log_proba(self, X: Column) -> Floats:
         """The log probabilities, in the order of `classes_`."""
-        return self._by_class(X, "log_softmax")
+        _core.Regression.log_softmax(scores := self._by_class(X))
+        return scores.T
 
     def predict_proba(self, X: Column) -> Floats:
         """The probabilities, in the order of `classes_`."""
-        return self._by_class(X, "softmax")
+        scores = self._by_class(X)
+        _core.Regression.invert_link(("multinomial", len(scores)), scores)
+        return scores.T
 
-    def _by_class(self, X: Column, link: _Link) -> Floats:
-        """One column for each class. Of two, the first has the score 0."""
-        x, coef, intercept = self._new_rows(X), self.coef_, self.intercept_
-        if len(self.classes_) == 2:
-            coef, intercept = np.vstack([np.zeros_like(coef), coef]), np.append(0, intercept)
-        return predict(x, coef, intercept, link, thread_count(self.threads))
+    def _by_class(self, X: Column) -> Floats:
+        """A row of scores for each class. Of two, the first has 0."""
+        scores = self._scores(X).T
+        return np.ascontiguousarray(
+            np.r_[np.zeros_like(scores), scores] if len(scores) == 1 else scores
+        )
 
     def _response(self) -> _Response:
         return ("multinomial", len(self.classes_)) if len(self.classes_) > 2 else (self._name, 1)

@@ -28,7 +28,6 @@ from mpdfit._storage.values import decode, encode
 from mpdfit._types import Column, Floats, Labels
 from mpdfit.regression.base import Regression, Sample, impossible_exposures
 from mpdfit.regression.estimators import LinearRegression, LogisticRegression
-from mpdfit.regression.posterior import predict
 from mpdfit.results.failures import warn_of_failures
 from mpdfit.results.grouped import Columns, Grouped
 
@@ -117,8 +116,8 @@ class GroupedFit(Grouped):
             raise groups._keys.not_found(unknown)
         owners = owners[groups._core.codes(control)]
         sizes = self._estimator._exposure(exposure, len(x))
-        link = self._estimator._name, 1
-        means = predict(x, self.coef, self.intercept, link, control[0], owners)[:, 0]
+        scores = np.einsum("ij,ij->i", x, self.coef[owners]) + self.intercept[owners]
+        means = self._estimator._means(scores)
         return means if sizes is None else means * np.where(sizes < 0, np.nan, sizes)
 
     def _title(self) -> str:
@@ -258,7 +257,7 @@ def fit_groups(
         table = solve(weights, sizes) if table is None else table
     table[spoiled, :-2], table[spoiled, -1] = np.nan, _core.STATUSES.index("outside_support")
     fit = GroupedFit(
-        table[:, first:-3].copy(),
+        table[:, first:-3],
         table[:, 0] * first,
         table[:, -3] if estimator._dispersion else None,
         table[:, -2],

@@ -1,12 +1,9 @@
 """What a regression knows beyond its coefficients."""
 
-import math
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import numpy as np
-from numpy.typing import NDArray
 
 from mpdfit._control import Progress, draw_seed
 from mpdfit._core import Regression
@@ -19,26 +16,8 @@ from mpdfit.results.frozen import Frozen
 from mpdfit.results.scoring import check_size
 from mpdfit.results.table import Table, Tabular
 
-if TYPE_CHECKING:
-    from mpdfit._core._models import _Link
-
 # The most responses that one call draws, and the most coefficients that are drawn at once for them.
 MAX_VALUES, MAX_DRAWN = 2**28, 2**22
-
-
-def predict(
-    x: Floats,
-    coef: Floats,
-    intercept: Floats,
-    link: _Link,
-    threads: int,
-    owners: NDArray[np.uint32] | None = None,
-) -> Floats:
-    """Each row's scores after the link: one for each intercept, or for each of its owner's."""
-    intercepts = np.ascontiguousarray(intercept, np.float64)
-    slopes = np.ascontiguousarray(coef, np.float64).reshape(intercepts.size, x.shape[1])
-    table = intercepts.reshape((1, -1) if owners is None else (-1, math.prod(intercepts.shape[1:])))
-    return Regression.predict(x, (slopes, table), owners, link, (threads, None))
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -186,22 +165,25 @@ class Predictive:
         """
         if check_size(size) * len(self._x) > MAX_VALUES:
             raise ValueError(f"the limit is {MAX_VALUES:,} values: split the call")
-        return self._simulate(self._x, size or 1, None, np.random.default_rng(rng))[:, :size]
+        rng = np.random.default_rng(rng)
+        draws = self._posterior.sample(size or 1, rng)
+        scores = np.tensordot(self._x, draws["coef"], (1, -1))
+        return self._simulate(scores, draws, rng)[:, :size]
 
     def _independent(self, rng: np.random.Generator) -> Floats | Labels:
         """One response for each row, each with its own draw of the coefficients."""
-        parts = np.array_split(self._x, self._x.size * self._posterior._width // MAX_DRAWN + 1)
-        draws = [self._simulate(x, len(x), np.arange(len(x), dtype=np.uint32), rng) for x in parts]
-        return np.concatenate(draws)[:, 0]
+        parts = []
+        for x in np.array_split(self._x, self._x.size * self._posterior._width // MAX_DRAWN + 1):
+            draws = self._posterior.sample(len(x), rng)
+            parts.append(self._simulate(np.einsum("ij,i...j->i...", x, draws["coef"]), draws, rng))
+        return np.concatenate(parts)[:, 0]
 
-    def _simulate(
-        self, x: Floats, size: int, owners: NDArray[np.uint32] | None, rng: np.random.Generator
-    ) -> Floats | Labels:
-        posterior, draws = self._posterior, self._posterior.sample(size, rng)
-        scores = predict(x, draws["coef"], draws["intercept"], None, posterior._work[0], owners)
-        sds, seed = np.array(draws.get("sd", [np.nan])), draw_seed(rng)
+    def _simulate(self, sums: Floats, draws: dict[str, Floats], rng: Seed) -> Floats | Labels:
+        """Responses, from each row's products with the drawn slopes."""
+        scores = np.ascontiguousarray(sums + draws["intercept"]).reshape(len(sums), -1)
+        posterior, sds = self._posterior, np.array(draws.get("sd", [np.nan]))
         with Progress(*posterior._work, "drawing") as control:
-            values = posterior._core.simulate(scores, sds, self._exposure, seed, control)
+            values = posterior._core.simulate(scores, sds, self._exposure, draw_seed(rng), control)
         return values if posterior._classes is None else posterior._classes[values.astype(np.intp)]
 
     def _score(self, query: str, given: Column) -> Floats:

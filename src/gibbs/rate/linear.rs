@@ -13,6 +13,7 @@ use crate::linear::Problem;
 use crate::numeric::order::quantile;
 use crate::runtime::{Error, Job, Result, Status, stream};
 
+/// Ten of them lie beyond the 95% quantile.
 const RESAMPLES: usize = 200;
 
 /// At this multiple of the rate, the posterior mean stands for the minimiser.
@@ -80,6 +81,7 @@ impl Search<'_> {
         let sharp = self.sharpen(SHARPENING * rate, &near)?;
         self.refuse_perfect_fit(&sharp.mean)?;
         self.rounds = warm;
+        // A unique minimiser narrows thirtyfold, by the root of the sharpening.
         let pinned = sharp.sd().into_iter().zip(near.sd()).map(|(sharp, near)| sharp < 0.2 * near);
         Ok(pinned.zip(sharp.mean).map(|(pinned, at)| pinned.then_some(at)).collect())
     }

@@ -83,7 +83,8 @@ impl Smooth for Logistic {
             });
         }
         for i in (0..sd.len()).filter(|&i| sd[i] > 1.6) {
-            // Against a wide Gaussian, the integral is taken over the logistic variable instead.
+            // Against a wide Gaussian, the integral is taken over the logistic variable instead,
+            // by the trapezoid rule from −20 upwards.
             let (distance, sd) = (mean[i].abs(), sd[i]);
             let (mut lesser, mut density) = ([0.0; 48], [0.0; 48]);
             each_row!(&mut lesser, &mut density, |k, _, _| {
@@ -175,6 +176,7 @@ fn tilt_wide(
     }
     let ([mode], [peak, _, sharpness]) = (mode, shape(mode[0]));
     let end = |side: f64| {
+        // The ends are where the density has fallen by 16 nats, to within 15% of their distance.
         // The Gaussian factor alone has fallen far enough at the longest distance.
         let ends = Bracket { low: 0.1 / sharpness.sqrt().max(sd), high: 6.0 / precision.sqrt() };
         let split = |Bracket { low, high }| (high > 1.15 * low).then(|| (low * high).sqrt());

@@ -1,4 +1,5 @@
 use faer::MatRef;
+use numpy::PyReadwriteArray2;
 use numpy::prelude::*;
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
@@ -12,7 +13,7 @@ use crate::python::control::Control;
 use crate::python::groups::PyGroups;
 use crate::python::input::{Input1, Input2};
 use crate::regression::response::{self, Contrasts, Multinomial, Response};
-use crate::regression::{self, Coefficients, ConjugateMixture, Estimate, Plain};
+use crate::regression::{self, Coefficients, ConjugateMixture, Estimate};
 use crate::regression::{Predictors, Prior, Settings, Training};
 use crate::runtime::{Job, Result};
 
@@ -88,6 +89,12 @@ type Counts<'py> = Option<Input1<'py, f64>>;
 fn with_counts<'a>(arrays: &'a DataArrays, counts: &'a Counts) -> PyResult<Data<'a>> {
     let data = arrays.data()?;
     Ok(Data { counts: per_row(counts, data.y.len())?, ..data })
+}
+
+fn class_rows<'a>(scores: &'a mut PyReadwriteArray2<f64>, width: usize) -> PyResult<&'a mut [f64]> {
+    let fits = scores.shape()[0] == width && (width == 1 || !scores.is_empty());
+    require(fits && scores.is_c_contiguous(), "the scores have the wrong shape")?;
+    Ok(scores.as_slice_mut()?)
 }
 
 /// One row of coefficients for each class, and the dispersion.
@@ -235,32 +242,18 @@ impl PyRegression {
         table(py, control.run(py, draw)?, data.columns)
     }
 
-    /// Each row's scores or, as `link` says, their means or log probabilities. `intercepts` has one
-    /// row for each model, and `slopes` one for each intercept.
+    /// Replaces scores, which have one row for each class, by their means.
     #[staticmethod]
-    fn predict<'py>(
-        py: Python<'py>,
-        x: Input2<f64>,
-        coefficients: (Input2<f64>, Input2<f64>),
-        owners: Option<Input1<u32>>,
-        link: Option<Choice<Named>>,
-        control: Control,
-    ) -> PyResult<Matrix<'py>> {
-        let (slopes, columns) = rows(&coefficients.0)?;
-        let ((intercepts, width), count) = (rows(&coefficients.1)?, x.shape()[0]);
-        let (owners, (x, given)) = (per_row(&owners, count)?, rows(&x)?);
-        let last = owners.and_then(|all| all.iter().max()).map_or(0, |&last| last as usize);
-        let fits = given == columns && slopes.len() == intercepts.len() * columns;
-        require(fits && (count == 0 || last * width < intercepts.len()), "X has the wrong shape")?;
-        let softmax = Multinomial(width);
-        let link = |scores: &mut [f64]| match &link {
-            None => {}
-            Some(Choice::Word(word)) if word == "softmax" => softmax.means(scores),
-            Some(Choice::Word(_)) => softmax.log_means(scores),
-            Some(Choice::Given(response)) => response.0.means(scores),
-        };
-        let model = Plain { slopes, intercepts, width, owners };
-        table(py, control.run(py, |job| model.predict(job, x, count, link))?, width)
+    fn invert_link(response: Named, mut scores: PyReadwriteArray2<f64>) -> PyResult<()> {
+        response.0.means(class_rows(&mut scores, response.1.1)?);
+        Ok(())
+    }
+
+    /// Replaces them by log probabilities.
+    #[staticmethod]
+    fn log_softmax(mut scores: PyReadwriteArray2<f64>) -> PyResult<()> {
+        let width = scores.shape()[0];
+        class_rows(&mut scores, width).map(|scores| Multinomial(width).log_means(scores))
     }
 
     /// A response for each of the sets of scores that a row holds.

@@ -16,6 +16,7 @@ const NARROW: f64 = 0.75;
 const WIDE: f64 = 3.0;
 /// What a checked Gaussian may still lose, in nats for each coefficient over the number of rows.
 const GAUSSIAN_REGRET: f64 = 0.0015;
+/// The most draws that any `tol` gets.
 const MAX_DRAWS: f64 = 100_000.0;
 
 /// How wide the rows' predictors are under a Gaussian, which tells how far it can be trusted.
@@ -106,7 +107,8 @@ impl LogPosterior<'_> {
             };
             objection
         };
-        // Draws that are worth N independent ones lose load/(2N) nats on average.
+        // Draws that are worth N independent ones lose load/(2N) nats on average. The chains are run
+        // again unless they are worth 15% of their length.
         let draws = (load / tol).clamp(2000.0, MAX_DRAWS);
         let nuts = Nuts { draws: draws as usize / CHAINS, ..Nuts::default() };
         let chains = nuts.converge(job, self, guide.clone(), 0.15 * draws, seed, &mut report);

@@ -164,6 +164,7 @@ fn approximate(
         state[size] = transport.centre;
         transport.place(&state, &mut moved);
         let shift = moved.iter().zip(mean).map(|(a, b)| (a - b).powi(2)).sum::<f64>().sqrt();
+        // The shift is in standardised coefficients, and t has a prior sd of 2.
         let settled = shift < 0.03 || (transport.centre - t).abs() < 0.15;
         if settled || attempt == MAX_REFITS {
             widths = if settled { widths } else { Widths::UNKNOWN };

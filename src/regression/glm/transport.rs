@@ -43,6 +43,7 @@ impl Transport {
         let nodes = (0..count).map(|k| first + step * k as f64);
         let grid: Vec<f64> = nodes.take_while(|&node| node < t + 20.0).collect();
         let (slopes, length) = (prior.slopes() as f64, mean.squared_norm_l2());
+        // The Gaussian integral of the change in the prior, times the hyperprior.
         let log_evidence = |&t: &f64| {
             let change = t.exp() - transport.precision;
             let axes = transport.axes(t).zip(&transport.scores);

@@ -19,6 +19,7 @@ impl Ridge {
         residual: f64,
         mean: &mut [f64],
     ) -> Result<Variances, Status> {
+        // An exact fit would put λ at 0, beyond every grid.
         let residual = residual.max(1e-4 * self.rounding());
         let (mut first, step, mut length) = self.grid(settings, residual, short_dot(mean, mean));
         // Vast weights make the posterior so narrow that coarser grids must find it first. Each
@@ -52,9 +53,12 @@ impl Ridge {
         if matches!(settings.prior, Prior::Normal(..)) {
             // σ² lies between the residual's share, and about the point where the prior has let go.
             let most = residual + (0..size).map(|j| self.explained(j)).sum::<f64>();
+            // The sd of ln σ² given the coefficients. The grid reaches about five of them beyond
+            // each end, with a step of under one, and further where few rows leave a heavy tail.
             let width = (2.0 / count).sqrt();
             let (low, step) = ((residual / count / unit).ln() - 4.5 * width, 0.9 * width.min(0.6));
             let rest = (count - size as f64).max(0.0);
+            // Data that contradict the prior may be put down to a large σ².
             let surprise = |j: usize| self.prior[j] * self.explained(j) / self.data[j].max(1e-300);
             let conflict = (0..size).map(surprise).sum::<f64>() > unit * size as f64;
             let (top, tail) = if conflict || rest < 8.0 {
@@ -154,6 +158,7 @@ impl Ridge {
         let ([weights, lambdas, variances, ..], size) = (&self.nodes, self.moments.len());
         let mut origin = self.centre.clone();
         origin[0] += self.response.level;
+        // Lighter nodes change no answer, and would only slow the predictive.
         let kept = (0..weights.len()).filter(|&k| weights[k] > 1e-12);
         let node = |k: usize| {
             let precisions = (0..size).map(move |j| self.data[j] + lambdas[k] * self.prior[j]);
