@@ -56,8 +56,9 @@ impl Training<'_> {
     pub(super) fn fit(&self) -> Result<Fitted> {
         let facts = self.settings.response.facts();
         if facts.contrasts().predictors() * self.design.size > MAX_SIZE {
-            let limit = format!("at most {MAX_SIZE} coefficients over all classes");
-            return Err(Error::invalid(format!("a model may have {limit}")));
+            return Err(Error::invalid(format!(
+                "a model may have at most {MAX_SIZE} coefficients over all classes"
+            )));
         } else if facts.conjugate {
             return self.fit_linear();
         }

@@ -203,9 +203,9 @@ class LogisticRegression(ClassifierMixin, Regression):  # type: ignore[misc]
     def _by_class(self, X: Column) -> Floats:
         """A row of scores for each class. Of two, the first has 0."""
         scores = self._scores(X).T
-        return np.ascontiguousarray(
-            np.r_[np.zeros_like(scores), scores] if len(scores) == 1 else scores
-        )
+        if len(scores) == 1:
+            return np.array([np.zeros_like(scores[0]), scores[0]])
+        return np.ascontiguousarray(scores)
 
     def _response(self) -> _Response:
         return ("multinomial", len(self.classes_)) if len(self.classes_) > 2 else (self._name, 1)

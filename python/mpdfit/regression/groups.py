@@ -238,13 +238,10 @@ def fit_groups(
             return _core.Regression.fit_groups(*sample, groups._core, unchecked, control)
 
         # A linear fit takes little longer than a search for faults, and shows where there is one.
-        direct = (
-            isinstance(estimator, LinearRegression)
-            and isinstance(options[3], str)
-            and options[3] in ("auto", "observed")
-        )
+        direct = isinstance(options[3], str) and options[3] in ("auto", "observed")
         counted = weights is None or weights.min(initial=1) > 0
-        table = solve(weights, sizes) if counted and direct else None
+        quick = isinstance(estimator, LinearRegression) and counted and direct
+        table = solve(weights, sizes) if quick else None
         skipped, spoiled = np.zeros(len(groups), np.int64), np.zeros(len(groups), bool)
         if table is None or not _is_ordinary(table[:, first:-2]):
             codes = groups._core.codes(control)

@@ -2,7 +2,7 @@
 
 use faer::MatRef;
 use numpy::prelude::*;
-use numpy::{Element, PyArray1, PyArray2};
+use numpy::{PyArray1, PyArray2};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
@@ -23,10 +23,7 @@ pub fn rows<'a>(array: &'a Input2<f64>) -> PyResult<(&'a [f64], usize)> {
 }
 
 /// The values of an optional array, which must have one for each row.
-pub fn per_row<'a, T: Element>(
-    array: &'a Option<Input1<T>>,
-    rows: usize,
-) -> PyResult<Option<&'a [T]>> {
+pub fn per_row<'a>(array: &'a Option<Input1<f64>>, rows: usize) -> PyResult<Option<&'a [f64]>> {
     let values = array.as_ref().map(|array| array.as_slice()).transpose()?;
     require(values.is_none_or(|values| values.len() == rows), "the arrays differ in length")?;
     Ok(values)

@@ -72,10 +72,8 @@ impl Options<'_> {
             },
             Choice::Given(given) => {
                 let (x, columns) = rows(given)?;
-                require(
-                    columns == data.columns && !x.is_empty(),
-                    "predictors has the wrong shape",
-                )?;
+                let fits = columns == data.columns && !x.is_empty();
+                require(fits, "predictors has the wrong shape")?;
                 Predictors::Given(x)
             }
         };
@@ -127,10 +125,8 @@ impl PyRegression {
     }
 
     fn design(&self, job: &Job, data: Data) -> Result<Design> {
-        require(
-            data.columns + usize::from(self.intercept) == self.shape().1,
-            "X has the wrong shape",
-        )?;
+        let size = data.columns + usize::from(self.intercept);
+        require(size == self.shape().1, "X has the wrong shape")?;
         Design::in_order(job, data, self.intercept)
     }
 }
@@ -184,7 +180,8 @@ impl PyRegression {
     ) -> PyResult<Matrix<'py>> {
         let (data, groups) = (with_counts(&arrays, &counts)?, &groups.0);
         let settings = options.settings(data)?;
-        require(groups.rows() == data.y.len() && options.0.1.1 == 1, "the groups do not fit")?;
+        let width = settings.response.facts().width;
+        require(groups.rows() == data.y.len() && width == 1, "the groups do not fit")?;
         let fit = |job: &Job| regression::fit_groups(job, data, groups, &settings);
         table(py, control.run(py, fit)?, data.columns + usize::from(settings.intercept) + 3)
     }
@@ -245,7 +242,7 @@ impl PyRegression {
     /// Replaces scores, which have one row for each class, by their means.
     #[staticmethod]
     fn invert_link(response: Named, mut scores: PyReadwriteArray2<f64>) -> PyResult<()> {
-        response.0.means(class_rows(&mut scores, response.1.1)?);
+        response.0.means(class_rows(&mut scores, response.0.facts().width)?);
         Ok(())
     }
 

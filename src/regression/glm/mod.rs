@@ -26,6 +26,7 @@ const LOPSIDED: f64 = 1e8;
 /// The relative step at which a search for the mode ends. It leaves an error of about its square.
 const LAST_STEP: f64 = 0.03;
 
+/// A posterior and its report, with a number between them that each function names.
 type Found = (Approximation, f64, Report);
 
 /// The posterior, the sd of the noise that `Predictors::Auto` adds to standardised rows, and what
@@ -201,13 +202,9 @@ fn flat_mode(likelihood: Likelihood, start: Vec<f64>) -> Result<(GaussianPrior, 
     let rough = likelihood.laplace(&prior, &start, LAST_STEP);
     let converged = rough.and_then(|rough| likelihood.laplace(&prior, &rough.mean, 1e-6));
     let gaussian = settle(converged)?.map_err(|_| Status::Separated)?;
-    let is_vast = |at: usize| {
-        design
-            .blocks
-            .iter()
-            .any(|x| (x * gaussian.factor.subrows(at, design.size)).norm_max() > 1e3)
-    };
-    if (0..size).step_by(design.size).any(is_vast) {
+    let mut rows =
+        (0..size).step_by(design.size).map(|at| gaussian.factor.subrows(at, design.size));
+    if rows.any(|own| design.blocks.iter().any(|x| (x * own).norm_max() > 1e3)) {
         return Err(Status::Separated.into());
     }
     Ok((prior, gaussian))
