@@ -41,7 +41,7 @@ impl Engine for GivenDraws {
     ) -> Result<()> {
         batch.estimate_each(self.layout(), rows, statuses, |group, params| {
             Ok(match settle(self.family().project(job, &self.draws(group), params))? {
-                Ok(trust) if trust.tail > HEAVY_TAIL => Status::Diverges,
+                Ok(error) if error.tail > HEAVY_TAIL => Status::Diverges,
                 outcome => outcome.err().unwrap_or_default().unless_infinite(params),
             })
         })

@@ -9,7 +9,7 @@ use crate::family::{Family, Group, Layout, Method, Sampler, Source};
 use crate::inference::{BATCHES, Draws, Posterior};
 use crate::numeric::elementary::exp_gap;
 use crate::numeric::special::normal_tails;
-use crate::project::{HEAVY_TAIL, Trust, divergence};
+use crate::project::{HEAVY_TAIL, SamplingError, divergence};
 use crate::runtime::{Error, Job, Reservation, Result, Status, reserve, settle, stream};
 
 /// What follows each estimate in its row.
@@ -76,7 +76,7 @@ impl Sampled {
         loop {
             let _room = self.reserve(length)?;
             let (draws, divergences) = source(length)?;
-            let Trust { error, tail } = self.family().project(job, &draws, params)?;
+            let SamplingError { error, tail } = self.family().project(job, &draws, params)?;
             let ((ess, r_hat), count) = (draws.mixing(), draws.weights.len() as f64);
             notes.copy_from_slice(&[count, error, tail, ess, r_hat, divergences as f64]);
             let tail = if settles && tail.is_finite() { tail.min(HEAVY_TAIL) } else { tail };

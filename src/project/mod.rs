@@ -6,4 +6,4 @@ mod regret;
 
 pub use divergence::{divergence, entropy};
 pub use moments::{NaturalForm, match_moments};
-pub use regret::{HEAVY_TAIL, Trust};
+pub use regret::{HEAVY_TAIL, SamplingError};

@@ -10,16 +10,16 @@ pub const HEAVY_TAIL: f64 = 0.7;
 /// the worst case, where it all lies in one direction.
 const MARGIN: f64 = 4.54;
 
-/// How far a projection of draws can be trusted.
+/// The Monte Carlo error of a projection of draws.
 #[derive(Clone, Copy, Debug)]
-pub struct Trust {
+pub struct SamplingError {
     /// With 95% confidence, the nats of D that are lost against infinitely many draws.
     pub error: f64,
     /// The Pareto shape of the terms that were averaged.
     pub tail: f64,
 }
 
-impl Trust {
+impl SamplingError {
     /// `scores` has, for each draw, the gradient of its term of D up to a constant, and
     /// `curvature` is minus D's Hessian. The regret is gᵀH⁻¹g/2 for the error g of their mean.
     pub fn of(scores: &Draws, curvature: &[f64]) -> Self {

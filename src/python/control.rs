@@ -35,25 +35,34 @@ impl From<Error> for PyErr {
 }
 
 /// The number of threads, and a function that is told the finished share of the work.
-#[derive(Default, FromPyObject)]
-pub struct Control(usize, Option<Py<PyAny>>);
+pub struct Control<'py>(Python<'py>, (usize, Option<Py<PyAny>>));
 
-impl Control {
-    pub fn run<R: Send>(
-        &self,
-        py: Python,
-        work: impl FnOnce(&Job) -> Result<R> + Send,
-    ) -> PyResult<R> {
+impl<'py> FromPyObject<'_, 'py> for Control<'py> {
+    type Error = PyErr;
+
+    fn extract(object: Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
+        Ok(Self(object.py(), object.extract()?))
+    }
+}
+
+impl<'py> Control<'py> {
+    /// With all threads, and no progress.
+    pub fn plain(py: Python<'py>) -> Self {
+        Self(py, (0, None))
+    }
+
+    pub fn run<R: Send>(&self, work: impl FnOnce(&Job) -> Result<R> + Send) -> PyResult<R> {
+        let Self(py, (threads, report)) = self;
         let raised = OnceLock::new();
         let watcher = |finished: f64| {
             // There is nothing to attach to once the interpreter shuts down.
             let outcome = Python::try_attach(|py| {
                 py.check_signals()?;
-                self.1.as_ref().map_or(Ok(()), |report| report.call1(py, (finished,)).map(drop))
+                report.as_ref().map_or(Ok(()), |report| report.call1(py, (finished,)).map(drop))
             });
             outcome.is_none_or(|outcome| outcome.map_err(|error| raised.set(error)).is_ok())
         };
-        let job = Job::new(self.0, &watcher);
+        let job = Job::new(*threads, &watcher);
         let result = py.detach(|| job.enter(|| work(&job)));
         raised.into_inner().map_or_else(|| Ok(result?), Err)
     }

@@ -1,6 +1,5 @@
 use std::sync::Arc;
 
-use numpy::{IntoPyArray, PyArray1};
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::{PyTraverseError, PyVisit};
@@ -8,14 +7,13 @@ use pyo3::{PyTraverseError, PyVisit};
 use super::callbacks::{self, Callback, Functions};
 use super::control::Control;
 use super::input::Input2;
+use super::output::Array;
 use crate::estimate::{Bare, Censoring, Engine, GivenDraws, Sampling, Scalar, Spec};
 use crate::family::user::{Custom, MaximumEntropy, Support, ThetaPrior};
 use crate::family::*;
 use crate::inference::{JointNormal, ScalarPrior};
 use crate::project::{NaturalForm, match_moments};
 use crate::runtime::{Output, collect};
-
-type Floats<'py> = Bound<'py, PyArray1<f64>>;
 
 /// With the family come the Python objects that it needs: the user's functions, or the family that
 /// it wraps. They may refer back to a fit, so the garbage collector must see them.
@@ -37,13 +35,13 @@ impl PyFamily {
     }
 
     /// Maps each row of `points`, which has one number for each statistic, to `width` numbers.
-    fn map_points<'py>(
+    fn map_points(
         &self,
-        points: Input2<'py, f64>,
+        points: Input2<f64>,
         width: impl Fn(usize) -> usize,
         control: Control,
         write: impl Fn(&dyn NaturalForm, &[f64], &mut [f64]) + Sync,
-    ) -> PyResult<Floats<'py>> {
+    ) -> PyResult<Array> {
         let form = self
             .0
             .family()
@@ -59,13 +57,13 @@ impl PyFamily {
         let (mut table, width) = (Output::new(view.nrows(), width(size))?, width(size));
         let mut cut = table.cutter();
         let tasks = collect(view.outer_iter().map(move |point| (point, cut(width))))?;
-        control.run(points.py(), |job| {
+        control.run(|job| {
             job.map(tasks, |(point, out)| {
                 write(form, &point.to_vec(), out.claim());
                 self.0.family().raised()
             })
         })?;
-        Ok(table.finish().into_pyarray(points.py()))
+        Ok(Array(table.finish()))
     }
 }
 
@@ -190,7 +188,7 @@ impl PyFamily {
         ))
     }
 
-    fn cumulants<'py>(&self, thetas: Input2<'py, f64>, control: Control) -> PyResult<Floats<'py>> {
+    fn cumulants(&self, thetas: Input2<f64>, control: Control) -> PyResult<Array> {
         self.map_points(
             thetas,
             |size| 1 + size + size * size,
@@ -202,7 +200,7 @@ impl PyFamily {
         )
     }
 
-    fn solve<'py>(&self, moments: Input2<'py, f64>, control: Control) -> PyResult<Floats<'py>> {
+    fn solve(&self, moments: Input2<f64>, control: Control) -> PyResult<Array> {
         self.map_points(
             moments,
             |size| size,

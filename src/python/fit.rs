@@ -1,7 +1,7 @@
 use std::sync::Arc;
 
+use numpy::PyArray1;
 use numpy::prelude::*;
-use numpy::{IntoPyArray, PyArray1};
 use once_cell::race::OnceBox;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
@@ -12,13 +12,12 @@ use super::control::Control;
 use super::family::PyFamily;
 use super::groups::PyGroups;
 use super::input::Input1;
+use super::output::Array;
 use super::summaries::{PySummaries, status};
 use crate::batch::{Fit, Owners, Target};
 use crate::distribution::Query;
 use crate::family::Method;
 use crate::runtime::{Status, collect, concat};
-
-type Array<'py, T> = Bound<'py, PyArray1<T>>;
 
 /// Lets Python name the variants of an enum by words.
 macro_rules! from_words {
@@ -47,7 +46,7 @@ from_words!(Query, "query": "logpdf" => LogDensity, "cdf" => Cdf, "sf" => Sf, "p
 struct Table(Arc<Vec<f64>>);
 
 /// A read-only array that shares these values.
-fn share<'py>(py: Python<'py>, values: &Arc<Vec<f64>>) -> PyResult<Array<'py, f64>> {
+fn share<'py>(py: Python<'py>, values: &Arc<Vec<f64>>) -> PyResult<Bound<'py, PyArray1<f64>>> {
     let owner = Bound::new(py, Table(values.clone()))?;
     let view = ndarray::aview1(&owner.get().0);
     // SAFETY: the owner is frozen, so the values never move or change while it lives, and the array
@@ -68,12 +67,8 @@ impl PyFit {
         Self(fit, family.unbind(), OnceBox::new())
     }
 
-    fn per_group<'py, T: numpy::Element>(
-        &self,
-        py: Python<'py>,
-        value: impl Fn(usize) -> T,
-    ) -> PyResult<Array<'py, T>> {
-        Ok(collect((0..self.0.count()).map(value))?.into_pyarray(py))
+    fn per_group<T: numpy::Element>(&self, value: impl Fn(usize) -> T) -> PyResult<Array<T>> {
+        Ok(Array(collect((0..self.0.count()).map(value))?))
     }
 }
 
@@ -88,7 +83,7 @@ impl PyFit {
         control: Control,
     ) -> PyResult<Self> {
         let (rows, own) = (arrays.rows(), family.get().0.clone());
-        let fit = control.run(family.py(), |job| Fit::new(job, own, &rows, &groups.0, method))?;
+        let fit = control.run(|job| Fit::new(job, own, &rows, &groups.0, method))?;
         Ok(Self::of(fit, family))
     }
 
@@ -100,8 +95,8 @@ impl PyFit {
         control: Control,
     ) -> PyResult<Self> {
         let (own, summaries) = (family.get().0.clone(), summaries.0.clone());
-        let fit = control
-            .run(family.py(), |job| Fit::from_summaries(job, own, summaries, Vec::new(), method))?;
+        let fit =
+            control.run(|job| Fit::from_summaries(job, own, summaries, Vec::new(), method))?;
         Ok(Self::of(fit, family))
     }
 
@@ -136,30 +131,30 @@ impl PyFit {
     }
 
     /// Each group's parameters, and then its notes.
-    fn estimates<'py>(&self, py: Python<'py>) -> PyResult<Array<'py, f64>> {
+    fn estimates<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyArray1<f64>>> {
         if !self.0.is_implicit() {
             return self.rows(py);
         }
-        let write = || Control::default().run(py, |job| self.0.explicit(job));
+        let write = || Control::plain(py).run(|job| self.0.explicit(job));
         share(py, self.2.get_or_try_init(|| write().map(|table| Box::new(Arc::new(table))))?)
     }
 
     /// The estimates as they are kept.
-    fn rows<'py>(&self, py: Python<'py>) -> PyResult<Array<'py, f64>> {
+    fn rows<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyArray1<f64>>> {
         share(py, self.0.estimates())
     }
 
-    fn notes<'py>(&self, py: Python<'py>) -> PyResult<Array<'py, f64>> {
-        Ok(concat((0..self.0.count()).map(|group| self.0.notes(group)))?.into_pyarray(py))
+    fn notes(&self) -> PyResult<Array> {
+        Ok(Array(concat((0..self.0.count()).map(|group| self.0.notes(group)))?))
     }
 
     /// The summaries that the estimates need when they are kept without their posteriors.
-    fn bare_summaries<'py>(&self, py: Python<'py>) -> PyResult<Array<'py, f64>> {
+    fn bare_summaries(&self) -> PyResult<Array> {
         if self.0.is_implicit() {
-            return self.summaries().values(py);
+            return self.summaries().values();
         }
         let pair = |group: usize| [self.0.summary(group)[0], self.0.default_size(group)];
-        Ok(collect((0..self.0.count()).map(pair))?.into_flattened().into_pyarray(py))
+        Ok(Array(collect((0..self.0.count()).map(pair))?.into_flattened()))
     }
 
     /// The first group's parameters as they are kept, without the cost of an array.
@@ -175,23 +170,22 @@ impl PyFit {
         Status::all_ok(self.0.statuses())
     }
 
-    fn statuses<'py>(&self, py: Python<'py>) -> PyResult<Array<'py, u8>> {
-        self.per_group(py, |group| self.0.statuses()[group] as u8)
+    fn statuses(&self) -> PyResult<Array<u8>> {
+        self.per_group(|group| self.0.statuses()[group] as u8)
     }
 
-    fn default_sizes<'py>(&self, py: Python<'py>) -> PyResult<Array<'py, f64>> {
-        self.per_group(py, |group| self.0.default_size(group))
+    fn default_sizes(&self) -> PyResult<Array> {
+        self.per_group(|group| self.0.default_size(group))
     }
 
-    fn score<'py>(
+    fn score(
         &self,
-        py: Python<'py>,
         question: (Target, Query),
         arrays: RowArrays,
         groups: &PyGroups,
         owners: Option<(Input1<u32>, Option<Bound<Self>>)>,
         control: Control,
-    ) -> PyResult<Array<'py, f64>> {
+    ) -> PyResult<Array> {
         let (target, query) = question;
         let rows = arrays.rows();
         let owners = match &owners {
@@ -201,44 +195,30 @@ impl PyFit {
             }),
             None => None,
         };
-        Ok(control
-            .run(py, |job| self.0.score(job, target, query, &rows, &groups.0, owners))?
-            .into_pyarray(py))
+        Ok(Array(control.run(|job| self.0.score(job, target, query, &rows, &groups.0, owners))?))
     }
 
-    fn sample<'py>(
+    fn sample(
         &self,
-        py: Python<'py>,
         target: Target,
         count: usize,
         sizes: Option<Input1<f64>>,
         seed: u64,
         control: Control,
-    ) -> PyResult<Array<'py, f64>> {
+    ) -> PyResult<Array> {
         let sizes = sizes.as_ref().map(|sizes| sizes.as_slice()).transpose()?;
-        Ok(control.run(py, |job| self.0.sample(job, target, count, sizes, seed))?.into_pyarray(py))
+        Ok(Array(control.run(|job| self.0.sample(job, target, count, sizes, seed))?))
     }
 
-    fn sample_posterior<'py>(
-        &self,
-        py: Python<'py>,
-        count: usize,
-        seed: u64,
-        control: Control,
-    ) -> PyResult<Array<'py, f64>> {
-        Ok(control.run(py, |job| self.0.sample_posterior(job, count, seed))?.into_pyarray(py))
+    fn sample_posterior(&self, count: usize, seed: u64, control: Control) -> PyResult<Array> {
+        Ok(Array(control.run(|job| self.0.sample_posterior(job, count, seed))?))
     }
 
-    fn intervals<'py>(
-        &self,
-        py: Python<'py>,
-        level: f64,
-        control: Control,
-    ) -> PyResult<Array<'py, f64>> {
-        Ok(control.run(py, |job| self.0.intervals(job, level))?.into_pyarray(py))
+    fn intervals(&self, level: f64, control: Control) -> PyResult<Array> {
+        Ok(Array(control.run(|job| self.0.intervals(job, level))?))
     }
 
-    fn discrepancies<'py>(&self, py: Python<'py>, control: Control) -> PyResult<Array<'py, f64>> {
-        Ok(control.run(py, |job| self.0.discrepancies(job))?.into_pyarray(py))
+    fn discrepancies(&self, control: Control) -> PyResult<Array> {
+        Ok(Array(control.run(|job| self.0.discrepancies(job))?))
     }
 }

@@ -1,12 +1,10 @@
-use numpy::{IntoPyArray, PyArray1};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
 use super::columns::{KeyArrays, keys};
 use super::control::Control;
+use super::output::Array;
 use crate::batch::{Groups, Lookup};
-
-type Array<'py, T> = Bound<'py, PyArray1<T>>;
 
 #[pyclass(name = "Groups", module = "mpdfit._core", frozen)]
 pub struct PyGroups(pub Groups);
@@ -20,14 +18,10 @@ impl PyGroups {
     }
 
     #[staticmethod]
-    fn by_keys<'py>(
-        py: Python<'py>,
-        columns: Vec<KeyArrays>,
-        control: Control,
-    ) -> PyResult<(Self, Option<Array<'py, i64>>)> {
+    fn by_keys(columns: Vec<KeyArrays>, control: Control) -> PyResult<(Self, Option<Array<i64>>)> {
         let keys = keys(&columns);
-        let (groups, words) = control.run(py, |job| Groups::by_keys(job, &keys))?;
-        Ok((Self(groups), words.map(|words| words.into_pyarray(py))))
+        let (groups, words) = control.run(|job| Groups::by_keys(job, &keys))?;
+        Ok((Self(groups), words.map(Array)))
     }
 
     #[getter]
@@ -35,12 +29,12 @@ impl PyGroups {
         self.0.rows()
     }
 
-    fn first_rows<'py>(&self, py: Python<'py>) -> Array<'py, i64> {
-        PyArray1::from_iter(py, self.0.first_rows().into_iter().map(|row| row as i64))
+    fn first_rows(&self) -> Array<i64> {
+        self.0.first_rows().into()
     }
 
-    fn codes<'py>(&self, py: Python<'py>, control: Control) -> PyResult<Array<'py, u32>> {
-        Ok(control.run(py, |job| self.0.codes(job))?.into_pyarray(py))
+    fn codes(&self, control: Control) -> PyResult<Array<u32>> {
+        Ok(Array(control.run(|job| self.0.codes(job))?))
     }
 }
 
@@ -50,28 +44,19 @@ pub struct PyLookup(Lookup);
 #[pymethods]
 impl PyLookup {
     #[new]
-    fn new(py: Python, known: Vec<KeyArrays>, control: Control) -> PyResult<Self> {
+    fn new(known: Vec<KeyArrays>, control: Control) -> PyResult<Self> {
         let known = keys(&known);
-        Ok(Self(control.run(py, |job| Lookup::new(job, &known))?))
+        Ok(Self(control.run(|job| Lookup::new(job, &known))?))
     }
 
-    fn find<'py>(
-        &self,
-        py: Python<'py>,
-        new: Vec<KeyArrays>,
-        control: Control,
-    ) -> PyResult<Array<'py, u32>> {
+    fn find(&self, new: Vec<KeyArrays>, control: Control) -> PyResult<Array<u32>> {
         let new = keys(&new);
-        Ok(control.run(py, |job| self.0.find(job, &new))?.into_pyarray(py))
+        Ok(Array(control.run(|job| self.0.find(job, &new))?))
     }
 }
 
 #[pyfunction]
-pub fn stable_hashes<'py>(
-    py: Python<'py>,
-    columns: Vec<KeyArrays>,
-    control: Control,
-) -> PyResult<Array<'py, u64>> {
+pub fn stable_hashes(columns: Vec<KeyArrays>, control: Control) -> PyResult<Array<u64>> {
     let keys = keys(&columns);
-    Ok(control.run(py, |job| crate::batch::stable_hashes(job, &keys))?.into_pyarray(py))
+    Ok(Array(control.run(|job| crate::batch::stable_hashes(job, &keys))?))
 }

@@ -8,6 +8,7 @@ mod fit;
 mod groups;
 mod input;
 mod models;
+mod output;
 mod priors;
 mod summaries;
 mod text;

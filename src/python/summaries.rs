@@ -1,7 +1,6 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use numpy::{IntoPyArray, PyArray1};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use strum::VariantArray;
@@ -11,11 +10,11 @@ use super::control::Control;
 use super::family::PyFamily;
 use super::groups::PyGroups;
 use super::input::Input1;
+use super::output::Array;
 use crate::batch::{Fault, Summaries};
 use crate::pooling::{self, Learned};
 use crate::runtime::{Status, checked_chunks, collect, reserve};
 
-type Array<'py, T> = Bound<'py, PyArray1<T>>;
 /// The group, the row, the status and the value.
 type FaultRow = (usize, usize, u8, f64);
 
@@ -39,14 +38,13 @@ impl From<Summaries> for PySummaries {
 impl PySummaries {
     #[new]
     fn new(
-        py: Python,
         family: &PyFamily,
         arrays: RowArrays,
         groups: &PyGroups,
         control: Control,
     ) -> PyResult<Self> {
         let rows = arrays.rows();
-        Ok(control.run(py, |job| Summaries::new(job, &*family.0, &rows, &groups.0))?.into())
+        Ok(control.run(|job| Summaries::new(job, &*family.0, &rows, &groups.0))?.into())
     }
 
     #[staticmethod]
@@ -78,14 +76,13 @@ impl PySummaries {
 
     #[staticmethod]
     fn merge(
-        py: Python,
         family: &PyFamily,
         parts: Vec<Bound<Self>>,
         groups: &PyGroups,
         control: Control,
     ) -> PyResult<Self> {
         let parts: Vec<&Summaries> = parts.iter().map(|part| &*part.get().0).collect();
-        Ok(control.run(py, |job| Summaries::merge(job, &*family.0, &parts, &groups.0))?.into())
+        Ok(control.run(|job| Summaries::merge(job, &*family.0, &parts, &groups.0))?.into())
     }
 
     fn __len__(&self) -> usize {
@@ -110,25 +107,25 @@ impl PySummaries {
         Ok(self.0.relabel(places.as_slice()?, classes)?.into())
     }
 
-    pub fn values<'py>(&self, py: Python<'py>) -> PyResult<Array<'py, f64>> {
+    pub fn values(&self) -> PyResult<Array> {
         let values = match self.0.table(0..self.0.count())? {
             Cow::Borrowed(values) => collect(values.iter().copied())?,
             Cow::Owned(values) => values,
         };
-        Ok(values.into_pyarray(py))
+        Ok(Array(values))
     }
 
-    fn counts<'py>(&self, py: Python<'py>) -> PyResult<Array<'py, f64>> {
-        Ok(collect((0..self.0.count()).map(|group| self.0.get(group)[0]))?.into_pyarray(py))
+    fn counts(&self) -> PyResult<Array> {
+        Ok(Array(collect((0..self.0.count()).map(|group| self.0.get(group)[0]))?))
     }
 
-    fn missing<'py>(&self, py: Python<'py>) -> PyResult<Array<'py, i64>> {
-        Ok(self.0.missing()?.into_pyarray(py))
+    fn missing(&self) -> PyResult<Array<i64>> {
+        Ok(Array(self.0.missing()?))
     }
 
     /// One for each group, or none if all are 1.
-    fn fractions<'py>(&self, py: Python<'py>) -> PyResult<Array<'py, f64>> {
-        Ok(collect(self.0.fractions().iter().copied())?.into_pyarray(py))
+    fn fractions(&self) -> PyResult<Array> {
+        Ok(Array(collect(self.0.fractions().iter().copied())?))
     }
 
     fn faults(&self) -> Vec<FaultRow> {
@@ -142,7 +139,7 @@ impl PySummaries {
     /// The largest of the groups' own horizons.
     fn horizon(&self, py: Python, family: &PyFamily) -> PyResult<Option<f64>> {
         self.0.check_layout(family.0.layout())?;
-        Control::default().run(py, |_| {
+        Control::plain(py).run(|_| {
             let _room = self.0.reserve(0..self.0.count())?;
             let groups = checked_chunks(0..self.0.count(), 1 << 10).flatten();
             Ok(groups.filter_map(|group| family.0.censoring(self.0.get(group)).1).reduce(f64::max))
@@ -150,19 +147,19 @@ impl PySummaries {
     }
 
     /// Each group's weight of rows that count towards the fewest that an estimate needs.
-    fn uncensored<'py>(&self, py: Python<'py>, family: &PyFamily) -> PyResult<Array<'py, f64>> {
+    fn uncensored<'py>(&self, py: Python<'py>, family: &PyFamily) -> PyResult<Array> {
         self.0.check_layout(family.0.layout())?;
-        let weights = Control::default().run(py, |_| {
+        let weights = Control::plain(py).run(|_| {
             let _room = self.0.reserve(0..self.0.count())?;
             collect((0..self.0.count()).map(|group| family.0.censoring(self.0.get(group)).0))
         })?;
-        Ok(weights.into_pyarray(py))
+        Ok(Array(weights))
     }
 
     /// The first group's rows, one after another, if its summary lists them.
-    fn rows<'py>(&self, py: Python<'py>) -> Option<Array<'py, f64>> {
+    fn rows(&self) -> Option<Array> {
         let rows = (self.0.count() > 0).then(|| self.0.rows(0))??;
-        Some(PyArray1::from_slice(py, rows))
+        Some(Array(rows.to_vec()))
     }
 
     fn learning_sample<'py>(
@@ -170,18 +167,18 @@ impl PySummaries {
         py: Python<'py>,
         family: &PyFamily,
         hashes: Input1<u64>,
-    ) -> PyResult<Array<'py, i64>> {
+    ) -> PyResult<Array<i64>> {
         let hashes = hashes.as_slice()?;
-        let chosen = Control::default().run(py, |_| {
+        let chosen = Control::plain(py).run(|_| {
             let _room = (self.0.reserve(0..self.0.count())?, reserve(2 * size_of_val(hashes))?);
             pooling::learning_sample(&*family.0, &self.0, hashes)
         })?;
-        Ok(PyArray1::from_iter(py, chosen.into_iter().map(|group| group as i64)))
+        Ok(chosen.into())
     }
 
-    fn learn(&self, py: Python, family: &PyFamily, control: Control) -> PyResult<Vec<Vec<f64>>> {
+    fn learn(&self, family: &PyFamily, control: Control) -> PyResult<Vec<Vec<f64>>> {
         let _room = self.0.reserve(0..self.0.count())?;
-        Ok(match control.run(py, |job| pooling::learn(job, &*family.0, &self.0))? {
+        Ok(match control.run(|job| pooling::learn(job, &*family.0, &self.0))? {
             Learned::Joint(prior) => vec![prior.mean, prior.sd, prior.correlation],
             Learned::Dirichlet(shapes) => vec![shapes],
             Learned::NormalInverseWishart(prior) => {

@@ -1,11 +1,11 @@
 use arrow_array::builder::LargeStringBuilder;
 use arrow_array::ffi_stream::ArrayStreamReader;
-use numpy::{IntoPyArray, PyArray1};
 use pyo3::exceptions::{PyIndexError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyCapsule, PyFloat, PyList, PyString};
 
 use super::input::{Input1, Input2};
+use super::output::Array;
 use crate::batch::Text;
 
 /// Long loops that hold the GIL look for Ctrl-C once in so many rows.
@@ -71,12 +71,9 @@ impl PyText {
         Ok(Self(Text::from_parts(bytes.as_slice()?, lengths.as_slice()?)?))
     }
 
-    fn to_parts<'py>(
-        &self,
-        py: Python<'py>,
-    ) -> (Bound<'py, PyArray1<u8>>, Bound<'py, PyArray1<i64>>) {
+    fn to_parts(&self) -> (Array<u8>, Array<i64>) {
         let (bytes, lengths) = self.0.to_parts();
-        (bytes.into_pyarray(py), lengths.into_pyarray(py))
+        (Array(bytes), Array(lengths))
     }
 
     fn __len__(&self) -> usize {

@@ -5,7 +5,7 @@ use crate::distribution::{Distribution, Univariate, VonMises};
 use crate::family::{Family, Frame, Learning, Point, ScalarFamily, Summarizer, Window};
 use crate::inference::sampling::pareto_shape;
 use crate::inference::{Domain, Draws, Nodes};
-use crate::project::{HEAVY_TAIL, NaturalForm, Trust};
+use crate::project::{HEAVY_TAIL, NaturalForm, SamplingError};
 use crate::runtime::{Job, Result, Status};
 
 /// Fine quadrature stops a few nats below the nodes that weigh this share of the heaviest.
@@ -103,7 +103,7 @@ impl<F: ScalarFamily> Family for Quadrature<F> {
     }
 
     /// Only the tail is judged, since nothing tells how independent the draws are.
-    fn project(&self, _: &Job, draws: &Draws, params: &mut [f64]) -> Result<Trust> {
+    fn project(&self, _: &Job, draws: &Draws, params: &mut [f64]) -> Result<SamplingError> {
         let (_, typical) = draws.rows().nth(draws.weights.len() / 2).ok_or(Status::TooFew)?;
         let (support, member) = (self.family.support(), self.family.member(typical, 1.0));
         let (centre, spread) = member.univariate().ok_or(Status::TooFew)?.bulk();
@@ -121,7 +121,7 @@ impl<F: ScalarFamily> Family for Quadrature<F> {
         let terms: Vec<f64> = nodes.u.iter().zip(&nodes.v).map(term).collect();
         let (tail, status) = (pareto_shape(&terms), self.write(&frame, (u, v), params));
         Status::Ok.unless(!(tail > HEAVY_TAIL), status).into_result()?;
-        Ok(Trust { error: f64::NAN, tail })
+        Ok(SamplingError { error: f64::NAN, tail })
     }
 
     fn natural_form(&self) -> Option<&dyn NaturalForm> {

@@ -8,7 +8,7 @@ use super::*;
 use crate::distribution::{self, Dirichlet, Distribution, Range};
 use crate::inference::{Draws, Posterior};
 use crate::numeric::elementary::{ln_gap, log_sum_exp};
-use crate::project::{NaturalForm, Trust};
+use crate::project::{NaturalForm, SamplingError};
 use crate::runtime::{Job, Result, Status, Stream};
 
 /// Up to so many classes, a count for each is quicker than a list, and not much larger. Files
@@ -132,10 +132,10 @@ impl Family for Categorical {
         Some(Box::new(distribution::Categorical::new(params.to_vec())))
     }
 
-    fn project(&self, _: &Job, draws: &Draws, params: &mut [f64]) -> Result<Trust> {
+    fn project(&self, _: &Job, draws: &Draws, params: &mut [f64]) -> Result<SamplingError> {
         params.copy_from_slice(&draws.mean());
         // Shares are bounded, so they have no tail.
-        Ok(Trust { error: f64::NAN, tail: 0.0 })
+        Ok(SamplingError { error: f64::NAN, tail: 0.0 })
     }
 
     fn natural_form(&self) -> Option<&dyn NaturalForm> {

@@ -10,7 +10,7 @@ use crate::distribution::{self, Distribution, Range, Univariate};
 use crate::family::*;
 use crate::inference::{Draws, Posterior};
 use crate::numeric::root::Bracket;
-use crate::project::{NaturalForm, Trust};
+use crate::project::{NaturalForm, SamplingError};
 use crate::runtime::{Job, Result, Status, Stream};
 
 /// An estimate's row is its method's place in this list.
@@ -103,7 +103,7 @@ impl Family for Sparse {
     delegate::delegate! {
         to self.dense {
             fn member(&self, params: &[f64], size: f64) -> Option<Box<dyn Distribution>>;
-            fn project(&self, job: &Job, draws: &Draws, params: &mut [f64]) -> Result<Trust>;
+            fn project(&self, job: &Job, draws: &Draws, params: &mut [f64]) -> Result<SamplingError>;
             fn natural_form(&self) -> Option<&dyn NaturalForm>;
             fn learning(&self) -> Option<Learning<'_>>;
         }

@@ -17,7 +17,7 @@ use crate::inference::{Domain, Draws, Explorer, JointNormal, ScalarPrior};
 use crate::numeric::elementary::{exp, exp_gap, ln, ln_ratio};
 use crate::numeric::matrix::view;
 use crate::numeric::special::{digamma_gap, ln_gamma_peak};
-use crate::project::{NaturalForm, Trust};
+use crate::project::{NaturalForm, SamplingError};
 use crate::runtime::{Error, Job, Result, Status};
 
 /// Each Newton step factors a matrix of this size.
@@ -224,7 +224,7 @@ impl Family for Dirichlet {
         Some(Box::new(distribution::Dirichlet::new(params.to_vec())))
     }
 
-    fn project(&self, _: &Job, draws: &Draws, params: &mut [f64]) -> Result<Trust> {
+    fn project(&self, _: &Job, draws: &Draws, params: &mut [f64]) -> Result<SamplingError> {
         let size = draws.size;
         let typical = draws.rows().max_by(|a, b| a.0.total_cmp(&b.0)).ok_or(Status::TooFew)?.1;
         let centre: Vec<f64> =
@@ -246,7 +246,7 @@ impl Family for Dirichlet {
         );
         let mut covariance = vec![0.0; size * size];
         share_covariance(params, &mut covariance);
-        Ok(Trust::of(&moves, &covariance))
+        Ok(SamplingError::of(&moves, &covariance))
     }
 
     fn natural_form(&self) -> Option<&dyn NaturalForm> {

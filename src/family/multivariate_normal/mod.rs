@@ -15,7 +15,7 @@ use super::*;
 use crate::distribution::{Distribution, Elliptical, Range};
 use crate::inference::{Draws, Posterior};
 use crate::numeric::matrix::{cholesky, view_mut};
-use crate::project::{NaturalForm, Trust};
+use crate::project::{NaturalForm, SamplingError};
 use crate::runtime::{Error, Job, Result, Status};
 
 /// A summary then takes 32 MB for each group.
@@ -225,7 +225,7 @@ impl Family for MultivariateNormal {
         Some(Box::new(self.normal(params)?))
     }
 
-    fn project(&self, _: &Job, draws: &Draws, params: &mut [f64]) -> Result<Trust> {
+    fn project(&self, _: &Job, draws: &Draws, params: &mut [f64]) -> Result<SamplingError> {
         Ok(self.match_draws(draws, params).ok_or(Status::Singular)?)
     }
 

@@ -4,11 +4,11 @@ use faer::{Mat, Side};
 use super::MultivariateNormal;
 use crate::inference::Draws;
 use crate::numeric::special::LN_SQRT_TAU;
-use crate::project::{NaturalForm, Trust};
+use crate::project::{NaturalForm, SamplingError};
 
 impl MultivariateNormal {
     /// Writes the mean and the covariance of the draws' predictive, if that has full rank.
-    pub(super) fn match_draws(&self, draws: &Draws, params: &mut [f64]) -> Option<Trust> {
+    pub(super) fn match_draws(&self, draws: &Draws, params: &mut [f64]) -> Option<SamplingError> {
         let size = self.size;
         let moments = |draws: &Draws| {
             let mut moments = draws.mean();
@@ -37,7 +37,7 @@ impl MultivariateNormal {
                 .map(|i| (variance(row, i) + (row[i] - params[i]).powi(2)) / variance(params, i))
                 .sum()
         };
-        Some(Trust::from_losses(draws, loss, length))
+        Some(SamplingError::from_losses(draws, loss, length))
     }
 
     /// The statistics as products of two components, where the index `size` stands for 1.

@@ -23,7 +23,7 @@ pub use shortcuts::{AnySufficient, Integrator, Projection, Shortcut, Shortcuts, 
 use super::Summarizer;
 use crate::distribution::Distribution;
 use crate::inference::{Draws, JointNormal};
-use crate::project::{NaturalForm, Trust};
+use crate::project::{NaturalForm, SamplingError};
 use crate::runtime::{Job, Result};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -56,7 +56,7 @@ pub trait Family: Send + Sync {
     fn member(&self, params: &[f64], size: f64) -> Option<Box<dyn Distribution>>;
 
     /// Writes the member that is closest to the predictive of these draws.
-    fn project(&self, job: &Job, draws: &Draws, params: &mut [f64]) -> Result<Trust>;
+    fn project(&self, job: &Job, draws: &Draws, params: &mut [f64]) -> Result<SamplingError>;
 
     /// There is none unless it is an exponential family.
     fn natural_form(&self) -> Option<&dyn NaturalForm>;

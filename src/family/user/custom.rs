@@ -12,7 +12,7 @@ use crate::inference::sampling::{Gaussian, Smc, Target, pareto_shape};
 use crate::inference::{BATCHES, Draws, Posterior, ScalarPrior};
 use crate::numeric::elementary::log_sum_exp;
 use crate::numeric::newton::maximize;
-use crate::project::{NaturalForm, Trust};
+use crate::project::{NaturalForm, SamplingError};
 use crate::runtime::{Error, Job, Result, Status, Stream, reserve, sort_by, stream};
 
 /// One call of the user's density has about so many results.
@@ -215,7 +215,7 @@ impl Family for Custom {
         Some(Box::new(Mixture { model: self.0.clone(), draws: draws.clone() }))
     }
 
-    fn project(&self, job: &Job, draws: &Draws, params: &mut [f64]) -> Result<Trust> {
+    fn project(&self, job: &Job, draws: &Draws, params: &mut [f64]) -> Result<SamplingError> {
         let (model, size, count) = (&*self.0, draws.size, draws.weights.len());
         let each = VALUES_PER_DRAW.max(LEAST_VALUES / count);
         // Parameters are repeated and passed on, and each value has a few logarithms and scores.
@@ -262,7 +262,7 @@ impl Family for Custom {
                 .zip(slopes)
                 .for_each(|(score, slope)| *score = slope);
         }
-        Ok(Trust::of(&scores, &curvature))
+        Ok(SamplingError::of(&scores, &curvature))
     }
 
     fn natural_form(&self) -> Option<&dyn NaturalForm> {

@@ -106,10 +106,11 @@ impl Posterior for Approximation {
     }
 
     fn intervals(&self, tail: f64, out: &mut [f64]) {
+        let sds = self.sds();
         for (j, ends) in out.chunks_mut(2).enumerate() {
             match self {
-                Self::Gaussian(Gaussian { mean, factor }) => {
-                    let margin = Normal::new(0.0, 1.0).quantile(tail) * factor.row(j).norm_l2();
+                Self::Gaussian(Gaussian { mean, .. }) => {
+                    let margin = Normal::new(0.0, 1.0).quantile(tail) * sds[j];
                     ends.copy_from_slice(&[mean[j] + margin, mean[j] - margin]);
                 }
                 Self::Draws(rows, size) => {

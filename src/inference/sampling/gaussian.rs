@@ -58,7 +58,8 @@ impl Gaussian {
     }
 
     pub fn sd(&self) -> Vec<f64> {
-        self.factor.row_iter().map(|row| row.norm_l2()).collect()
+        // faer's norm of a strided row underflows below 1e-160, and that of a column does not.
+        self.factor.transpose().to_owned().col_iter().map(|column| column.norm_l2()).collect()
     }
 
     /// The Gaussian that has this mean and covariance in the standard coordinates, if there is one.

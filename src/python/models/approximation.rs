@@ -1,12 +1,12 @@
 use faer::MatRef;
-use numpy::IntoPyArray;
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
 
-use super::arrays::{Matrix, Vector, matrix, require, rows, table};
+use super::arrays::{require, rows};
 use crate::inference::Posterior;
 use crate::inference::sampling::{Approximation, Gaussian};
 use crate::python::input::Input2;
+use crate::python::output::{Array, Matrix};
 use crate::runtime::{Output, stream};
 
 #[pyclass(name = "Belief", module = "mpdfit._core", frozen)]
@@ -27,35 +27,35 @@ impl PyApproximation {
 
     fn __reduce__<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
         let state = match &self.0 {
-            Approximation::Gaussian(own) => (matrix(py, own.factor.as_ref())?, Some(&own.mean)),
-            Approximation::Draws(rows, size) => (table(py, rows.clone(), *size)?, None),
+            Approximation::Gaussian(own) => (Matrix::from(own.factor.as_ref()), Some(&own.mean)),
+            Approximation::Draws(rows, size) => (Matrix(rows.clone(), *size), None),
         };
         (py.get_type::<Self>(), state).into_bound_py_any(py)
     }
 
-    fn mean<'py>(&self, py: Python<'py>) -> Vector<'py> {
-        self.0.mean().into_pyarray(py)
+    fn mean(&self) -> Array {
+        Array(self.0.mean())
     }
 
-    fn sds<'py>(&self, py: Python<'py>) -> Vector<'py> {
-        self.0.sds().into_pyarray(py)
+    fn sds(&self) -> Array {
+        Array(self.0.sds())
     }
 
-    fn covariance<'py>(&self, py: Python<'py>) -> PyResult<Matrix<'py>> {
-        matrix(py, self.0.covariance().as_ref())
+    fn covariance(&self) -> PyResult<Matrix> {
+        Ok(Matrix::from(self.0.covariance().as_ref()))
     }
 
-    fn draws<'py>(&self, py: Python<'py>) -> PyResult<Option<Matrix<'py>>> {
+    fn draws(&self) -> PyResult<Option<Matrix>> {
         let Approximation::Draws(rows, size) = &self.0 else { return Ok(None) };
-        table(py, rows.clone(), *size).map(Some)
+        Ok(Some(Matrix(rows.clone(), *size)))
     }
 
-    fn sample<'py>(&self, py: Python<'py>, count: usize, seed: u64) -> PyResult<Matrix<'py>> {
-        table(py, draw(py, &self.0, self.0.size(), count, seed)?, self.0.size())
+    fn sample<'py>(&self, py: Python<'py>, count: usize, seed: u64) -> PyResult<Matrix> {
+        Ok(Matrix(draw(py, &self.0, self.0.size(), count, seed)?, self.0.size()))
     }
 
-    fn intervals<'py>(&self, py: Python<'py>, level: f64) -> PyResult<Matrix<'py>> {
-        intervals(py, &self.0, self.0.size(), level)
+    fn intervals(&self, level: f64) -> PyResult<Matrix> {
+        intervals(&self.0, self.0.size(), level)
     }
 }
 
@@ -76,14 +76,9 @@ pub fn draw(
     Ok(draws.finish())
 }
 
-pub fn intervals<'py>(
-    py: Python<'py>,
-    posterior: &dyn Posterior,
-    size: usize,
-    level: f64,
-) -> PyResult<Matrix<'py>> {
+pub fn intervals(posterior: &dyn Posterior, size: usize, level: f64) -> PyResult<Matrix> {
     require(level > 0.0 && level < 1.0, &format!("level must lie between 0 and 1, not {level}"))?;
     let mut ends = vec![0.0; 2 * size];
     posterior.intervals(0.5 * (1.0 - level), &mut ends);
-    table(py, ends, 2)
+    Ok(Matrix(ends, 2))
 }

@@ -1,16 +1,11 @@
-//! Contiguous float arrays, on their way in and out.
+//! Contiguous float arrays, on their way in.
 
-use faer::MatRef;
 use numpy::prelude::*;
-use numpy::{PyArray1, PyArray2};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
 use crate::linear::Data;
 use crate::python::input::{Input1, Input2};
-
-pub type Vector<'py> = Bound<'py, PyArray1<f64>>;
-pub type Matrix<'py> = Bound<'py, PyArray2<f64>>;
 
 pub fn require(holds: bool, message: &str) -> PyResult<()> {
     if holds { Ok(()) } else { Err(PyValueError::new_err(message.to_owned())) }
@@ -27,15 +22,6 @@ pub fn per_row<'a>(array: &'a Option<Input1<f64>>, rows: usize) -> PyResult<Opti
     let values = array.as_ref().map(|array| array.as_slice()).transpose()?;
     require(values.is_none_or(|values| values.len() == rows), "the arrays differ in length")?;
     Ok(values)
-}
-
-pub fn table(py: Python<'_>, values: Vec<f64>, columns: usize) -> PyResult<Matrix<'_>> {
-    let count = values.len() / columns.max(1);
-    values.into_pyarray(py).reshape([count, columns])
-}
-
-pub fn matrix<'py>(py: Python<'py>, values: MatRef<f64>) -> PyResult<Matrix<'py>> {
-    table(py, values.row_iter().flat_map(|row| row.iter().copied()).collect(), values.ncols())
 }
 
 /// `x`, `y` and the weights.

@@ -54,7 +54,6 @@ from_words!(Method, "method": "auto" => Auto, "rounds" => Rounds, "sample" => Sa
 impl PyGibbs {
     #[staticmethod]
     fn linear(
-        py: Python,
         loss: (String, f64),
         arrays: DataArrays,
         intercept: bool,
@@ -62,7 +61,7 @@ impl PyGibbs {
         control: Control,
     ) -> PyResult<Self> {
         let data = arrays.data()?;
-        let design = control.run(py, |job| Design::new(job, data, intercept))?;
+        let design = control.run(|job| Design::new(job, data, intercept))?;
         require(design.rows() > 0, "there are no rows")?;
         let prior = prior.map(|normals| normals.of_size(design.size)).transpose()?;
         let prior = prior.map(|(mean, sd)| Prior::new(Gaussian::independent(mean, &sd)));
@@ -75,7 +74,7 @@ impl PyGibbs {
             "zero_one" => return Ok(Self(Box::new(ZeroOne::new(design, prior)), Vec::new())),
             other => return Err(unknown("loss", other)),
         };
-        let model = control.run(py, |job| Linear::new(job, design, loss, prior, classifies))?;
+        let model = control.run(|job| Linear::new(job, design, loss, prior, classifies))?;
         Ok(Self(Box::new(model), Vec::new()))
     }
 
@@ -131,14 +130,8 @@ impl PyGibbs {
         self.1.iter().try_for_each(|function| function.traverse(&visit))
     }
 
-    fn choose(
-        &self,
-        py: Python,
-        rule: Rule,
-        seed: u64,
-        control: Control,
-    ) -> PyResult<(f64, PyWarm)> {
-        let choice = control.run(py, |job| gibbs::choose(job, &*self.0, rule, seed))?;
+    fn choose(&self, rule: Rule, seed: u64, control: Control) -> PyResult<(f64, PyWarm)> {
+        let choice = control.run(|job| gibbs::choose(job, &*self.0, rule, seed))?;
         Ok((choice.rate, PyWarm { rounds: choice.rounds, rule_met: Some(choice.met) }))
     }
 
@@ -154,7 +147,7 @@ impl PyGibbs {
         let rule_met = warm.and_then(|warm| warm.rule_met);
         let warm = warm.and_then(|warm| warm.rounds.clone());
         let warm = warm.filter(|rounds| rounds.gaussian.size() == self.0.prior().size());
-        let fit = control.run(py, |job| gibbs::fit(job, &*self.0, rate, method, warm, seed))?;
+        let fit = control.run(|job| gibbs::fit(job, &*self.0, rate, method, warm, seed))?;
         let report = describe(py, fit.report)?;
         report.set_item("rule_met", rule_met)?;
         let warm = PyWarm { rounds: fit.rounds, rule_met };

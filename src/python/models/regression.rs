@@ -5,13 +5,14 @@ use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
 
 use super::approximation::{PyApproximation, draw, intervals};
-use super::arrays::{DataArrays, Matrix, matrix, per_row, require, rows, table};
+use super::arrays::{DataArrays, per_row, require, rows};
 use super::gibbs::{Normals, describe, unknown};
 use crate::distribution::Query;
 use crate::linear::{Data, Design};
 use crate::python::control::Control;
 use crate::python::groups::PyGroups;
 use crate::python::input::{Input1, Input2};
+use crate::python::output::{Array, Matrix};
 use crate::regression::response::{self, Contrasts, Multinomial, Response};
 use crate::regression::{self, Coefficients, ConjugateMixture, Estimate};
 use crate::regression::{Predictors, Prior, Settings, Training};
@@ -30,7 +31,7 @@ impl FromPyObject<'_, '_> for Named {
 
     fn extract(object: Borrowed<PyAny>) -> PyResult<Self> {
         let (name, width) = match object.extract::<usize>() {
-            // Pickles of version 0.2 have a number.
+            // Pickles of version 0.1 have a number.
             Ok(code @ ..3) => (["normal", "poisson", "binary"][code].to_owned(), 1),
             Ok(classes) => ("multinomial".into(), classes),
             Err(_) => object.extract()?,
@@ -96,11 +97,11 @@ fn class_rows<'a>(scores: &'a mut PyReadwriteArray2<f64>, width: usize) -> PyRes
 }
 
 /// One row of coefficients for each class, and the dispersion.
-fn plain(py: Python, response: &dyn Response, estimate: Estimate) -> Object {
+fn plain(response: &dyn Response, estimate: Estimate) -> (Matrix, f64) {
     let (contrasts, Estimate { coefficients, dispersion }) =
         (response.facts().contrasts(), estimate);
     let size = coefficients.len() / contrasts.predictors();
-    (table(py, contrasts.by_class(size, &coefficients), size)?, dispersion).into_py_any(py)
+    (Matrix(contrasts.by_class(size, &coefficients), size), dispersion)
 }
 
 /// The posterior of a regression's raw coefficients.
@@ -153,7 +154,7 @@ impl PyRegression {
         let state = match &self.posterior {
             Coefficients::Approximate(own) => PyApproximation(own.clone()).into_py_any(py),
             Coefficients::Exact(ConjugateMixture { origin, basis, nodes, freedom }) => {
-                (origin, matrix(py, basis.as_ref())?, nodes, freedom).into_py_any(py)
+                (origin, Matrix::from(basis.as_ref()), nodes, freedom).into_py_any(py)
             }
         };
         (py.get_type::<Self>(), (&self.response.1, self.intercept, state?)).into_py_any(py)
@@ -163,46 +164,44 @@ impl PyRegression {
     fn fit(arrays: DataArrays, counts: Counts, options: Options, control: Control) -> Object {
         let (py, data) = (arrays.py(), with_counts(&arrays, &counts)?);
         let settings = options.settings(data)?;
-        let fitted = control.run(py, |job| regression::fit(job, data, &settings))?;
-        let estimate = plain(py, settings.response, fitted.estimate)?;
+        let fitted = control.run(|job| regression::fit(job, data, &settings))?;
+        let estimate = plain(settings.response, fitted.estimate);
         let own = Self { response: options.0, intercept: options.1, posterior: fitted.posterior };
         (own, estimate, fitted.spread, describe(py, fitted.report)?).into_py_any(py)
     }
 
     #[staticmethod]
-    fn fit_groups<'py>(
-        py: Python<'py>,
+    fn fit_groups(
         arrays: DataArrays,
         counts: Counts,
         groups: &PyGroups,
         options: Options,
         control: Control,
-    ) -> PyResult<Matrix<'py>> {
+    ) -> PyResult<Matrix> {
         let (data, groups) = (with_counts(&arrays, &counts)?, &groups.0);
         let settings = options.settings(data)?;
         let width = settings.response.facts().width;
         require(groups.rows() == data.y.len() && width == 1, "the groups do not fit")?;
         let fit = |job: &Job| regression::fit_groups(job, data, groups, &settings);
-        table(py, control.run(py, fit)?, data.columns + usize::from(settings.intercept) + 3)
+        Ok(Matrix(control.run(fit)?, data.columns + usize::from(settings.intercept) + 3))
     }
 
     /// `targets` has one row for each class.
     #[staticmethod]
     fn project(
-        py: Python,
         arrays: DataArrays,
         targets: Input2<f64>,
         variance: f64,
         model: (Named, bool),
         control: Control,
-    ) -> Object {
+    ) -> PyResult<(Matrix, f64)> {
         let (data, (targets, count)) = (arrays.data()?, rows(&targets)?);
         let (Named(response, (_, width)), intercept) = model;
         let fits = count > 0 && count == data.y.len() && targets.len() == count * width;
         require(fits, "the targets have the wrong shape")?;
         let fit =
             |job: &Job| regression::project(job, data, targets, variance, &*response, intercept);
-        plain(py, &*response, control.run(py, fit)?)
+        Ok(plain(&*response, control.run(fit)?))
     }
 
     #[staticmethod]
@@ -218,25 +217,24 @@ impl PyRegression {
         let settings = options.settings(data)?;
         require(folds > 1 && data.y.len() > 1, "there must be two folds or more")?;
         let select = |job: &Job| regression::select(job, data, &settings, most, folds);
-        let found = control.run(py, select)?;
-        let students = found.students.into_iter().map(|own| plain(py, settings.response, own));
-        let students = students.collect::<PyResult<Vec<_>>>()?;
+        let found = control.run(select)?;
+        let students = found.students.into_iter().map(|own| plain(settings.response, own));
+        let students = students.collect::<Vec<_>>();
         (found.order, found.discrepancies, found.scores, students).into_py_any(py)
     }
 
     #[staticmethod]
-    fn future_rows<'py>(
-        py: Python<'py>,
+    fn future_rows(
         arrays: DataArrays,
         options: Options,
         spread: f64,
         count: usize,
         control: Control,
-    ) -> PyResult<Matrix<'py>> {
+    ) -> PyResult<Matrix> {
         let data = arrays.data()?;
         let settings = options.settings(data)?;
         let draw = |job: &Job| Training::new(job, data, &settings)?.draw(data, spread, count);
-        table(py, control.run(py, draw)?, data.columns)
+        Ok(Matrix(control.run(draw)?, data.columns))
     }
 
     /// Replaces scores, which have one row for each class, by their means.
@@ -254,15 +252,14 @@ impl PyRegression {
     }
 
     /// A response for each of the sets of scores that a row holds.
-    fn simulate<'py>(
+    fn simulate(
         &self,
-        py: Python<'py>,
         scores: Input2<f64>,
         dispersions: Input1<f64>,
         exposures: Option<Input1<f64>>,
         seed: u64,
         control: Control,
-    ) -> PyResult<Matrix<'py>> {
+    ) -> PyResult<Matrix> {
         let (exposures, dispersions) =
             (per_row(&exposures, scores.shape()[0])?, dispersions.as_slice()?);
         let ((scores, length), Named(response, (_, width))) = (rows(&scores)?, &self.response);
@@ -270,40 +267,40 @@ impl PyRegression {
         let sets = (scores, length / width);
         let draw =
             |job: &Job| regression::simulate(job, &**response, sets, dispersions, exposures, seed);
-        table(py, control.run(py, draw)?, sets.1)
+        Ok(Matrix(control.run(draw)?, sets.1))
     }
 
     /// One row of means for each class, and the variances of a linear model.
     fn means(&self, py: Python, arrays: DataArrays, control: Control) -> Object {
         let (data, predictive) = (arrays.data()?, self.posterior.under(&*self.response.0));
-        let found = control.run(py, |job| predictive.means(job, &self.design(job, data)?))?;
-        (found.0.into_pyarray(py), found.1.into_pyarray(py)).into_py_any(py)
+        let found = control.run(|job| predictive.means(job, &self.design(job, data)?))?;
+        (Array(found.0), Array(found.1)).into_py_any(py)
     }
 
     fn score(&self, py: Python, query: Query, arrays: DataArrays, control: Control) -> Object {
         let (data, predictive) = (arrays.data()?, self.posterior.under(&*self.response.0));
         let score = |job: &Job| predictive.score(job, &self.design(job, data)?, query);
-        control.run(py, score)?.into_pyarray(py).into_py_any(py)
+        Array(control.run(score)?).into_py_any(py)
     }
 
     /// Rows of coefficients, class after class, followed by any dispersion.
-    fn sample<'py>(&self, py: Python<'py>, count: usize, seed: u64) -> PyResult<Matrix<'py>> {
+    fn sample<'py>(&self, py: Python<'py>, count: usize, seed: u64) -> PyResult<Matrix> {
         let ((posterior, _, length), (contrasts, size)) =
             (self.posterior.posterior(), self.shape());
         let draws = draw(py, posterior, length, count, seed)?;
         match contrasts.0 {
-            1 => table(py, draws, length),
-            classes => table(py, contrasts.by_class(size, &draws), classes * size),
+            1 => Ok(Matrix(draws, length)),
+            classes => Ok(Matrix(contrasts.by_class(size, &draws), classes * size)),
         }
     }
 
-    fn intervals<'py>(&self, py: Python<'py>, level: f64) -> PyResult<Matrix<'py>> {
+    fn intervals(&self, level: f64) -> PyResult<Matrix> {
         let (contrasts, size) = self.shape();
         let by_class = |values: &[f64]| contrasts.by_class(size, values);
         match &self.posterior {
-            Coefficients::Exact(own) => intervals(py, own, size, level),
+            Coefficients::Exact(own) => intervals(own, size, level),
             Coefficients::Approximate(own) => {
-                intervals(py, &own.map(by_class), contrasts.0 * size, level)
+                intervals(&own.map(by_class), contrasts.0 * size, level)
             }
         }
     }

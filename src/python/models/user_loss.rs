@@ -2,10 +2,11 @@
 
 use pyo3::prelude::*;
 
-use super::arrays::{require, rows, table};
+use super::arrays::{require, rows};
 use crate::gibbs::{Facts, Objective, Part, Prior, Shape};
 use crate::python::callbacks::Callback;
 use crate::python::input::Input2;
+use crate::python::output::Matrix;
 use crate::runtime::{Job, Result};
 
 pub struct UserLoss {
@@ -22,8 +23,7 @@ impl UserLoss {
     fn call(&self, function: &Callback, points: &[f64], width: usize) -> Result<Vec<f64>> {
         let size = self.prior.size();
         function.with(|function| {
-            let returned =
-                function.call1((table(function.py(), self.prior.constrain(points), size)?,))?;
+            let returned = function.call1((Matrix(self.prior.constrain(points), size),))?;
             let returned: Input2<f64> = returned.extract()?;
             let values = rows(&returned)?.0;
             require(values.len() == points.len() / size * width, "the loss has the wrong shape")?;

@@ -17,7 +17,7 @@ use crate::family::*;
 use crate::inference::sampling::Gaussian;
 use crate::inference::{Draws, Explorer, ScalarPrior};
 use crate::numeric::elementary::log_sum_exp;
-use crate::project::{NaturalForm, Trust, match_moments};
+use crate::project::{NaturalForm, SamplingError, match_moments};
 use crate::runtime::{Error, Job, Result, Status, Stream, chunks, stream};
 
 /// Each evaluation of Jeffreys's prior factors a matrix of this size.
@@ -372,7 +372,7 @@ impl Family for MaximumEntropy {
         }))
     }
 
-    fn project(&self, job: &Job, draws: &Draws, params: &mut [f64]) -> Result<Trust> {
+    fn project(&self, job: &Job, draws: &Draws, params: &mut [f64]) -> Result<SamplingError> {
         let (size, grid) = (draws.size, self.model.grid_for_draws(&self.grid, draws)?);
         let parts = job.map(chunks(0..draws.weights.len(), 1024), |rows| {
             let mut moments = vec![0.0; rows.len() * size];
@@ -394,7 +394,7 @@ impl Family for MaximumEntropy {
         params.copy_from_slice(&match_moments(&form, &target).map_err(|_| Status::Diverges)?);
         let mut covariance = vec![0.0; size * size];
         grid.cumulants(params, &mut vec![0.0; size], &mut covariance);
-        Ok(Trust::of(&moments, &covariance))
+        Ok(SamplingError::of(&moments, &covariance))
     }
 
     fn natural_form(&self) -> Option<&dyn NaturalForm> {
