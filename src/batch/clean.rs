@@ -59,8 +59,9 @@ fn all<T>(items: impl Iterator<Item = T>, test: impl Fn(T) -> bool) -> bool {
 
 /// A quick test that passes only blocks in which `inspect` would keep every row.
 fn is_clean(block: &Block, layout: Layout) -> bool {
-    let (x, real) = (&*block.x, Range { whole: false, ..layout.support });
     widened!({
+        // Made in here, the compiler sees that it is not whole, and drops that test.
+        let (x, real) = (&*block.x, Range { whole: false, ..layout.support });
         let mut is_clean = all(x.iter(), inlined!(|&x| real.contains(x)));
         if layout.support.whole {
             is_clean &= all(x.iter(), inlined!(|&x: &f64| x == x.floor()));
