@@ -9,6 +9,7 @@ from mpdfit._errors import EstimateError, FitWarning
 from mpdfit._input.groups import Groups
 from mpdfit.families.base import Family
 from mpdfit.families.categorical import Categorical
+from mpdfit.families.comparison import compare
 from mpdfit.families.continuous import (
     Beta,
     Exponential,
@@ -63,6 +64,7 @@ __all__ = [
     "VonMises",
     "Weibull",
     "__version__",
+    "compare",
     "decide",
     "distill",
     "gibbs",

@@ -24,7 +24,8 @@ from mpdfit._input.source import Source
 from mpdfit.families.base import Family
 from mpdfit.families.call import summarize_rows
 from mpdfit.families.categorical import Categorical
-from mpdfit.families.learning import LEARN, fit_summary, learn_prior, learning_sample
+from mpdfit.families.learning import LEARN, fit_summary, learn_prior, learning_sample, tune_prior
+from mpdfit.results.left_out import check_sample, sample_rows
 from mpdfit.results.origin import Origin
 from mpdfit.results.spec import PLAIN, Settings
 from mpdfit.results.summary import Summary, merge
@@ -33,6 +34,8 @@ __all__ = ["fit", "learn"]
 
 # So many partitions' samples for learning the prior are put together in one task.
 FAN_IN = 8
+# So many rows of a group are shipped at most for the calibration, which thins them further.
+MOST_SHIPPED = 1 << 17
 # The numbers that are shuffled for each group: where it came from, its counts, its fault's row,
 # status and value, and from `VALUES` on its summary.
 PARTITION, MISSING, FRACTION, ROW, STATUS, FAULT, VALUES = range(7)
@@ -86,7 +89,7 @@ def fit(
     shares = plan.shares(frame, npartitions)
     own = plan.origin.family.prior
     meta = plan.fit(plan.summarize(frame._meta), None if own == LEARN else own)
-    prior = plan.learned(shares) if own == LEARN else delayed(own, traverse=False)
+    prior = plan.learned(frame, shares) if own == LEARN else delayed(own, traverse=False)
     tables = [delayed(plan.fit)(share, prior) for share in shares]
     return cast(dd.DataFrame, dd.from_delayed(tables, meta=meta, verify_meta=False))
 
@@ -110,7 +113,7 @@ def learn(
     ('log rate',)
     """
     plan = _Plan(family, frame, x, by, **options)
-    return cast(Delayed, plan.learned(plan.shares(frame, None)))
+    return cast(Delayed, plan.learned(frame, plan.shares(frame, None)))
 
 
 def _names(columns: Any, argument: str) -> list[str]:
@@ -158,7 +161,7 @@ class _Plan:
 
     def summarize(self, rows: Any, groups: Groups | None = None) -> Summary:
         by = self.by if groups is None else groups
-        return summarize_rows(self.origin, self.x, by, rows, None, self.given)
+        return summarize_rows(self.origin, self.x, by, rows, None, self.given)[0]
 
     def shares(self, frame: Any, npartitions: int | None) -> list[Any]:
         """Delayed summaries, no two of which have a key in common."""
@@ -196,18 +199,46 @@ class _Plan:
         core = _core.Summaries.from_parts(family, values, missing, faults, fractions)
         return merge([Summary(core, self.origin, Keys(read_key_columns(self.by, Source(table))))])
 
-    def learned(self, shares: list[Any]) -> Any:
+    def learned(self, frame: Any, shares: list[Any]) -> Any:
         if self.origin.method == "mle":
             return delayed(None)
-        samples = [delayed(_sample)([share]) for share in shares]
-        while len(samples) > 1:
-            samples = list(map(delayed(_sample), itertools.batched(samples, FAN_IN, strict=False)))
-        return delayed(learn_prior)(samples[0])
+        prior = delayed(learn_prior)(_reduce(_sample, shares))
+        if not self.origin.family._has_tails:
+            return prior
+        parts = enumerate(frame[self.columns].to_delayed())
+        rows = _reduce(self.gather, [delayed(self.rank)(part, number) for number, part in parts])
+        return delayed(self.tune)(prior, rows)
+
+    def rank(self, rows: Any, partition: int) -> Any:
+        """The rows with a random number each, by which a huge group is thinned."""
+        return rows.assign(**{self.prefix: np.random.default_rng(partition).random(len(rows))})
+
+    def gather(self, parts: Sequence[Any]) -> Any:
+        """Of some partitions' rows, those that a check would leave out, in their order."""
+        rows = pd.concat(parts, ignore_index=True)
+        groups = Groups(self.by, data=rows, threads=1)
+        codes = groups._core.codes((1, None))
+        chosen = np.isin(codes, check_sample(self.summarize(rows, groups)))
+        rows = rows[chosen]
+        return rows[rows[self.prefix].groupby(codes[chosen]).rank() <= MOST_SHIPPED]
+
+    def tune(self, prior: priors.JointNormal, rows: Any) -> priors.JointNormal:
+        call = summarize_rows(self.origin, self.x, self.by, rows, None, self.given)
+        # A copy holds the numbers of the calibration, and no rows.
+        return copy.deepcopy(tune_prior(prior, self.origin, sample_rows(*call)))
 
     def fit(self, share: Summary, prior: priors.Prior | None) -> Any:
         fit = fit_summary(Summary(share._core, share._origin.with_prior(prior), share._keys))
         table = fit.to_frame("pandas")
         return table.astype(dict(zip(table.columns, self.types, strict=False)))
+
+
+def _reduce(combine: Any, parts: list[Any]) -> Any:
+    """Applies `combine` to each part alone, and then to several results at a time."""
+    results = [delayed(combine)([part]) for part in parts]
+    while len(results) > 1:
+        results = list(map(delayed(combine), itertools.batched(results, FAN_IN, strict=False)))
+    return results[0]
 
 
 def _sample(shares: Sequence[Summary]) -> Summary:

@@ -8,6 +8,7 @@ from typing import Any, Literal, get_origin
 import numpy as np
 from numpy.typing import ArrayLike
 
+from mpdfit._later import Later
 from mpdfit._types import FilePath, Floats
 
 __all__ = [
@@ -53,6 +54,8 @@ class Prior:
         """Checks each field against its annotation, and stores it as floats or tuples."""
         for field in fields(self):
             value, subject = getattr(self, field.name), f"the {field.name} of {type(self).__name__}"
+            if isinstance(value, Later):
+                continue
             if get_origin(field.type) is tuple:
                 object.__setattr__(self, field.name, tuple(value))
                 continue
@@ -369,9 +372,8 @@ class Learned(Prior):
 class JointNormal(Learned):
     """A correlated normal distribution of the parameters, on the scales that `parameters` names.
 
-    A group whose data contradict it by six standard deviations gets it moved to its own level.
-
-    It is what the families of one number and `Dirichlet` learn.
+    It is what the families of one number and `Dirichlet` learn. For the former it has a heavy tail,
+    so that a group which lies more than about four standard deviations out is left to its own rows.
 
     Parameters
     ----------
@@ -381,6 +383,10 @@ class JointNormal(Learned):
         One for each parameter.
     correlation
         The matrix of their correlations.
+    row_weight
+        What one row is worth: the power of the likelihood in the posterior.
+    calibration
+        The numbers of the curves behind `Fit.calibrated`, if it was learned from rows.
 
     Examples
     --------
@@ -396,6 +402,8 @@ class JointNormal(Learned):
     mean: ArrayLike
     sd: Positives
     correlation: ArrayLike
+    row_weight: Positive = 1.0
+    calibration: ArrayLike = ()
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -417,6 +425,8 @@ class JointNormal(Learned):
         parts = [f"{name} = {mean:.4g} ± {sd:.3g}" for name, mean, sd in rows]
         if len(parts) == 2:
             parts.append(f"correlation {np.asarray(self.correlation)[0, 1]:.3g}")
+        if self.row_weight != 1:
+            parts.append(f"row weight {self.row_weight:.3g}")
         return f"JointNormal({', '.join(parts)})"
 
     def _joint(self) -> tuple[Any, Any, list[float]]:

@@ -105,6 +105,10 @@ impl Fit {
         Ok(Self { priors: self.priors.get(group).into_iter().cloned().collect(), ..own })
     }
 
+    pub fn layout(&self) -> Layout {
+        self.layout
+    }
+
     pub fn count(&self) -> usize {
         self.statuses.len()
     }
@@ -220,7 +224,7 @@ mod tests {
     #[test]
     fn a_group_with_its_own_prior_is_fitted_as_it_would_be_alone() {
         let job = Job::default();
-        let draws = |fit: &Fit| fit.sample(&job, Target::Predictive, 3, None, 0).unwrap();
+        let draws = |fit: &Fit| fit.sample(&job, &Target::Predictive, 3, None, 0).unwrap();
         for name in ["Normal", "Weibull"] {
             let priors = vec![prior(0.2), prior(0.9)];
             let both = fit(name, Prior::DEFAULT, &VALUES, priors.clone()).unwrap();

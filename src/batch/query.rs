@@ -5,7 +5,7 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::{Fit, Groups, Rows, Selection};
-use crate::distribution::{Distribution, Query};
+use crate::distribution::{Calibration, Distribution, Query};
 use crate::family::{Block, Size};
 use crate::inference::Posterior;
 use crate::runtime::{
@@ -19,10 +19,10 @@ const DRAW_VALUES: usize = 1 << 16;
 const TASK_GROUPS: usize = 1 << 7;
 
 /// Whose distribution is meant.
-#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Target {
     Estimate,
     Predictive,
+    Calibrated(Box<Calibration>),
 }
 
 /// Which fit each group of new rows belongs to.
@@ -38,19 +38,13 @@ impl Fit {
     pub fn score(
         &self,
         job: &Job,
-        target: Target,
+        target: &Target,
         query: Query,
         rows: &Rows,
         groups: &Groups,
         owners: Option<Owners>,
     ) -> Result<Vec<f64>> {
         rows.check_length(groups.rows(), self.layout.components)?;
-        let owner = |group: usize| match owners
-            .map_or(Some(group), |owners| owners.fits.get(group).map(|&fit| fit as usize))
-        {
-            Some(fit) if fit < self.count() => Some((self, fit)),
-            _ => owners?.unseen.filter(|unseen| unseen.count() == 1).map(|unseen| (unseen, 0)),
-        };
         let score = |positions: Range<usize>, out: &mut [f64]| {
             let _room = reserve(2 * positions.len() * self.layout.components * size_of::<f64>())?;
             let block =
@@ -63,11 +57,10 @@ impl Fit {
                 )));
             }
             groups.segments(positions).try_for_each(|(group, places)| {
-                let (fit, owner) = owner(group)
-                    .ok_or_else(|| Error::invalid("every group of rows needs a fit"))?;
+                let (fit, owner) = self.owner(owners, group)?;
                 fit.score_group(job, (target, query), owner, &block, places, out)
             })?;
-            self.engine.family().raised()
+            self.raised()
         };
         let tasks = chunks(0..groups.rows(), SCORE_ROWS);
         let Selection::Listed(order) = groups.select(0..groups.rows()) else {
@@ -85,11 +78,33 @@ impl Fit {
         Ok(scattered.into_iter().map(|bits| f64::from_bits(bits.into_inner())).collect())
     }
 
+    /// The fit that a group of new rows belongs to, and its group there.
+    #[inline(always)]
+    pub fn owner<'a>(
+        &'a self,
+        owners: Option<Owners<'a>>,
+        group: usize,
+    ) -> Result<(&'a Self, usize)> {
+        let own = owners.map_or(Some(group), |owners| Some(*owners.fits.get(group)? as usize));
+        let unseen = owners.and_then(|owners| owners.unseen).filter(|unseen| unseen.count() == 1);
+        match own.filter(|&own| own < self.count()) {
+            Some(own) => Ok((self, own)),
+            None => {
+                Ok((unseen.ok_or_else(|| Error::invalid("every group of rows needs a fit"))?, 0))
+            }
+        }
+    }
+
+    /// Takes the error of a user's function, if one has failed.
+    pub fn raised(&self) -> Result<()> {
+        self.engine.family().raised()
+    }
+
     #[inline(always)]
     fn score_group(
         &self,
         job: &Job,
-        (target, query): (Target, Query),
+        (target, query): (&Target, Query),
         group: usize,
         block: &Block,
         mut places: Range<usize>,
@@ -110,7 +125,7 @@ impl Fit {
                 continue;
             };
             // A predictive may be a mixture of thousands, whose every answer takes a while.
-            if target == Target::Predictive && distribution.univariate().is_some() {
+            if !matches!(target, Target::Estimate) && distribution.univariate().is_some() {
                 for part in chunks(run.clone(), 16) {
                     job.check(0.0)?;
                     distribution.score(query, &block.x[part.clone()], &mut out[part]);
@@ -124,9 +139,7 @@ impl Fit {
             for place in run.filter(|&place| upper[place] != block.x[place]) {
                 let (x, upper) = (block.x[place], upper[place]);
                 if upper < x {
-                    return Err(Error::invalid(format!(
-                        "the row with x = {x} has an upper end below it, or a censoring flag that is neither true nor false"
-                    )));
+                    return Err(Rows::reversed_interval(x));
                 }
                 out[place] = if upper > x { distribution.log_interval(x, upper) } else { f64::NAN };
             }
@@ -136,10 +149,10 @@ impl Fit {
 
     /// There is none for a group without an estimate, or at a missing size.
     #[inline(always)]
-    fn distribution(
+    pub fn distribution(
         &self,
         job: &Job,
-        target: Target,
+        target: &Target,
         group: usize,
         size: Option<f64>,
     ) -> Result<Option<Box<dyn Distribution>>> {
@@ -158,13 +171,14 @@ impl Fit {
             Some(Size::Exposure) => {
                 Err(Error::invalid(format!("exposure must be finite and not negative, not {size}")))
             }
-            None if target == Target::Estimate => Ok(match self.engine.implicit() {
-                Some(implicit) => Some(implicit.member(self.summary(group), self.params(group))),
-                None => self.engine.family().member(self.params(group), size),
-            }),
+            None if matches!(target, Target::Estimate) => {
+                Ok(self.engine.member(self.summary(group), self.params(group), size))
+            }
             None => {
                 let _room = self.summaries().reserve(group..group + 1)?;
-                self.engine.predictive(job, self.group(group), size)
+                let predictive = self.engine.predictive(job, self.group(group), size)?;
+                let Target::Calibrated(calibration) = target else { return Ok(predictive) };
+                Ok(predictive.and_then(|own| calibration.apply(self.summary(group)[0], own)))
             }
         }
     }
@@ -187,7 +201,7 @@ impl Fit {
     pub fn sample(
         &self,
         job: &Job,
-        target: Target,
+        target: &Target,
         count: usize,
         sizes: Option<&[f64]>,
         seed: u64,
@@ -228,7 +242,7 @@ impl Fit {
                 let out = &mut out[places.start * width..places.end * width];
                 draw(group, &mut rng, out)?.unwrap_or_else(|| out.fill(f64::NAN));
             }
-            self.engine.family().raised()
+            self.raised()
         })
     }
 
@@ -289,7 +303,7 @@ impl Fit {
                     job.check(0.0)?;
                     write(group, out)?.unwrap_or_else(|| out.fill(f64::NAN));
                 }
-                self.engine.family().raised()
+                self.raised()
             },
         )
     }

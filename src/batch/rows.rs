@@ -1,4 +1,6 @@
+use super::clean::clean;
 use super::{Column, Selection};
+use crate::estimate::Engine;
 use crate::family::Block;
 use crate::runtime::{Error, Result};
 
@@ -26,7 +28,7 @@ impl<'a> Rows<'a> {
         Self { x: x.into(), weights: None, sizes: None, censoring: None }
     }
 
-    pub(super) fn check_length(&self, rows: usize, components: usize) -> Result<()> {
+    pub fn check_length(&self, rows: usize, components: usize) -> Result<()> {
         let censoring =
             self.censoring.map(|(Censoring::Flags(column) | Censoring::Upper(column))| column);
         let mut others = [self.weights, self.sizes, censoring].into_iter().flatten();
@@ -36,14 +38,28 @@ impl<'a> Rows<'a> {
         Err(Error::invalid(format!("every column must have {rows} rows")))
     }
 
-    /// The selected rows as they are, not yet cleaned. `upper` is NaN where a flag is missing,
-    /// and −∞, which no row can have, where a flag is neither true nor false.
-    pub(super) fn read(
+    /// What scoring says of such a row.
+    pub fn reversed_interval(x: f64) -> Error {
+        Error::invalid(format!(
+            "the row with x = {x} has an upper end below it, or a censoring flag that is neither true nor false"
+        ))
+    }
+
+    /// The selected rows that a fit would use.
+    pub fn read_clean(
         &self,
+        engine: &dyn Engine,
         rows: &Selection,
         bounds: Vec<usize>,
-        components: usize,
-    ) -> Block<'a> {
+    ) -> Result<Block<'a>> {
+        let mut block = self.read(rows, bounds, engine.layout().components);
+        clean(&mut block, engine.summarizer()?, engine.layout(), rows, 0);
+        Ok(block)
+    }
+
+    /// The selected rows as they are, not yet cleaned. `upper` is NaN where a flag is missing,
+    /// and −∞, which no row can have, where a flag is neither true nor false.
+    pub fn read(&self, rows: &Selection, bounds: Vec<usize>, components: usize) -> Block<'a> {
         let mut x = self.x.floats(rows, components);
         let upper = self.censoring.map(|censoring| match censoring {
             Censoring::Upper(upper) => {

@@ -2,6 +2,7 @@ use std::sync::OnceLock;
 
 use super::{Categorical, Range, Univariate};
 use crate::numeric::elementary::log_sum_exp;
+use crate::numeric::far_tails::log_tails;
 use crate::numeric::order::weighted_rank;
 use crate::runtime::Stream;
 
@@ -82,6 +83,15 @@ impl<U: Univariate> Univariate for Mixture<U> {
             (sums.0 + weight * below, sums.1 + weight * above)
         });
         (below / (below + above), above / (below + above))
+    }
+
+    fn log_tails(&self, x: f64) -> (f64, f64) {
+        let (below, above) = self.tails(x);
+        log_tails((below, above), || {
+            let parts = self.log_weights.iter().zip(&self.components);
+            let side = |(low, high): (f64, f64)| if below < above { low } else { high };
+            log_sum_exp(parts.map(|(log_weight, part)| log_weight + side(part.log_tails(x))))
+        })
     }
 
     fn sample(&self, rng: &mut Stream, out: &mut [f64]) {

@@ -6,6 +6,7 @@
 mod beta_binomial;
 mod beta_geometric;
 mod binomial;
+mod calibrated;
 mod categorical;
 mod dirichlet;
 mod elliptical;
@@ -28,6 +29,7 @@ mod von_mises;
 pub use beta_binomial::BetaBinomial;
 pub use beta_geometric::BetaGeometric;
 pub use binomial::Binomial;
+pub use calibrated::{Calibration, Curve, log_between};
 pub use categorical::Categorical;
 pub use dirichlet::Dirichlet;
 pub use elliptical::Elliptical;
@@ -103,6 +105,15 @@ impl Range {
         (x >= low) & (x <= high) & (!self.whole || x == x.floor())
     }
 
+    /// An angle's like between the two ends, and any other value itself.
+    #[inline(always)]
+    fn wrap(self, x: f64) -> f64 {
+        match self.wraps && x.is_finite() && !self.contains(x) {
+            true => (self.low + (x - self.low).rem_euclid(self.high - self.low)).min(self.high),
+            false => x,
+        }
+    }
+
     /// The answer, where it follows from the range alone.
     #[inline(always)]
     fn edge(self, query: Query, x: f64) -> Option<f64> {
@@ -159,6 +170,19 @@ pub trait Univariate: Send + Sync {
         log_tails((below, above), || below.min(above).ln())
     }
 
+    /// ln(P(X ≤ x)/P(X > x)), for any value.
+    fn log_odds(&self, x: f64) -> f64 {
+        let range = self.range();
+        let x = if range.whole { x.floor() } else { range.wrap(x) };
+        match range.edge(Query::Cdf, x) {
+            Some(below) => below.ln() - (-below).ln_1p(),
+            None => {
+                let (below, above) = self.log_tails(x);
+                below - above
+            }
+        }
+    }
+
     /// For 0 < p < 1.
     fn quantile(&self, p: f64) -> f64 {
         quantile::invert(self, p)
@@ -195,11 +219,8 @@ impl<U: Univariate> Distribution for U {
         for (&x, out) in x.iter().zip(out) {
             let x = match query {
                 Query::Quantile => x,
-                _ if range.wraps && x.is_finite() && !range.contains(x) => {
-                    (range.low + (x - range.low).rem_euclid(range.high - range.low)).min(range.high)
-                }
                 Query::Cdf | Query::Sf if range.whole => x.floor(),
-                _ => x,
+                _ => range.wrap(x),
             };
             match range.edge(query, x) {
                 Some(edge) => *out = edge,

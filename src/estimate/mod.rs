@@ -68,6 +68,16 @@ pub trait Engine: Send + Sync {
 
     fn predictive(&self, job: &Job, group: Group, size: f64) -> Answer<Box<dyn Distribution>>;
 
+    /// The same, with tails that need only be right to a few percent.
+    fn rough_predictive(
+        &self,
+        job: &Job,
+        group: Group,
+        size: f64,
+    ) -> Answer<Box<dyn Distribution>> {
+        self.predictive(job, group, size)
+    }
+
     /// The divergence from the predictive to the member with these parameters.
     fn discrepancy(&self, job: &Job, group: Group, params: &[f64]) -> Answer<f64>;
 
@@ -95,5 +105,16 @@ pub trait Engine: Send + Sync {
     /// Whether the posterior is trimmed before it is projected.
     fn is_trimmed(&self) -> bool {
         false
+    }
+}
+
+impl dyn Engine + '_ {
+    /// A group's estimate, from its summary and the parameters as they are kept.
+    #[inline(always)]
+    pub fn member(&self, summary: &[f64], row: &[f64], size: f64) -> Option<Box<dyn Distribution>> {
+        match self.implicit() {
+            Some(implicit) => Some(implicit.member(summary, row)),
+            None => self.family().member(row, size),
+        }
     }
 }

@@ -26,6 +26,8 @@ pub struct Scalar {
     pub known: Option<Known>,
     /// Of the parameters that are not known.
     pub prior: Prior,
+    /// Only for a learned prior.
+    pub row_weight: f64,
     pub censoring: Censoring,
 }
 
@@ -66,7 +68,14 @@ impl Scalar {
     /// The family of this name under its default prior, for exact rows.
     pub fn named(name: &str) -> Self {
         let censoring = Censoring::default();
-        Self { name: name.into(), df: 4.0, known: None, prior: Prior::DEFAULT, censoring }
+        Self {
+            name: name.into(),
+            df: 4.0,
+            known: None,
+            prior: Prior::DEFAULT,
+            row_weight: 1.0,
+            censoring,
+        }
     }
 
     /// For a family of two parameters, of which one may be known.
@@ -79,6 +88,6 @@ impl Scalar {
 
     /// For a family whose parameters are all estimated.
     fn whole(&self, family: impl ScalarFamily) -> Arc<dyn Engine> {
-        Arc::new(Quadrature::new(family, self.prior, self.censoring))
+        Arc::new(Quadrature::new(family, self.prior, self.row_weight, self.censoring))
     }
 }

@@ -1,3 +1,4 @@
+use crate::distribution::VonMises;
 use crate::numeric::elementary::{exp, ln, ln_1p, logistic, softplus};
 
 /// The values that a parameter can take, and a map from the real line onto them.
@@ -32,6 +33,11 @@ impl Domain {
                 ln(share) - ln_1p(-share)
             }
         }
+    }
+
+    /// The way from one free value to another, which for angles is the shorter.
+    pub fn difference(self, to: f64, from: f64) -> f64 {
+        if self == Self::Angle { VonMises::wrap(to - from) } else { to - from }
     }
 
     /// The logarithm of the derivative of `constrain`.

@@ -1,15 +1,21 @@
-//! One prior from all groups, by marginal likelihood under a weak hyperprior.
+//! What is learned across groups: one prior, by marginal likelihood under a weak hyperprior, and from
+//! left-out rows the weight of a row and a calibration.
 
 mod ascent;
+mod calibration;
 mod categorical;
+pub mod check;
 mod joint;
 mod multivariate;
+mod row_weight;
 
 use std::borrow::Cow;
 
+use self::check::{RowSample, Rule, Scored, Trials};
 use crate::batch::Summaries;
+use crate::distribution::Calibration;
 use crate::estimate::Engine;
-use crate::family::{Learning, NormalInverseWishart};
+use crate::family::{Learning, Method, NormalInverseWishart};
 use crate::inference::JointNormal;
 use crate::runtime::{Error, Job, Result};
 
@@ -75,17 +81,20 @@ pub fn learning_sample(
             && learning.is_informative(&summary)
     };
     let mut ranked: Vec<(u64, usize)> = hashes.iter().copied().zip(0..summaries.count()).collect();
-    let (most, mut chosen, mut rest) = (learning.most_groups(), Vec::new(), &mut ranked[..]);
-    while chosen.len() < most && !rest.is_empty() {
-        let count = (2 * most).min(rest.len());
-        rest.select_nth_unstable(count - 1);
-        let lowest = rest.split_off_mut(..count).unwrap_or_default();
+    let most = learning.most_groups();
+    Ok(lowest_first(&mut ranked, 2 * most).filter(is_informative).take(most).collect())
+}
+
+/// The groups in the order of their hashes, which are sorted so many at a time.
+fn lowest_first(mut ranked: &mut [(u64, usize)], batch: usize) -> impl Iterator<Item = usize> {
+    let batches = std::iter::from_fn(move || {
+        let count = batch.min(ranked.len());
+        ranked.select_nth_unstable(count.checked_sub(1)?);
+        let lowest = ranked.split_off_mut(..count)?;
         lowest.sort_unstable();
-        chosen.extend(
-            lowest.iter().map(|&(_, group)| group).filter(is_informative).take(most - chosen.len()),
-        );
-    }
-    Ok(chosen)
+        Some(&*lowest)
+    });
+    batches.flatten().map(|&(_, group)| group)
 }
 
 /// Learns from all these summaries, which `learning_sample` has chosen.
@@ -110,4 +119,30 @@ pub fn learn(job: &Job, engine: &dyn Engine, summaries: &Summaries) -> Result<Le
             Learned::NormalInverseWishart(multivariate::learn(job, size, &records)?)
         }
     })
+}
+
+/// The prior, perhaps moved, and the row weight that suit the left-out rows best.
+pub fn weigh(
+    job: &Job,
+    engine: &dyn Engine,
+    sample: &RowSample,
+    prior: JointNormal,
+) -> Result<(JointNormal, f64)> {
+    let Learning::Joint(learner) = learning(engine)? else {
+        return Err(Error::invalid("only a family of one number has a row weight"));
+    };
+    row_weight::learn(job, engine, &learner.domains(), &sample.groups(), prior)
+}
+
+/// The calibration of the engine's predictive, and the scores of the left-out rows.
+pub fn calibrate(
+    job: &Job,
+    engine: &dyn Engine,
+    sample: &RowSample,
+) -> Result<(Calibration, Vec<Scored>)> {
+    let (rule, groups) =
+        (Rule { engine, prior: None, row_weight: 1.0, method: Method::Mpd }, sample.groups());
+    let scored = Trials::left_out(job, engine, &groups)?.score(job, rule, true)?;
+    let smaller = Trials::smaller(job, engine, &groups)?.score(job, rule, true)?;
+    Ok((calibration::learn(job, scored.iter().chain(&smaller))?, scored))
 }

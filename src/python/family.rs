@@ -74,13 +74,14 @@ impl PyFamily {
         name: String,
         df: f64,
         known: Option<(usize, f64)>,
-        prior: Prior,
+        prior: (Prior, f64),
         keeps_rows: bool,
         horizons: [Option<f64>; 2],
     ) -> PyResult<Self> {
+        let (prior, row_weight) = prior;
         let known = known.map(|(index, value)| Known { index: index.min(1), value });
         let censoring = Censoring { present: keeps_rows, horizons };
-        Self::new(Spec::Scalar(Scalar { name, df, known, prior, censoring }))
+        Self::new(Spec::Scalar(Scalar { name, df, known, prior, row_weight, censoring }))
     }
 
     #[staticmethod]

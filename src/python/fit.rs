@@ -7,6 +7,7 @@ use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::{PyTraverseError, PyVisit};
 
+use super::check::PyScored;
 use super::columns::RowArrays;
 use super::control::Control;
 use super::family::PyFamily;
@@ -17,7 +18,8 @@ use super::summaries::{PySummaries, status};
 use crate::batch::{Fit, Owners, Target};
 use crate::distribution::Query;
 use crate::family::Method;
-use crate::runtime::{Status, collect, concat};
+use crate::pooling::check::score_new_rows;
+use crate::runtime::{Job, Status, collect, concat};
 
 /// Lets Python name the variants of an enum by words.
 macro_rules! from_words {
@@ -37,8 +39,30 @@ macro_rules! from_words {
 pub(super) use from_words;
 
 from_words!(Method, "method": "mpd" => Mpd, "mle" => Mle, "map" => Map);
-from_words!(Target, "target": "estimate" => Estimate, "predictive" => Predictive);
 from_words!(Query, "query": "logpdf" => LogDensity, "cdf" => Cdf, "sf" => Sf, "ppf" => Quantile);
+
+/// A word, or the numbers of a calibration.
+impl FromPyObject<'_, '_> for Target {
+    type Error = PyErr;
+
+    fn extract(object: Borrowed<PyAny>) -> PyResult<Self> {
+        Ok(match object.extract::<&str>() {
+            Ok("estimate") => Self::Estimate,
+            Ok("predictive") => Self::Predictive,
+            _ => Self::Calibrated(Box::new(object.extract()?)),
+        })
+    }
+}
+
+/// Each group's place in the fit, and the fit of a key that has none.
+#[derive(FromPyObject)]
+struct OwnerArrays<'py>(Input1<'py, u32>, Option<Bound<'py, PyFit>>);
+
+impl OwnerArrays<'_> {
+    fn owners(&self) -> PyResult<Owners<'_>> {
+        Ok(Owners { fits: self.0.as_slice()?, unseen: self.1.as_ref().map(|fit| &fit.get().0) })
+    }
+}
 
 /// The owner of an array's values. Arrays hide their owner from the garbage collector, so it must
 /// not be the fit, which may be part of a cycle.
@@ -183,19 +207,26 @@ impl PyFit {
         question: (Target, Query),
         arrays: RowArrays,
         groups: &PyGroups,
-        owners: Option<(Input1<u32>, Option<Bound<Self>>)>,
+        owners: Option<OwnerArrays>,
         control: Control,
     ) -> PyResult<Array> {
         let (target, query) = question;
         let rows = arrays.rows();
-        let owners = match &owners {
-            Some((fits, unseen)) => Some(Owners {
-                fits: fits.as_slice()?,
-                unseen: unseen.as_ref().map(|unseen| &unseen.get().0),
-            }),
-            None => None,
-        };
-        Ok(Array(control.run(|job| self.0.score(job, target, query, &rows, &groups.0, owners))?))
+        let owners = owners.as_ref().map(OwnerArrays::owners).transpose()?;
+        Ok(Array(control.run(|job| self.0.score(job, &target, query, &rows, &groups.0, owners))?))
+    }
+
+    fn check(
+        &self,
+        arrays: RowArrays,
+        groups: &PyGroups,
+        owners: Option<OwnerArrays>,
+        has_tails: bool,
+        control: Control,
+    ) -> PyResult<PyScored> {
+        let (rows, owners) = (arrays.rows(), owners.as_ref().map(OwnerArrays::owners).transpose()?);
+        let score = |job: &Job| score_new_rows(job, &self.0, (&rows, &groups.0), owners, has_tails);
+        Ok(PyScored(control.run(score)?))
     }
 
     fn sample(
@@ -207,7 +238,7 @@ impl PyFit {
         control: Control,
     ) -> PyResult<Array> {
         let sizes = sizes.as_ref().map(|sizes| sizes.as_slice()).transpose()?;
-        Ok(Array(control.run(|job| self.0.sample(job, target, count, sizes, seed))?))
+        Ok(Array(control.run(|job| self.0.sample(job, &target, count, sizes, seed))?))
     }
 
     fn sample_posterior(&self, count: usize, seed: u64, control: Control) -> PyResult<Array> {

@@ -1,6 +1,7 @@
 //! The bindings: the only place that knows pyo3. `python/mpdfit/_core/__init__.pyi` describes them.
 
 mod callbacks;
+mod check;
 mod columns;
 mod control;
 mod family;
@@ -24,6 +25,8 @@ fn _core(module: &Bound<PyModule>) -> PyResult<()> {
     module.add("STATUSES", crate::runtime::Status::words())?;
     module.add("NOTES", crate::estimate::NOTES)?;
     module.add("UNKNOWN", crate::batch::UNKNOWN)?;
+    module.add_class::<check::PyRowSample>()?;
+    module.add_class::<check::PyScored>()?;
     module.add_class::<family::PyFamily>()?;
     module.add_class::<fit::PyFit>()?;
     module.add_class::<groups::PyGroups>()?;

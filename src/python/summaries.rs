@@ -176,6 +176,10 @@ impl PySummaries {
         Ok(chosen.into())
     }
 
+    fn check_sample(&self, family: &PyFamily, hashes: Input1<u64>) -> PyResult<Array<i64>> {
+        Ok(pooling::check::check_sample(&*family.0, &self.0, hashes.as_slice()?).into())
+    }
+
     fn learn(&self, family: &PyFamily, control: Control) -> PyResult<Vec<Vec<f64>>> {
         let _room = self.0.reserve(0..self.0.count())?;
         Ok(match control.run(|job| pooling::learn(job, &*family.0, &self.0))? {

@@ -20,6 +20,8 @@ type _Prior = tuple[str, Sequence[float]]
 type _Joint = tuple[Sequence[float], Sequence[float], Sequence[float]]
 # The group, the row, the status and the value.
 type _Fault = tuple[int, int, int, float]
+# "estimate", "predictive", or the numbers of a calibration.
+type _Target = str | Sequence[float]
 # The tolerance and the seed.
 type _Sampling = tuple[float, int]
 
@@ -67,7 +69,7 @@ class Family:
         name: str,
         df: float,
         known: tuple[int, float] | None,
-        prior: _Prior | _Joint | list[_Prior | None],
+        prior: tuple[_Prior | _Joint | list[_Prior | None], float],
         keeps_rows: bool,
         horizons: Sequence[float | None],
     ) -> Family: ...
@@ -142,7 +144,27 @@ class Summaries:
     def uncensored(self, family: Family) -> _Floats: ...
     def rows(self) -> _Floats | None: ...
     def learning_sample(self, family: Family, hashes: NDArray[np.uint64]) -> NDArray[np.int64]: ...
+    def check_sample(self, family: Family, hashes: NDArray[np.uint64]) -> NDArray[np.int64]: ...
     def learn(self, family: Family, control: Control) -> list[list[float]]: ...
+
+@final
+class RowSample:
+    def __new__(
+        cls, family: Family, arrays: _Rows, groups: Groups, chosen: NDArray[np.int64] | None
+    ) -> RowSample: ...
+    def left_out(
+        self, family: Family, method: str, has_tails: bool, control: Control
+    ) -> Scored: ...
+    def weigh(
+        self, family: Family, prior: _Joint, control: Control
+    ) -> tuple[list[float], float]: ...
+    def calibrate(self, family: Family, control: Control) -> tuple[list[float], Scored]: ...
+
+@final
+class Scored:
+    def loss(self, baseline: Scored | None) -> tuple[float, float, float]: ...
+    def weight(self) -> float: ...
+    def tails(self, calibration: Sequence[float] | None, levels: Sequence[float]) -> _Floats: ...
 
 @final
 class Fit:
@@ -171,14 +193,22 @@ class Fit:
     def default_sizes(self) -> _Floats: ...
     def score(
         self,
-        question: tuple[str, str],
+        question: tuple[_Target, str],
         arrays: _Rows,
         groups: Groups,
         owners: tuple[NDArray[np.uint32], Fit | None] | None,
         control: Control,
     ) -> _Floats: ...
+    def check(
+        self,
+        arrays: _Rows,
+        groups: Groups,
+        owners: tuple[NDArray[np.uint32], Fit | None] | None,
+        has_tails: bool,
+        control: Control,
+    ) -> Scored: ...
     def sample(
-        self, target: str, count: int, sizes: _Floats | None, seed: int, control: Control
+        self, target: _Target, count: int, sizes: _Floats | None, seed: int, control: Control
     ) -> _Floats: ...
     def sample_posterior(self, count: int, seed: int, control: Control) -> _Floats: ...
     def intervals(self, level: float, control: Control) -> _Floats: ...

@@ -12,9 +12,10 @@ from typing import Any
 import numpy as np
 
 from mpdfit._extras import import_extra
+from mpdfit._later import Later
 
 # By name: the type, and the ways to a simpler value and back. A subclass stands before its base.
-TYPES: dict[str, tuple[type, Callable[[Any], Any], Callable[[Any], Any]]] = {
+TYPES: dict[str, tuple[Any, Callable[[Any], Any], Callable[[Any], Any]]] = {
     "float": (float, repr, float),
     "bytes": (bytes, bytes.hex, bytes.fromhex),
     "datetime": (dt.datetime, lambda value: value.isoformat(), dt.datetime.fromisoformat),
@@ -35,7 +36,7 @@ TYPES: dict[str, tuple[type, Callable[[Any], Any], Callable[[Any], Any]]] = {
     "fraction": (fractions.Fraction, str, fractions.Fraction),
     "complex": (complex, complex.__repr__, complex),
     "uuid": (uuid.UUID, str, uuid.UUID),
-    "tuple": (tuple, list, tuple),
+    "tuple": ((tuple, Later), list, tuple),
     "frozenset": (frozenset, list, frozenset),
     "dict": (dict, lambda entries: list(map(list, entries.items())), dict),
 }

@@ -14,9 +14,10 @@ from mpdfit._input.draws import read_draws, summarize_draws
 from mpdfit._input.groups import Groups
 from mpdfit._types import Column, Data, Draws, Seed
 from mpdfit.families.call import read_call, summarize_rows
-from mpdfit.families.learning import LEARN, fit_summary
+from mpdfit.families.learning import LEARN, fit_rows, fit_summary
 from mpdfit.results.failures import report_failures
 from mpdfit.results.fit import Fit
+from mpdfit.results.left_out import keep
 from mpdfit.results.origin import Origin
 from mpdfit.results.spec import PLAIN, Settings, Spec, copy_prior
 from mpdfit.results.summary import Summary
@@ -176,12 +177,13 @@ class Family(Spec):
             fit = fit_summary(Summary(family._recast(x.family, x._core), origin, x._keys))
         elif self.prior == LEARN:
             asked = Origin(self, settings, threads=workers, progress=progress, method=method)
-            fit = fit_summary(summarize_rows(asked, x, by, data, axis, given))
+            fit = fit_rows(*summarize_rows(asked, x, by, data, axis, given))
         else:
             with Progress(workers, progress, "fitting") as control:
                 own, found, rows, groups, keys = read_call(self, x, by, data, axis, given, control)
-                core = _core.Fit(own._build(settings), rows, groups, method, control)
+                core = _core.Fit(built := own._build(settings), rows, groups, method, control)
             fit = Fit(core, Origin(own, settings, *found, workers, progress, method), keys)
+            vars(fit)["_kept"] = None if own._vector else keep(built, rows, groups)
         if not fit._core.all_ok():
             report_failures(fit)
         return fit
@@ -223,7 +225,7 @@ class Family(Spec):
         if censored is None and self._summarizes_censored:
             # Another part may have censored rows, and then this one's longest time counts.
             given["censored"] = False
-        return summarize_rows(asked, x, by, data, axis, given)
+        return summarize_rows(asked, x, by, data, axis, given)[0]
 
     def project(
         self,

@@ -51,13 +51,13 @@ def read_call(
 
 def summarize_rows(
     asked: Origin, x: Any, by: Any, data: Any, axis: int | None, given: dict[str, Any]
-) -> Summary:
+) -> tuple[Summary, Rows, _core.Groups]:
     with asked.work("summarising") as control:
         call = read_call(asked.family, x, by, data, axis, given, control)
         family, found, rows, groups, keys = call
         origin = Origin(family, asked.settings, *found, asked.threads, asked.progress, asked.method)
         core = _core.Summaries(origin.with_prior(None).build(), rows, groups, control)
-    return Summary(core, origin, keys)
+    return Summary(core, origin, keys), rows, groups
 
 
 def _columns_to_remember(

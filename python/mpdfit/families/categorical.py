@@ -50,6 +50,7 @@ class Categorical(NaturalFamily):
     _declared = {"p": "simplex"}
     _ranks = {"p": 1}
     _discrete = True
+    _has_tails = False
     _support = "its categories"
 
     def __init__(self, categories: Column | None = None, prior: priors.PriorLike = None) -> None:

@@ -168,6 +168,8 @@ class Dirichlet(VectorFamily):
 
     def _build(self, settings: Settings = PLAIN) -> _core.Family:
         size, prior = len(self._components), self.prior
+        if isinstance(prior, priors.JointNormal) and prior.row_weight != 1:
+            raise ValueError("only the families of one number take a row weight")
         joint = prior._joint() if isinstance(prior, priors.JointNormal) else None
         by_entry = not joint and prior not in (None, LEARN)
         each = entry_priors(prior, size, "alpha", "positive") if by_entry else []

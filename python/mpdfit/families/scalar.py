@@ -73,7 +73,7 @@ class ScalarFamily(Family):
             )
 
     def _build(self, settings: Settings = PLAIN) -> _core.Family:
-        known, df = None, getattr(self, "df", 0.0)
+        known, df, row_weight = None, getattr(self, "df", 0.0), 1.0
         if self.prior is None and settings is PLAIN and not (self._fixed or df):
             return _plain_family(self._name)
         if self.prior is None or self.prior == LEARN:
@@ -81,17 +81,19 @@ class ScalarFamily(Family):
         elif isinstance(self.prior, self._conjugate):
             prior = self.prior._for_core()
         elif isinstance(self.prior, priors.JointNormal):
-            prior = self.prior._joint()
+            prior, row_weight = self.prior._joint(), self.prior.row_weight
         else:
             each = self._by_parameter(self.prior)
             prior = [each[name]._for_core() if name in each else None for name in self._parameters]
         keeps_rows = settings.intervals or (settings.censored and not self._summarizes_censored)
         for name in self._fixed:
             known = list(self._declared).index(name), self._fixed[name]
-        return _core.Family.scalar(self._name, df, known, prior, keeps_rows, settings.horizons)
+        return _core.Family.scalar(
+            self._name, df, known, (prior, row_weight), keeps_rows, settings.horizons
+        )
 
 
 @functools.cache
 def _plain_family(name: str) -> _core.Family:
     """With every default. It holds no state, and making it anew is a tenth of a small fit."""
-    return _core.Family.scalar(name, 0.0, None, [], False, PLAIN.horizons)
+    return _core.Family.scalar(name, 0.0, None, ([], 1.0), False, PLAIN.horizons)

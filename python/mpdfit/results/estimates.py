@@ -50,6 +50,12 @@ class Estimates[F: Spec = Any](Summarized[F]):
             params[name] = self._shaped(np.where(self._codes, np.nan, value))
         return {name: params[name] for name in family._declared}
 
+    @property
+    def _calibration(self) -> Any:
+        """The numbers that came with the prior, if any did."""
+        prior = self.prior
+        return (prior.calibration or None) if isinstance(prior, priors.JointNormal) else None
+
     @cached_property
     def _codes(self) -> NDArray[np.uint8]:  # type: ignore[override]
         return self._core.statuses()

@@ -7,12 +7,15 @@ from typing import Any, Self
 import numpy as np
 
 from mpdfit import _core
-from mpdfit._types import Axes, Column, Distribution, Figure, FilePath, PerGroup
+from mpdfit._input.groups import Groups
+from mpdfit._types import Axes, Column, Data, Distribution, Figure, FilePath, PerGroup
 from mpdfit.results import plots
+from mpdfit.results.check import Check
 from mpdfit.results.estimates import Estimates
 from mpdfit.results.failures import explain
-from mpdfit.results.posterior import Posterior, Predictive
-from mpdfit.results.scoring import Scorer
+from mpdfit.results.left_out import Kept, left_out
+from mpdfit.results.posterior import Calibrated, Posterior, Predictive
+from mpdfit.results.scoring import Scorer, match_rows
 from mpdfit.results.spec import Spec
 
 
@@ -36,6 +39,7 @@ class Fit[F: Spec = Any](Estimates[F], Scorer):
     """
 
     _target = "estimate"
+    _kept: Kept = None
 
     @property
     def trimmed(self) -> bool | np.bool:
@@ -77,6 +81,66 @@ class Fit[F: Spec = Any](Estimates[F], Scorer):
     def predictive(self) -> Predictive:
         """The full posterior predictive."""
         return Predictive(self)
+
+    @property
+    def calibrated(self) -> Calibrated:
+        """The predictive, corrected by what all groups' rows show.
+
+        Raises
+        ------
+        ValueError
+            Unless the prior was learned from the rows of a family of one number.
+        """
+        if self._calibration is None:
+            raise ValueError(
+                "a calibration comes with a prior that was learned from rows: fit numbers in "
+                'groups with prior="learn", not summaries, or pass the prior of such a fit. '
+                "Otherwise, use fit.predictive"
+            )
+        return Calibrated(self)
+
+    def check(
+        self,
+        x: Column | None = None,
+        *,
+        by: Column | Groups | None = None,
+        data: Data | None = None,
+        weights: Column | None = None,
+        exposure: Column | None = None,
+        trials: Column | None = None,
+        censored: Column | None = None,
+        upper: Column | None = None,
+    ) -> Check:
+        """Score rows that the estimates have not seen, and compare their tails with the promise.
+
+        Parameters
+        ----------
+        x
+            New rows. Without them, each of the fit's own is left out of its group in turn, under
+            the same prior. Of more than 65,536 rows, those of a sample of the groups are.
+        by, data, exposure, trials, censored, upper
+            As in `logpdf`.
+        weights
+            As in `Family.fit`.
+
+        Raises
+        ------
+        ValueError
+            If there are no new rows, and the fit holds none.
+        """
+        given = {"exposure": exposure, "trials": trials, "censored": censored, "upper": upper}
+        given["weights"] = weights
+        if x is None:
+            if any(value is not None for value in (by, data, *given.values())):
+                raise TypeError("the other arguments describe new rows, so give x too")
+            # Finding the calibration scores the rows too, so it goes first.
+            calibration = self._calibration
+            return Check(left_out(self, self._kept), calibration, self._library)
+        has_tails = self._origin.family._has_tails
+        with self._origin.work("checking") as control:
+            rows, groups, owners, _ = match_rows(self, "logpdf", x, by, data, given, control)
+            scored = self._core.check(rows, groups, owners, has_tails, control)
+        return Check(scored, self._calibration, self._library)
 
     @property
     def posterior(self) -> Posterior:

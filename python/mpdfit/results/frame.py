@@ -22,10 +22,6 @@ def to_frame(
     statuses: tuple[Sequence[str], NDArray[Any]],
 ) -> Any:
     """The columns in this order. Where names clash, the earlier one gains an underscore."""
-    if library not in LIBRARIES:
-        raise ValueError(f"library must be one of {LIBRARIES}, not {library!r}")
-    if library == "pandas":
-        import_extra("pandas", "pandas")
     words, codes = statuses
     status = nw.new_series("status", words, nw.String, backend=library)[codes.astype(np.intp)]
     last: dict[str, Any] = {name: np.array(values, ndmin=1) for name, values in counts.items()}
@@ -44,3 +40,18 @@ def _unused(name: str, *taken: dict[str, Any]) -> str:
     while any(name in columns for columns in taken):
         name += "_"
     return name
+
+
+def plain_frame(library: Any, names: Sequence[str], rows: Sequence[Sequence[Any]]) -> Any:
+    """A small table of text and numbers."""
+    columns = {name: [row[place] for row in rows] for place, name in enumerate(names)}
+    return nw.from_dict(columns, backend=library).to_native()
+
+
+def library_of(asked: Any, own: str | None) -> Any:
+    """The one that is asked for, or else that of the input, or else pandas."""
+    if (library := asked or (own if own in LIBRARIES else "pandas")) not in LIBRARIES:
+        raise ValueError(f"library must be one of {LIBRARIES}, not {library!r}")
+    if library == "pandas":
+        import_extra("pandas", "pandas")
+    return library

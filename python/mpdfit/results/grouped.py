@@ -79,10 +79,10 @@ class Grouped(Frozen, Tabular):
             `"pandas"`, `"polars"` or `"pyarrow"`. By default it is the one that the input came
             from, and pandas for NumPy arrays and lists.
         """
-        from mpdfit.results.frame import LIBRARIES, to_frame
+        from mpdfit.results.frame import library_of, to_frame
 
         return to_frame(
-            library or (self._library if self._library in LIBRARIES else "pandas"),
+            library_of(library, self._library),
             self._index.columns if self._batch else [],
             self._estimates(),
             {"n": self.n, "n_missing": self.n_missing},

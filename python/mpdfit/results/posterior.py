@@ -1,6 +1,6 @@
 """A fit's posterior and its predictive."""
 
-from typing import ClassVar
+from typing import Any
 
 from mpdfit._control import draw_seed
 from mpdfit._types import Floats, Seed
@@ -12,14 +12,13 @@ from mpdfit.results.scoring import Scorer, check_size
 class _View(Frozen):
     """One side of a fit, which holds nothing of its own."""
 
-    _target: ClassVar[str]
     _fit: Estimates
 
     def __init__(self, fit: Estimates) -> None:
         vars(self)["_fit"] = fit
 
     def __repr__(self) -> str:
-        return f"<{self._target} of {self._fit!r}>"
+        return f"<{type(self).__name__.lower()} of {self._fit!r}>"
 
 
 class Predictive(_View, Scorer):
@@ -38,6 +37,28 @@ class Predictive(_View, Scorer):
     _target = "predictive"
 
 
+class Calibrated(_View, Scorer):
+    """Each group's predictive, corrected by what the left-out rows of all groups show.
+
+    It is a fit's `calibrated`. Where the data do not follow the family, its tails still hold what
+    they promise, so it is the one to set thresholds with.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import mpdfit as mpd
+    >>> x = np.random.default_rng(0).exponential(size=(2000, 5))
+    >>> fit = mpd.Normal("learn").fit(x, axis=1)
+    >>> seen = np.exp(-fit.calibrated.ppf(0.99)).mean()
+    >>> print(f"{seen:.0%}")
+    1%
+    """
+
+    @property
+    def _target(self) -> Any:
+        return self._fit._calibration
+
+
 class Posterior(_View):
     """The posterior of each group's parameters. It is a fit's `posterior`.
 
@@ -50,8 +71,6 @@ class Posterior(_View):
     >>> posterior.sample(1000, rng=0)["sd"].shape
     (1000,)
     """
-
-    _target = "posterior"
 
     def sample(
         self, size: int, rng: Seed = None, *, threads: int | None = None

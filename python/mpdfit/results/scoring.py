@@ -2,7 +2,7 @@
 
 import math
 import operator
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,7 +11,7 @@ from mpdfit import _core
 from mpdfit._control import Control, draw_seed
 from mpdfit._input.groups import Groups
 from mpdfit._input.keys import Keys
-from mpdfit._input.rows import broadcast_rows, flat_rows, read_column, read_extras
+from mpdfit._input.rows import Rows, broadcast_rows, flat_rows, read_column, read_extras
 from mpdfit._input.source import Source, column_name, column_order, is_frame
 from mpdfit._types import Column, Data, Floats, Labels, Scores, Seed
 from mpdfit.results.estimates import Estimates
@@ -20,7 +20,8 @@ from mpdfit.results.estimates import Estimates
 class Scorer:
     """The five methods of a distribution, for each group. One without an estimate answers NaN."""
 
-    _target: ClassVar[str]
+    # As the core names it.
+    _target: Any
     _fit: Estimates
 
     def logpdf(
@@ -138,12 +139,25 @@ class Scorer:
 
 
 def score(
-    fit: Estimates, target: str, query: str, x: Any, by: Any = None, data: Any = None, **given: Any
+    fit: Estimates, target: Any, query: str, x: Any, by: Any = None, data: Any = None, **given: Any
 ) -> Scores:
-    """One of `Scorer`'s methods, of the target "estimate" or "predictive"."""
-    family, source = fit._origin.family, Source(data)
+    """One of `Scorer`'s methods, of the target "estimate" or "predictive", or of a calibration."""
+    family = fit._origin.family
     if family._vector and query != "logpdf":
         raise TypeError(f"{type(family).__name__} has no {query}, since its values are vectors")
+    with fit._origin.work("scoring") as control:
+        rows, groups, owners, shape = match_rows(fit, query, x, by, data, given, control)
+        scores = fit._core.score((target, query), rows, groups, owners, control)
+    if shape is not None:
+        scores = scores.reshape(len(fit), groups.rows // max(len(fit), 1)).T.reshape(shape)
+    return (family._decode(scores) if query == "ppf" else scores)[()]
+
+
+def match_rows(
+    fit: Estimates, query: str, x: Any, by: Any, data: Any, given: dict[str, Any], control: Control
+) -> tuple[Rows, _core.Groups, Any, tuple[int, ...] | None]:
+    """New rows in groups, the fit's group for each, and their shape if they broadcast."""
+    family, source = fit._origin.family, Source(data)
     given = family._accept(**given)
     values = read_column(source, x, "q") if query == "ppf" else family._read(source, x)
     if by is None and data is not None and values.ndim - family._vector <= 1:
@@ -151,22 +165,15 @@ def score(
     if family._columns and (by is not None or data is not None):
         given |= _own_columns(fit, source, given, column_name(x) if query == "logpdf" else None)
         _check_sizes(fit, given, observed=query != "ppf" and values.ndim > 0)
-    extras, question = read_extras(source, given), (target, query)
-    with fit._origin.work("scoring") as control:
-        if by is None:
-            count = len(fit._core)
-            rows, shape = broadcast_rows(values, extras, family._vector, *fit._shape)
-            size = math.prod(shape) // max(count, 1)
-            wide = values.ndim == 2 and not family._vector and fit._keys is not None
-            named = _column_owners(fit, source.column(x, "x")) if wide else None
-            scores = fit._core.score(question, rows, _core.Groups(count, size), named, control)
-            scores = scores.reshape(count, size).T.reshape(shape)
-        else:
-            groups = Groups._of(by, source, control)
-            rows = flat_rows(_one_for_each(values, family._vector, groups._core.rows), extras)
-            owners = _key_owners(fit, groups._keys, control)
-            scores = fit._core.score(question, rows, groups._core, owners, control)
-    return (family._decode(scores) if query == "ppf" else scores)[()]
+    extras = read_extras(source, given)
+    if by is not None:
+        groups = Groups._of(by, source, control)
+        rows = flat_rows(_one_for_each(values, family._vector, groups._core.rows), extras)
+        return rows, groups._core, _key_owners(fit, groups._keys, control), None
+    rows, shape = broadcast_rows(values, extras, family._vector, *fit._shape)
+    wide = values.ndim == 2 and not family._vector and fit._keys is not None
+    named = _column_owners(fit, source.column(x, "x")) if wide else None
+    return rows, _core.Groups(len(fit), math.prod(shape) // max(len(fit), 1)), named, shape
 
 
 def _one_for_each(values: NDArray[Any], vector: bool, count: int) -> NDArray[Any]:

@@ -82,6 +82,11 @@ class Spec(ABC):
     # In a fit's family, the arguments that scoring must not forget, each with its column's name.
     _columns: Mapping[str, str | None] = {}
 
+    @property
+    def _has_tails(self) -> bool:
+        """Whether its values have an order."""
+        return not self._vector
+
     def __copy__(self) -> Self:
         """Nothing that a user can do to the copy changes the original."""
         family = object.__new__(type(self))

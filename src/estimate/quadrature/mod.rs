@@ -3,6 +3,7 @@
 
 mod density;
 mod learned;
+mod odd;
 mod peaks;
 mod project;
 mod pseudo;
@@ -37,6 +38,8 @@ pub struct Censoring {
 pub struct Quadrature<F> {
     family: F,
     prior: Prior,
+    /// The power of the likelihood in the posterior.
+    row_weight: f64,
     censoring: Censoring,
     /// The family's formulas under this prior, and any for the MLE, which takes no prior.
     formulas: Option<Box<dyn ClosedForm>>,
@@ -48,7 +51,7 @@ pub struct Quadrature<F> {
 }
 
 impl<F: ScalarFamily> Quadrature<F> {
-    pub fn new(family: F, prior: Prior, censoring: Censoring) -> Self {
+    pub fn new(family: F, prior: Prior, row_weight: f64, censoring: Censoring) -> Self {
         let layout = Layout::new(family.support(), RowList::HEADER, family.domains().len());
         Self {
             formulas: family.closed_form(prior, censoring.horizons[1]),
@@ -57,6 +60,7 @@ impl<F: ScalarFamily> Quadrature<F> {
             fallback: sample::frame_at_prior(&family, prior),
             family,
             prior,
+            row_weight,
             censoring,
         }
     }
@@ -88,7 +92,7 @@ impl<F: ScalarFamily> Quadrature<F> {
     /// The prior that the group's posterior starts from.
     fn prior_for(&self, group: Group, sample: &Sample) -> Prior {
         match self.given_prior(group) {
-            Prior::Joint(joint) => Prior::Joint(self.moved_prior(sample, joint).unwrap_or(joint)),
+            Prior::Joint(joint) => Prior::Joint(self.adapt(sample, joint)),
             prior => prior,
         }
     }
@@ -156,6 +160,33 @@ impl<F: ScalarFamily> Quadrature<F> {
         self.project_within(frame, nodes, sample.window).ok_or(Status::NoConvergence)
     }
 
+    /// The predictive, from the nodes that `thin` keeps.
+    fn mix(
+        &self,
+        group: Group,
+        size: f64,
+        thin: &dyn Fn(&Frame, Nodes) -> Nodes,
+    ) -> Option<Box<dyn Distribution>> {
+        if let Some((formulas, summary)) = self.closed(group, Method::Mpd) {
+            return formulas.predictive(&summary, size);
+        }
+        let sample = self.prepare(group, Method::Mpd);
+        let (frame, prior) = (&sample.frame, self.prior_for(group, &sample));
+        let quick = match prior {
+            Prior::Joint(joint) => self.family.predictive_under_joint(&sample, &joint),
+            _ => None,
+        };
+        let posterior = || LogPosterior::new(&self.family, &sample, prior, Method::Mpd);
+        let nodes = || Some(thin(frame, integrate(&posterior(), PREDICTIVE, false)?));
+        quick.or_else(nodes).map(|nodes| {
+            let inner = self.latent_mixture(frame, &self.blur(frame, nodes), size);
+            match self.family.support().whole {
+                true => Box::new(inner) as _,
+                false => Box::new(Mapped { link: frame.link, inner }) as _,
+            }
+        })
+    }
+
     /// The predictive on the latent scale.
     fn latent_mixture(&self, frame: &Frame, nodes: &Nodes, size: f64) -> Mixture<F::Latent> {
         let points = nodes.u.iter().zip(&nodes.v);
@@ -216,18 +247,12 @@ impl<F: ScalarFamily> Engine for Quadrature<F> {
     }
 
     fn predictive(&self, _: &Job, group: Group, size: f64) -> Answer<Box<dyn Distribution>> {
-        if let Some((formulas, summary)) = self.closed(group, Method::Mpd) {
-            return Ok(formulas.predictive(&summary, size));
-        }
-        let sample = self.prepare(group, Method::Mpd);
-        let (frame, posterior) = (&sample.frame, self.log_posterior(group, &sample));
-        Ok(integrate(&posterior, PREDICTIVE, false).map(|nodes| {
-            let inner = self.latent_mixture(frame, &self.blur(frame, nodes), size);
-            match self.family.support().whole {
-                true => Box::new(inner) as _,
-                false => Box::new(Mapped { link: frame.link, inner }) as _,
-            }
-        }))
+        Ok(self.mix(group, size, &|_, nodes| nodes))
+    }
+
+    fn rough_predictive(&self, _: &Job, group: Group, size: f64) -> Answer<Box<dyn Distribution>> {
+        Ok(self
+            .mix(group, size, &|frame, nodes| nodes.halved(|u, v| self.family.width(frame, u, v))))
     }
 
     fn discrepancy(&self, _: &Job, group: Group, params: &[f64]) -> Answer<f64> {

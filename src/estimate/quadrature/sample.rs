@@ -4,9 +4,7 @@ use std::borrow::Cow;
 
 use super::Quadrature;
 use super::project::constrain;
-use crate::family::{
-    Frame, Group, Method, Prior, Row, Sample, ScalarFamily, Window, summarize_rows,
-};
+use crate::family::*;
 
 /// The frame around the member at the prior's centre.
 pub fn frame_at_prior(family: &impl ScalarFamily, prior: Prior) -> Frame {
@@ -44,7 +42,11 @@ impl<F: ScalarFamily> Quadrature<F> {
     /// The sample, pooled if it is to be integrated, and with the window of its horizons.
     pub(super) fn prepare(&self, group: Group, method: Method) -> Sample {
         let own_frame = |_| frame_at_prior(&self.family, self.given_prior(group));
-        let mut sample = self.sample(group.summary, group.prior.map_or(self.fallback, own_frame));
+        let mut summary = Cow::from(group.summary);
+        if self.row_weight != 1.0 && method != Method::Mle {
+            Family::summarizer(self).reweigh(summary.to_mut(), self.row_weight);
+        }
+        let mut sample = self.sample(&summary, group.prior.map_or(self.fallback, own_frame));
         let support = self.family.support();
         if method == Method::Mpd && !support.whole {
             sample.pool();

@@ -15,7 +15,7 @@ fn assert_matches_formulas<F: ScalarFamily>(
     upper: Option<&[f64]>,
 ) {
     let censoring = if upper.is_some() { CENSORED } else { Censoring::default() };
-    let mut engine = Quadrature::new(family, prior, censoring);
+    let mut engine = Quadrature::new(family, prior, 1.0, censoring);
     let (summary, job) = (summarize(&engine, x, upper), Job::default());
     let answers = |engine: &Quadrature<F>| {
         let methods = [Method::Mpd, Method::Map, Method::Mle];
@@ -53,14 +53,14 @@ fn pseudo_data_match_the_closed_form_up_to_a_horizon() {
 #[test]
 fn a_known_parameter_leaves_the_other_to_estimate() {
     let family = Fixed::new(Normal::<false>, Known { index: 1, value: 2.0 });
-    let engine = Quadrature::new(family, Prior::DEFAULT, Censoring::default());
+    let engine = Quadrature::new(family, Prior::DEFAULT, 1.0, Censoring::default());
     let found = estimate(&engine, &summarize(&engine, &VALUES, None), Method::Mpd).unwrap();
     assert_close(&found, &[VALUES.iter().sum::<f64>() / 8.0], ERROR);
 }
 
 #[test]
 fn data_without_an_estimate_get_the_cause() {
-    let engine = Quadrature::new(Logistic, Prior::DEFAULT, Censoring::default());
+    let engine = Quadrature::new(Logistic, Prior::DEFAULT, 1.0, Censoring::default());
     let status = |x: &[f64]| estimate(&engine, &summarize(&engine, x, None), Method::Mpd).err();
     assert_eq!(status(&[1.0, 2.0]), Some(Status::TooFew));
     assert_eq!(status(&[1.0; 5]), Some(Status::NoSpread));

@@ -1,6 +1,7 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
+use super::{Layout, Row};
 use crate::numeric::vector::{segment_powers, segment_sums};
 
 /// The rows of some groups, group after group: few enough to stay in cache.
@@ -19,6 +20,34 @@ pub struct Block<'a> {
 }
 
 impl Block<'_> {
+    /// One group of these rows.
+    pub fn of(rows: &[Row], layout: Layout) -> Self {
+        let column = |number: fn(&Row) -> f64| rows.iter().map(number).collect();
+        Self {
+            x: column(|row| row.value),
+            weights: Some(column(|row| row.weight)),
+            sizes: layout.size.map(|_| column(|row| row.size)),
+            upper: layout.size.is_none().then(|| column(|row| row.upper)),
+            bounds: vec![0, rows.len()],
+        }
+    }
+
+    /// A row of `width` numbers, with the first as its value.
+    pub fn row(&self, row: usize, width: usize) -> Row {
+        let value = self.x[row * width];
+        Row {
+            value,
+            upper: self.upper.as_ref().map_or(value, |upper| upper[row]),
+            weight: self.weight(row),
+            size: self.sizes.as_ref().map_or(1.0, |sizes| sizes[row]),
+        }
+    }
+
+    /// Rows of one number.
+    pub fn rows(&self) -> impl Iterator<Item = Row> {
+        (0..self.x.len()).map(|row| self.row(row, 1))
+    }
+
     pub fn groups(&self) -> impl ExactSizeIterator<Item = Range<usize>> {
         self.bounds.array_windows().map(|&[start, end]| start..end)
     }

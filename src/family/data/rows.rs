@@ -174,13 +174,10 @@ pub fn summarize_rows(
     mut rows: impl Iterator<Item = Row>,
 ) -> Vec<f64> {
     let mut summarize_next = || {
-        let (x, weights, upper): (Vec<f64>, Vec<f64>, Vec<f64>) =
-            rows.by_ref().take(BLOCK_ROWS).map(|row| (row.value, row.weight, row.upper)).collect();
-        let (bounds, mut summary) = (vec![0, x.len()], vec![0.0; summarizer.layout().summary]);
-        let (is_full, weights, upper) =
-            (x.len() == BLOCK_ROWS, Some(weights.into()), Some(upper.into()));
-        summarizer
-            .summarize(&Block { x: x.into(), weights, sizes: None, upper, bounds }, &mut summary);
+        let (next, layout): (Vec<Row>, _) =
+            (rows.by_ref().take(BLOCK_ROWS).collect(), summarizer.layout());
+        let (mut summary, is_full) = (vec![0.0; layout.summary], next.len() == BLOCK_ROWS);
+        summarizer.summarize(&Block::of(&next, layout), &mut summary);
         (summary, is_full)
     };
     let (mut summary, mut is_full) = summarize_next();

@@ -217,7 +217,7 @@ impl Learner for Dirichlet {
         job: &Job,
         summary: &[f64],
         prior: &JointNormal,
-    ) -> Result<Option<Vec<f64>>> {
+    ) -> Result<Option<(f64, Vec<f64>)>> {
         let Some(joint) = ShapePrior::joint(prior) else { return Ok(None) };
         let (size, shares) = (self.form.0, Shares::from_summary(cast_slice(summary)));
         let posterior =
@@ -240,7 +240,10 @@ impl Learner for Dirichlet {
         let scores = (0..size).map(|i| (mean[i] - prior.mean[i]) / prior.sd[i]);
         let entry = |(i, j): (usize, usize)| covariance[(i, j)] / (prior.sd[i] * prior.sd[j]);
         let entries = (0..size * size).map(|at| entry((at / size, at % size)));
-        Ok(scores.clone().all(|z| z.abs() < CONTRADICTION).then(|| scores.chain(entries).collect()))
+        Ok(scores
+            .clone()
+            .all(|z| z.abs() < CONTRADICTION)
+            .then(|| (1.0, scores.chain(entries).collect())))
     }
 
     /// The spread falls as the shapes' sum rises.

@@ -2,9 +2,9 @@
 //! the sd does it.
 
 use crate::family::{Joint, Point, Sample, Shortcut};
-use crate::inference::{Line, Precision};
+use crate::inference::{Line, Nodes, Precision};
 use crate::numeric::fused;
-use crate::numeric::vector::{add_each, inlined, weighted_sums};
+use crate::numeric::vector::{add_each, inlined, weighted_sums, widened};
 
 /// A learned prior in a frame's coordinates, as the law of `u` and that of `v` given `u`.
 #[derive(Clone, Copy)]
@@ -31,9 +31,16 @@ impl Conditional {
     }
 }
 
-/// `centre` is the point at the prior's mean.
-pub fn under_joint(sample: &Sample, prior: &Joint, centre: Point) -> Option<Shortcut> {
-    let [n, sd] = sample.statistics?;
+/// The posterior of `u`, down to about this `depth`. `centre` is the point at the prior's mean.
+#[inline(always)]
+fn marginal(
+    sample: &Sample,
+    prior: &Joint,
+    centre: Point,
+    depth: f64,
+) -> Option<(Conditional, Line)> {
+    // A group without rows is the limit of one whose rows weigh next to nothing.
+    let [n, sd] = sample.statistics.or((sample.rows() == 0).then_some([1e-30, 0.0]))?;
     let (inverse_sd, spread, correlation) =
         (prior.inverse_sd[1], 1.0 / (prior.inverse_sd[0] * sample.frame.unit), prior.correlation);
     let between = spread * spread * (1.0 - correlation * correlation);
@@ -60,9 +67,28 @@ pub fn under_joint(sample: &Sample, prior: &Joint, centre: Point) -> Option<Shor
     let variance = 1.0 / (known + inverse_sd * inverse_sd);
     let start = (known * own + inverse_sd * inverse_sd * centre.0) * variance + variance;
     let precision =
-        Precision { depth: 12.0 + 12.0 * variance.sqrt() + 2.0 * variance, ..Precision::FAST };
+        Precision { depth: depth + 12.0 * variance.sqrt() + 2.0 * variance, ..Precision::FAST };
     // The guess at the sd leaves the skew out, so the line starts a tenth wider.
-    let line = Line::trace(&mut density, start, 1.1 * variance.sqrt(), precision)?;
+    Some((conditional, Line::trace(&mut density, start, 1.1 * variance.sqrt(), precision)?))
+}
+
+/// At each sd, the next value is normal, with the variance of the mean added to its own.
+pub fn predictive(sample: &Sample, prior: &Joint, centre: Point) -> Option<Nodes> {
+    let (conditional @ Conditional { n, between, .. }, line) =
+        marginal(sample, prior, centre, 18.0)?;
+    let (mut u, mut v) = (line.nodes.clone(), line.nodes);
+    widened!(for (u, v) in u.iter_mut().zip(&mut v) {
+        let (_, mean, variance, total) = conditional.at(*u);
+        let shrinkage = variance / (n * total);
+        (*u, *v) = (0.5 * fused::ln(variance + shrinkage * between), shrinkage * mean);
+    });
+    Some(Nodes::new(u, v, line.masses))
+}
+
+pub fn under_joint(sample: &Sample, prior: &Joint, centre: Point) -> Option<Shortcut> {
+    let (conditional @ Conditional { n, between, .. }, line) =
+        marginal(sample, prior, centre, Precision::FAST.depth)?;
+    let spread = 1.0 / (prior.inverse_sd[0] * sample.frame.unit);
     let [a, b, aa, ab, bb, variance] = weighted_sums(
         &line.nodes,
         &line.nodes,

@@ -90,6 +90,10 @@ impl<const LOG: bool> Shortcuts for Normal<LOG> {
     fn under_joint(&self, sample: &Sample, prior: &Joint) -> Option<Shortcut> {
         learned::under_joint(sample, prior, self.point(&sample.frame, prior.mean))
     }
+
+    fn predictive_under_joint(&self, sample: &Sample, prior: &Joint) -> Option<Nodes> {
+        learned::predictive(sample, prior, self.point(&sample.frame, prior.mean))
+    }
 }
 
 impl<const LOG: bool> Projection for Normal<LOG> {

@@ -26,14 +26,15 @@ pub trait Learner: Sync {
         false
     }
 
-    /// The posterior mean, and then the covariance, of the free values less the prior's mean, over
-    /// its sd. A group that contradicts the prior has none.
+    /// The share of a group that this one counts as, which is less if it is odd. With it come the
+    /// posterior mean, and then the covariance, of the free values less the prior's mean, over its sd.
+    /// A group that contradicts the prior has none.
     fn standard_moments(
         &self,
         job: &Job,
         summary: &[f64],
         prior: &JointNormal,
-    ) -> Result<Option<Vec<f64>>>;
+    ) -> Result<Option<(f64, Vec<f64>)>>;
 
     /// How a group's own spread changes with each standardised free value, at the prior's mean.
     fn spread_slopes(&self, prior: &JointNormal) -> Vec<f64>;

@@ -45,6 +45,11 @@ pub trait Shortcuts {
     fn under_joint(&self, _sample: &Sample, _prior: &Joint) -> Option<Shortcut> {
         None
     }
+
+    /// Members whose mixture is then the predictive.
+    fn predictive_under_joint(&self, _sample: &Sample, _prior: &Joint) -> Option<Nodes> {
+        None
+    }
 }
 
 /// A way to the estimate from the posterior's nodes that needs no integral over the values.

@@ -133,6 +133,23 @@ impl Nodes {
         }
     }
 
+    /// Every other slice, and in each every other node, if members of this `width` then still overlap.
+    /// The trapezoid rule's error grows to about a percent.
+    #[must_use]
+    pub fn halved(self, width: impl Fn(f64, f64) -> f64) -> Self {
+        let (mut kept, mut start) = (Vec::new(), 0);
+        for (index, slice) in self.u.chunk_by(|a, b| a == b).enumerate() {
+            let middle = start + slice.len() / 2;
+            let step = 1 + usize::from(self.gaps[middle] < 0.7 * width(slice[0], self.v[middle]));
+            let own = (start..start + slice.len()).step_by(step).map(|at| (at, step as f64));
+            kept.extend(own.filter(|_| index % 2 == 0));
+            start += slice.len();
+        }
+        let pick = |values: &[f64]| kept.iter().map(|&(at, _)| values[at]).collect();
+        let weights = kept.iter().map(|&(at, step)| step * self.weights[at]).collect();
+        Self { gaps: pick(&self.gaps), ..Self::new(pick(&self.u), pick(&self.v), weights) }
+    }
+
     /// Sets the weights from their tilted form, and returns the sum by which both were divided.
     fn weigh(&mut self) -> f64 {
         self.weights = self.tilted.clone();

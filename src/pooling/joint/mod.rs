@@ -79,8 +79,8 @@ impl Stage<'_> {
             let (mut table, mut wild) = (Vec::new(), Vec::new());
             for &(record, times) in groups {
                 match self.learner.standard_moments(self.job, record, &prior)? {
-                    Some(moments) if is_within_reach(&moments, prior.mean.len()) => {
-                        table.push(times as f64);
+                    Some((share, moments)) if is_within_reach(&moments, prior.mean.len()) => {
+                        table.push(share * times as f64);
                         table.extend(moments);
                     }
                     _ => wild.push((record, times)),

@@ -198,7 +198,7 @@ impl Score {
         );
         let mean_variance = inverse(diagonal)?;
         Some(Self {
-            groups: groups as usize,
+            groups: groups.round() as usize,
             gradient,
             axes,
             root,

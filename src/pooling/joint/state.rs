@@ -3,7 +3,7 @@
 use faer::linalg::solvers::DenseSolveCore;
 use faer::{Col, Mat, Side};
 
-use crate::distribution::{Normal, Univariate, VonMises};
+use crate::distribution::{Normal, Univariate};
 use crate::inference::{Domain, JointNormal};
 use crate::numeric::matrix::spectral;
 use crate::numeric::order::finite_quantile;
@@ -43,10 +43,7 @@ impl State {
             (0..domains.len()).map(centre).collect::<Option<_>>().ok_or_else(lacks_spread)?;
         let (mut units, mut sds) = (Vec::new(), Vec::new());
         for (j, &domain) in domains.iter().enumerate() {
-            let distance = |value: f64| match domain {
-                Domain::Angle => VonMises::wrap(value - origin[j]).abs(),
-                _ => (value - origin[j]).abs(),
-            };
+            let distance = |value: f64| domain.difference(value, origin[j]).abs();
             let spread = finite_quantile(column(j).map(distance), share).unwrap_or(0.0)
                 / Normal::new(0.0, 1.0).quantile(0.5 + 0.5 * share);
             let natural =

@@ -1,0 +1,212 @@
+//! Each row is scored by a fit of the other rows of its group.
+//!
+//! The group is really fitted again. Reweighting its posterior would be quicker, but fails for the
+//! rows that matter most: without an outlier, the posterior lies where it had no nodes.
+
+use std::collections::HashMap;
+
+use rand::RngExt;
+
+use super::{Scored, score_run};
+use crate::estimate::{Batch, Engine};
+use crate::family::{Block, Group, Method, Row};
+use crate::inference::JointNormal;
+use crate::runtime::{Job, Result, Status, sort_by, stream};
+
+/// A group of up to 32 different rows is fitted without each in turn. A larger one is cut into
+/// folds, which together have about this many rows. That raises its loss by at most 0.002 nats.
+const FOLD_ROWS: usize = 1 << 10;
+const LEAST_FOLDS: usize = 4;
+/// To show how a calibration changes with the size of a group, so many of its rows also predict
+/// `PREDICTED` others.
+const SMALLER_SIZES: [usize; 4] = [0, 1, 4, 16];
+const PREDICTED: usize = 2;
+/// Trials to a task.
+const TASK: usize = 128;
+
+/// How a group's rows become its estimate.
+#[derive(Clone, Copy)]
+pub struct Rule<'a> {
+    pub engine: &'a dyn Engine,
+    /// In place of the engine's own.
+    pub prior: Option<&'a JointNormal>,
+    pub row_weight: f64,
+    pub method: Method,
+}
+
+impl Rule<'_> {
+    pub fn summarize(self, rows: &[Row]) -> Result<Vec<f64>> {
+        let layout = self.engine.layout();
+        let mut summary = vec![0.0; layout.summary + layout.per_row * rows.len()];
+        self.engine.summarizer()?.summarize(&Block::of(rows, layout), &mut summary);
+        let length = layout.records(&summary).next().map_or(0, <[f64]>::len);
+        summary.truncate(length);
+        Ok(summary)
+    }
+
+    pub fn estimate(self, job: &Job, summary: &[f64]) -> Result<Option<Vec<f64>>> {
+        let (mut row, mut status) = (vec![0.0; self.engine.layout().row()], [Status::Ok]);
+        let batch =
+            Batch { summaries: summary, priors: self.prior.map_or(&[], std::slice::from_ref) };
+        self.engine.estimate_all(job, batch, self.method, &mut row, &mut status)?;
+        row.truncate(self.engine.layout().params);
+        Ok((status == [Status::Ok]).then_some(row))
+    }
+
+    fn score(self, job: &Job, trial: &Trial, has_tails: bool) -> Result<Vec<Scored>> {
+        let mut scored: Vec<_> =
+            trial.rows.iter().map(|_| Scored::new(0, 0.0, trial.summary[0])).collect();
+        let mut summary = trial.summary.clone();
+        self.engine.summarizer()?.reweigh(&mut summary, self.row_weight);
+        let Some(params) = self.estimate(job, &summary)? else { return Ok(scored) };
+        let (group, mut rest) = (Group { summary: &summary, prior: self.prior }, &mut scored[..]);
+        for rows in trial.rows.chunk_by(|a, b| a.size == b.size) {
+            let (size, out) = (rows[0].size, rest.split_off_mut(..rows.len()).unwrap_or_default());
+            let Some(estimate) = self.engine.member(&summary, &params, size) else { continue };
+            let predictive =
+                if has_tails { self.engine.rough_predictive(job, group, size)? } else { None };
+            let x: Vec<f64> = rows.iter().map(|row| row.value).collect();
+            score_run(&*estimate, predictive.as_deref(), (rows, &x), out);
+        }
+        self.engine.family().raised().map(|()| scored)
+    }
+}
+
+/// Some rows, and the summary that they are predicted from.
+struct Trial {
+    summary: Vec<f64>,
+    rows: Vec<Row>,
+}
+
+/// The trials of a sample. Counts have few different ones, so each is kept once.
+#[derive(Default)]
+pub struct Trials {
+    distinct: Vec<Trial>,
+    /// For each row: its group, the row, its trial and its place there.
+    rows: Vec<(usize, Row, usize, usize)>,
+}
+
+/// The rows in an order that does not depend on how they came, with copies as whole weights.
+fn canonical(rows: &[Row]) -> Vec<Row> {
+    let mut rows = rows.to_vec();
+    let key = |row: &Row| [row.size, row.value, row.upper, row.weight];
+    sort_by(&mut rows, |a, b| key(a).partial_cmp(&key(b)).expect("clean rows have no NaN"));
+    rows.dedup_by(|row, kept| {
+        let is_copy = key(row)[..3] == key(kept)[..3] && kept.weight >= 1.0;
+        kept.weight += if is_copy { row.weight } else { 0.0 };
+        is_copy
+    });
+    rows
+}
+
+/// One copy of a row: all of it, unless its weight stands for several.
+fn one_copy(row: Row) -> Row {
+    Row { weight: row.weight.min(1.0), ..row }
+}
+
+/// Each fold's rows, and the others. Only one copy of a row is left out.
+fn folds(rows: &[Row], _group: usize) -> Vec<[Vec<Row>; 2]> {
+    let count = rows.len().min(LEAST_FOLDS.max(FOLD_ROWS / rows.len().max(1)));
+    let fold = |fold: usize| {
+        let mut rest = rows.to_vec();
+        rest[fold..].iter_mut().step_by(count).for_each(|row| row.weight -= one_copy(*row).weight);
+        rest.retain(|row| row.weight > 0.0);
+        [rows[fold..].iter().step_by(count).copied().collect(), rest]
+    };
+    (0..count).map(fold).collect()
+}
+
+/// Copies of rows in a random order, each predicted from some of those before it.
+fn prefixes(rows: &[Row], group: usize) -> Vec<[Vec<Row>; 2]> {
+    let (mut rest, mut order, mut rng) = (rows.to_vec(), Vec::new(), stream(0, group));
+    while !rest.is_empty() && order.len() < SMALLER_SIZES[3] + PREDICTED {
+        let mut place = rng.random::<f64>() * rest.iter().map(|row| row.weight).sum::<f64>();
+        let passes = |row: &Row| (place -= row.weight, place < 0.0).1;
+        let index = rest.iter().position(passes).unwrap_or(0);
+        order.push(one_copy(rest[index]));
+        rest[index].weight -= one_copy(rest[index]).weight;
+        rest.retain(|row| row.weight > 0.0);
+    }
+    // Without rows, a group's own level decides the score, so a second row would repeat the first.
+    let prefix = |size: usize| {
+        let predicted = order[size..].iter().take(if size == 0 { 1 } else { PREDICTED });
+        [predicted.copied().collect(), order[..size].to_vec()]
+    };
+    SMALLER_SIZES.into_iter().filter(|&size| size + 1 < order.len()).map(prefix).collect()
+}
+
+impl Trials {
+    /// With each row left out of its group.
+    pub fn left_out(job: &Job, engine: &dyn Engine, sample: &[&[Row]]) -> Result<Self> {
+        Self::new(job, engine, sample, folds)
+    }
+
+    /// With a few rows of each group predicted from fewer others.
+    pub fn smaller(job: &Job, engine: &dyn Engine, sample: &[&[Row]]) -> Result<Self> {
+        Self::new(job, engine, sample, prefixes)
+    }
+
+    fn new(
+        job: &Job,
+        engine: &dyn Engine,
+        sample: &[&[Row]],
+        split: fn(&[Row], usize) -> Vec<[Vec<Row>; 2]>,
+    ) -> Result<Self> {
+        let rule = Rule { engine, prior: None, row_weight: 1.0, method: Method::Mpd };
+        let groups: Vec<_> = sample.iter().enumerate().collect();
+        let parts = job.map(groups.chunks(TASK), |groups| {
+            let splits = groups.iter().flat_map(|&(group, rows)| {
+                split(&canonical(rows), group).into_iter().map(move |split| (group, split))
+            });
+            let trial = |(group, [rows, rest]): (_, [Vec<Row>; 2])| {
+                Ok((group, Trial { summary: rule.summarize(&rest)?, rows }))
+            };
+            splits.map(trial).collect::<Result<Vec<_>>>()
+        })?;
+        let (mut trials, mut known) = (Self::default(), HashMap::new());
+        for (group, trial) in parts.into_iter().flatten() {
+            let mut index = trials.distinct.len();
+            if engine.layout().support.whole || trial.summary[0] == 0.0 {
+                let ends = trial.rows.iter().flat_map(|row| [row.value, row.upper, row.size]);
+                let key = trial.summary.iter().copied().chain(ends).map(f64::to_bits);
+                index = *known.entry(key.collect::<Vec<_>>()).or_insert(index);
+            }
+            trials
+                .rows
+                .extend(trial.rows.iter().enumerate().map(|(at, &row)| (group, row, index, at)));
+            trials.distinct.extend((index == trials.distinct.len()).then_some(trial));
+        }
+        Ok(trials)
+    }
+
+    /// Each row's loss, and if it `has_tails` its place under the estimate and the predictive.
+    pub fn score(&self, job: &Job, rule: Rule, has_tails: bool) -> Result<Vec<Scored>> {
+        // Few trials may be those of large groups, which all threads should share.
+        let task = TASK.min(self.distinct.len() / TASK).max(1);
+        let each = job.map(self.distinct.chunks(task), |trials| {
+            trials.iter().map(|trial| rule.score(job, trial, has_tails)).collect::<Result<Vec<_>>>()
+        })?;
+        let scored = |&(group, row, trial, at): &(usize, Row, usize, usize)| Scored {
+            group,
+            weight: row.weight,
+            ..each[trial / task][trial % task][at]
+        };
+        Ok(self.rows.iter().map(scored).collect())
+    }
+
+    /// The maximum likelihood estimate of all rows together, if there is one, and their scores.
+    pub fn pooled(
+        &self,
+        job: &Job,
+        engine: &dyn Engine,
+    ) -> Result<Option<(Vec<f64>, Vec<Scored>)>> {
+        let rule = Rule { engine, prior: None, row_weight: 1.0, method: Method::Mle };
+        let rows: Vec<Row> = self.rows.iter().map(|&(_, row, ..)| row).collect();
+        let trial = Trial { summary: rule.summarize(&rows)?, rows };
+        let Some(params) = rule.estimate(job, &trial.summary)? else { return Ok(None) };
+        let scored = rule.score(job, &trial, false)?.into_iter().zip(&self.rows);
+        let scored =
+            scored.map(|(own, &(group, row, ..))| Scored { group, weight: row.weight, ..own });
+        Ok(Some((params, scored.collect())))
+    }
+}
