@@ -24,10 +24,10 @@ def split_flights():
 
 
 def evaluate(model, held_out):
-    """The log loss of log air time, and how often it passes the model's 99th percentile."""
+    """The log loss of log air time, and how often it passes the model's thresholds."""
     log_density = model.logpdf("air_time", by=ROUTE, data=held_out) + np.log(held_out["air_time"])
-    alarms = held_out["air_time"] > model.ppf(0.99, by=ROUTE, data=held_out)
-    return -log_density.mean(), alarms.mean()
+    limits = (model.ppf(level, by=ROUTE, data=held_out) for level in (0.99, 0.999))
+    return -log_density.mean(), *(np.mean(held_out["air_time"] > limit) for limit in limits)
 
 
 def main():
@@ -39,14 +39,16 @@ def main():
         "MLE": mpd.LogNormal().fit("air_time", by=ROUTE, data=training, method="mle"),
         "MPD, default prior": mpd.LogNormal().fit("air_time", by=ROUTE, data=training),
         "MPD, learned prior": learned,
+        "Calibrated": learned.calibrated,
     }
     print(f"{len(learned):,} routes fitted on {TRAINING_ROWS} flights each in {elapsed:.2f} s")
     print(f"learned prior: {learned.prior}")
+    print(learned.check())
     print(f"{len(held_out):,} flights held out\n")
-    print(f"{'':20}{'log loss':>10}{'false alarms at 1%':>22}")
+    print(f"{'':20}{'log loss':>10}{'false alarms at 1%':>22}{'at 0.1%':>10}")
     for name, model in models.items():
-        loss, alarms = evaluate(model, held_out)
-        print(f"{name:20}{loss:10.3f}{alarms:22.1%}")
+        loss, alarms, rare_alarms = evaluate(model, held_out)
+        print(f"{name:20}{loss:10.3f}{alarms:22.1%}{rare_alarms:10.2%}")
 
 
 if __name__ == "__main__":

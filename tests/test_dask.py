@@ -173,3 +173,16 @@ def test_weights_below_one_teach_the_prior_of_one_machine(client):
     spread = mpd.dask.learn(family, dd.from_pandas(frame, npartitions=3), "x", **options)
     prior = family.fit("x", data=frame, **options).prior
     assert spread.compute().sd == pytest.approx(prior.sd, rel=1e-6)
+
+
+@pytest.mark.parametrize("family", [mpd.Normal("learn"), mpd.Poisson("learn")], ids=repr)
+def test_a_wrong_family_gets_the_weight_and_the_calibration_of_one_machine(family, client):
+    rng = np.random.default_rng(0)
+    keys = pd.Series(rng.integers(20_000, size=100_000)).astype(str)
+    frame = pd.DataFrame({"key": keys, "x": rng.geometric(0.1, 100_000)})
+    prior = mpd.dask.learn(family, dd.from_pandas(frame, npartitions=10), "x", by="key").compute()
+    alone = family.fit("x", by="key", data=frame).prior
+    assert prior.row_weight == alone.row_weight < 1
+    assert np.any(alone.calibration)
+    np.testing.assert_allclose(prior.mean, alone.mean, rtol=1e-6)
+    np.testing.assert_allclose(prior.calibration, alone.calibration, atol=1e-3)

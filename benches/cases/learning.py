@@ -22,6 +22,12 @@ def races():
         yield from family_races(family, x, loop)
 
 
+def check_tails(check):
+    """The family is right, so the predictive keeps its promise."""
+    table = check.to_frame().query("distribution != 'estimate'")
+    assert (abs(table["seen"] - table["promised"]) < 5 * table["error"]).all()
+
+
 def family_races(family, x, loop):
     def learn():
         return family(prior="learn").fit(x, axis=1)
@@ -31,5 +37,8 @@ def family_races(family, x, loop):
 
     title, fixed = f"{family.__name__}, learned prior, 1e6 groups of 10", family(learn().prior)
     yield Race(title, 1 / 3, learn, {"that prior, fixed": lambda: fixed.fit(x, axis=1)}, check, 1)
+    checked = title.replace("prior", "prior with its check and calibration")
+    fixed_fit = {"that prior, fixed": lambda: fixed.fit(x, axis=1)}
+    yield Race(checked, 1 / 2, lambda: learn().check(), fixed_fit, check_tails, 1)
     peers = {"MLE loop": lambda: [loop(row) for row in x[:LOOPED]]}
     yield Race(title, 10, learn, peers, check, 0, LOOPED / GROUPS)
