@@ -5,7 +5,7 @@ mod ascent;
 mod calibration;
 mod categorical;
 pub mod check;
-mod joint;
+pub mod joint;
 mod multivariate;
 mod row_weight;
 
