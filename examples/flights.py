@@ -42,7 +42,7 @@ def main():
         "Calibrated": learned.calibrated,
     }
     print(f"{len(learned):,} routes fitted on {TRAINING_ROWS} flights each in {elapsed:.2f} s")
-    print(f"learned prior: {learned.prior}")
+    print(learned.prior)
     print(learned.check())
     print(f"{len(held_out):,} flights held out\n")
     print(f"{'':20}{'log loss':>10}{'false alarms at 1%':>22}{'at 0.1%':>10}")

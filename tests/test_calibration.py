@@ -92,7 +92,7 @@ def test_the_five_methods_agree(skewed):
     x = own.ppf(levels)
     assert (np.diff(own.cdf(np.linspace(-30, 300, 3000))) >= 0).all()
     assert_allclose([own.cdf(x), own.sf(x)], [levels, 1 - levels], rtol=1e-6)
-    mass = integrate.quad(lambda x: np.exp(own.logpdf(x)), x[1], x[3])[0]
+    mass = integrate.quad(lambda x: np.exp(own.logpdf(x)), x[1], x[3], epsrel=1e-6)[0]
     assert_allclose([mass, np.exp(own.logpdf(x[1], upper=x[3]))], 0.899, rtol=1e-5)
     for size in 300, 20_000:
         assert stats.kstest(own.sample(size, rng=0), own.cdf).pvalue > 0.001
@@ -150,7 +150,9 @@ def test_an_odd_group_moves_smoothly_from_the_crowd_to_its_own_rows(rare):
 def test_an_odd_groups_interval_is_what_its_rows_support(rare):
     trials = np.r_[4, np.full(2000, 50)][:, None]
     fit = mpd.Binomial("learn").fit(np.r_[4, rare][:, None], axis=1, trials=trials)
-    assert_allclose(fit[0].posterior.interval()["p"], stats.beta(4.5, 0.5).interval(0.95), atol=0.05)
+    assert_allclose(
+        fit[0].posterior.interval()["p"], stats.beta(4.5, 0.5).interval(0.95), atol=0.05
+    )
 
 
 def test_a_few_close_rows_do_not_make_a_group_overconfident():

@@ -25,6 +25,7 @@ from mpdfit.families.located import Gumbel, Laplace, Logistic, StudentT
 from mpdfit.families.multivariate import Dirichlet, MultivariateNormal
 from mpdfit.families.user import CustomFamily, ExponentialFamily
 from mpdfit.results.fit import Fit
+from mpdfit.results.structured_prior import StructuredPrior
 from mpdfit.results.summary import Summary
 
 if TYPE_CHECKING:
@@ -58,6 +59,7 @@ __all__ = [
     "NegativeBinomial",
     "Normal",
     "Poisson",
+    "StructuredPrior",
     "StudentT",
     "Summary",
     "Teacher",

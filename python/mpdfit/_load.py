@@ -12,8 +12,9 @@ from mpdfit._storage.values import decode
 from mpdfit._types import FilePath
 from mpdfit.families.base import BUILT_IN, Family
 from mpdfit.families.user import CustomFamily, ExponentialFamily
-from mpdfit.results.files import load_keys, load_origin
+from mpdfit.results.files import load_origin, load_prior
 from mpdfit.results.fit import Fit
+from mpdfit.results.key_files import load_keys
 from mpdfit.results.origin import Origin
 from mpdfit.results.summary import Summary
 
@@ -48,13 +49,13 @@ def load(path: FilePath, *, family: Family | None = None) -> Stored:
     """
     with reading(path) as (manifest, arrays):
         if manifest["kind"] == "prior":
-            return cast(priors.Prior, decode(manifest["prior"], priors.BY_NAME))
+            return cast(priors.Prior, load_prior(manifest, arrays))
         keys = manifest["keys"] and load_keys(manifest["keys"], arrays)
         if manifest["kind"] == "regressions":
             from mpdfit.regression import GroupedFit
 
             return GroupedFit._restore(manifest, keys, arrays)
-        origin = load_origin(manifest, _revive(manifest["family"], family))
+        origin = load_origin(manifest, arrays, _revive(manifest["family"], arrays, family))
         return restore(origin, keys, arrays, VERSION)
 
 
@@ -63,7 +64,7 @@ def restore(origin: Origin, keys: Keys | None, arrays: Arrays, version: int = 1)
     return (Fit if "estimates" in arrays else Summary)._restore(origin, keys, arrays, version)
 
 
-def _revive(entry: Manifest, given: Family | None) -> Family:
+def _revive(entry: Manifest, arrays: Arrays, given: Family | None) -> Family:
     kind = BUILT_IN[entry["name"]]
     state = {name: decode(value) for name, value in entry["state"].items()}
     if kind not in (CustomFamily, ExponentialFamily):
@@ -73,7 +74,7 @@ def _revive(entry: Manifest, given: Family | None) -> Family:
     else:
         raise Refusal(f"holds no functions: pass the {kind._name} that it was made with as family=")
     family._restore(state)
-    family.prior = decode(entry["prior"], priors.BY_NAME)
+    family.prior = load_prior(entry, arrays)
     if isinstance(family, CustomFamily):
         # The estimates stand in the order of the stored prior.
         if set(family.prior) != set(family._parameters):

@@ -35,6 +35,9 @@ class HasPosterior(Protocol):
 
 # What comes with each row: values in any container, one for all rows, or a name in `data`.
 type Column = ArrayLike | Sequence[object] | Frame
+# A list of columns, or one. A level may also be a list of columns.
+type Levels = Column | Sequence[Column | Sequence[Column]]
+type Unknown = Literal["prior", "raise", "nan"]
 type Data = Frame | Mapping[str, Column] | NDArray[np.void]
 type Draws = Data | HasPosterior | xarray.Dataset | xarray.DataArray
 # What `numpy.random.default_rng` takes.

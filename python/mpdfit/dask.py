@@ -1,6 +1,7 @@
 """Fits for Dask frames that outgrow one machine."""
 
 import copy
+import dataclasses
 import itertools
 from collections.abc import Sequence
 from typing import Any, cast
@@ -20,14 +21,28 @@ from mpdfit import _core, priors
 from mpdfit._input.groups import Groups, read_key_columns
 from mpdfit._input.key_column import KeyColumn
 from mpdfit._input.keys import Keys
+from mpdfit._input.levels import AUTO, Describer, is_auto
 from mpdfit._input.source import Source
 from mpdfit.families.base import Family
 from mpdfit.families.call import summarize_rows
 from mpdfit.families.categorical import Categorical
-from mpdfit.families.learning import LEARN, fit_summary, learn_prior, learning_sample, tune_prior
+from mpdfit.families.learning import (
+    LEARN,
+    NOTHING,
+    Described,
+    finish,
+    fit_summary,
+    has_structure,
+    learn_centre,
+    learning_sample,
+    tune_prior,
+    under_prior,
+)
+from mpdfit.families.sweeps import Design, Sweep, advance, find_sites, is_done
 from mpdfit.results.left_out import check_sample, sample_rows
 from mpdfit.results.origin import Origin
 from mpdfit.results.spec import PLAIN, Settings
+from mpdfit.results.structured_prior import StructuredPrior
 from mpdfit.results.summary import Summary, merge
 
 __all__ = ["fit", "learn"]
@@ -42,7 +57,7 @@ PARTITION, MISSING, FRACTION, ROW, STATUS, FAULT, VALUES = range(7)
 # The options that are about the whole call, with the defaults of `Family.fit`.
 DEFAULTS: dict[str, Any] = {"horizon": None, "method": "mpd", "tol": PLAIN.tol, "rng": None}
 
-type Option = str | float | tuple[float | None, float | None] | Seed
+type Option = str | float | Sequence[str | Sequence[str]] | tuple[float | None, float | None] | Seed
 
 
 def fit(
@@ -73,8 +88,8 @@ def fit(
     npartitions
         Of the result; by default as many as `frame` has.
     **options
-        `weights`, `censored`, `upper`, `exposure` and `trials` as names or single numbers, and
-        `horizon`, `method`, `tol` and `rng`, as `Family.fit` takes them.
+        `weights`, `censored`, `upper`, `exposure` and `trials` as names or single numbers,
+        `levels` and `covariates` as names, and `horizon`, `method`, `tol` and `rng`, as `Family.fit` takes them.
 
     Examples
     --------
@@ -88,8 +103,9 @@ def fit(
     plan = _Plan(family, frame, x, by, **options)
     shares = plan.shares(frame, npartitions)
     own = plan.origin.family.prior
-    meta = plan.fit(plan.summarize(frame._meta), None if own == LEARN else own)
-    prior = plan.learned(frame, shares) if own == LEARN else delayed(own, traverse=False)
+    is_learned = own == LEARN or isinstance(own, StructuredPrior)
+    meta = plan.fit(plan.summarize(frame._meta), None if is_learned else own)
+    prior = plan.learned(frame, shares) if own == LEARN else plan.given_prior(frame)
     tables = [delayed(plan.fit)(share, prior) for share in shares]
     return cast(dd.DataFrame, dd.from_delayed(tables, meta=meta, verify_meta=False))
 
@@ -123,6 +139,20 @@ def _names(columns: Any, argument: str) -> list[str]:
     return names
 
 
+def _describing(described: Described, family: Family, frame: Any) -> list[str]:
+    """The columns of levels and covariates: those that are named, and those of a given prior."""
+    names = []
+    for argument, asked in zip(("levels", "covariates"), described, strict=False):
+        if not is_auto(asked):
+            items = asked if isinstance(asked, list | tuple) else [asked]
+            names += [name for item in items for name in _names(item, argument)]
+    if isinstance(family.prior, StructuredPrior):
+        own = family.prior._structure
+        known = [name for effects in own.effects for name in effects.level.names]
+        names += [name for name in known + list(family.prior.slopes) if name in frame.columns]
+    return names
+
+
 def _key_type(column: Any) -> Any:
     unknown = isinstance(column.dtype, pd.CategoricalDtype) and not column.cat.known
     return "category" if unknown else column.dtype
@@ -137,13 +167,16 @@ class _Plan:
         if not isinstance(frame, dd.DataFrame):
             raise TypeError(f"frame must be a Dask frame, not a {type(frame).__name__}")
         horizon, method, tol, rng = (options.pop(name, own) for name, own in DEFAULTS.items())
+        self.described = Described(options.pop("levels", AUTO), options.pop("covariates", None))
+        self.described.check(family)
         self.x, self.by, self.given = x, _names(by, "by"), family._accept(**options)
         for name, value in self.given.items():
             if not np.isscalar(value):
                 raise TypeError(f"{name} must be the name of a column, or one number")
         named = [value for value in self.given.values() if isinstance(value, str)]
         self.columns = list(dict.fromkeys(_names(x, "x") + self.by + named))
-        for name in self.columns:
+        self.describing = list(dict.fromkeys(self.by + _describing(self.described, family, frame)))
+        for name in self.columns + self.describing:
             Source(frame._meta).column(name, "frame")
         # The keys of one share do not tell their type: they may be none, or all missing.
         self.types = [_key_type(frame[name]) for name in self.by]
@@ -202,12 +235,63 @@ class _Plan:
     def learned(self, frame: Any, shares: list[Any]) -> Any:
         if self.origin.method == "mle":
             return delayed(None)
-        prior = delayed(learn_prior)(_reduce(_sample, shares))
-        if not self.origin.family._has_tails:
-            return prior
+        sample = _reduce(_sample, shares)
+        if not has_structure(self.origin.family):
+            return delayed(learn_centre)(sample)
+        is_flat = self.described.is_plain and (
+            len(self.by) == 1 or not is_auto(self.described.levels)
+        )
+        prior = delayed(learn_centre)(sample) if is_flat else self.swept(frame, shares, sample)
         parts = enumerate(frame[self.columns].to_delayed())
         rows = _reduce(self.gather, [delayed(self.rank)(part, number) for number, part in parts])
         return delayed(self.tune)(prior, rows)
+
+    def swept(self, frame: Any, shares: list[Any], sample: Any) -> Any:
+        """The prior with its structure. The graph has the most sweeps, and the spare ones do nothing."""
+        design, centre = (
+            delayed(self.design)(self.descriptions(frame)),
+            delayed(learn_centre)(sample, True),
+        )
+        places = [delayed(_places)(design, share) for share in shares]
+        sweep = delayed(Sweep.first)(design)
+        for _ in range(_core.MOST_SWEEPS):
+            pairs = zip(shares, places, strict=True)
+            sites = [delayed(_sites)(share, own, centre, sweep) for share, own in pairs]
+            sweep = delayed(self.advance)(sweep, sites, places, design, centre)
+        return delayed(finish)(sample, sweep, design, centre)
+
+    def descriptions(self, frame: Any) -> Any:
+        """The distinct rows of the keys, the levels and the covariates."""
+        return _reduce(_distinct, list(frame[self.describing].to_delayed()))
+
+    def describe(self, table: Any) -> Describer:
+        groups = Groups(self.by, data=table, threads=1)
+        return Describer(groups._keys, groups._core, Source(table), (1, None))
+
+    def design(self, table: Any) -> Design | None:
+        groups = self.describe(table)
+        return Design.read(groups, groups.keys, *self.described[:2])
+
+    def advance(
+        self, sweep: Sweep, sites: list[Any], places: list[Any], design: Design, centre: Any
+    ) -> Any:
+        if is_done(sweep):
+            return sweep
+        order = np.argsort(np.concatenate(places))
+        table = np.concatenate(sites).reshape(len(order), -1)[order]
+        return advance(sweep, table.ravel(), design, centre, self.origin)
+
+    def given_prior(self, frame: Any) -> Any:
+        prior = delayed(own := self.origin.family.prior, traverse=False)
+        is_structured = isinstance(own, StructuredPrior)
+        return delayed(self.extend)(prior, self.descriptions(frame)) if is_structured else prior
+
+    def extend(self, prior: StructuredPrior, table: Any) -> StructuredPrior:
+        """The prior for these groups, whose shares hold only their keys."""
+        groups, own = self.describe(table), prior._structure
+        cavities = own.priors(groups, *self.described[:2])
+        own = dataclasses.replace(own, keys=groups.keys, cavities=cavities, slopes=None)
+        return dataclasses.replace(prior, _structure=own)
 
     def rank(self, rows: Any, partition: int) -> Any:
         """The rows with a random number each, by which a huge group is thinned."""
@@ -223,9 +307,12 @@ class _Plan:
         return rows[rows[self.prefix].groupby(codes[chosen]).rank() <= MOST_SHIPPED]
 
     def tune(self, prior: priors.JointNormal, rows: Any) -> priors.JointNormal:
-        call = summarize_rows(self.origin, self.x, self.by, rows, None, self.given)
-        # A copy holds the numbers of the calibration, and no rows.
-        return copy.deepcopy(tune_prior(prior, self.origin, sample_rows(*call)))
+        call = summarize_rows(
+            self.origin.with_prior(prior), self.x, self.by, rows, None, self.given
+        )
+        prior = tune_prior(under_prior(call[0], NOTHING, None), sample_rows(*call)).family.prior
+        # The prior is to hold the numbers of the calibration, and no rows.
+        return dataclasses.replace(prior, calibration=tuple(np.ravel(prior.calibration)))
 
     def fit(self, share: Summary, prior: priors.Prior | None) -> Any:
         fit = fit_summary(Summary(share._core, share._origin.with_prior(prior), share._keys))
@@ -239,6 +326,23 @@ def _reduce(combine: Any, parts: list[Any]) -> Any:
     while len(results) > 1:
         results = list(map(delayed(combine), itertools.batched(results, FAN_IN, strict=False)))
     return results[0]
+
+
+def _distinct(parts: Sequence[Any]) -> Any:
+    return pd.concat(parts, ignore_index=True).drop_duplicates()
+
+
+def _places(design: Design, share: Summary) -> Any:
+    """Where a share's groups stand among all."""
+    return cast(Keys, design.keys).find(share._index, (1, None))
+
+
+def _sites(share: Summary, places: Any, centre: priors.JointNormal, sweep: Sweep) -> Any:
+    if is_done(sweep):
+        return None
+    size = len(centre.parameters)
+    table = sweep.cavities.reshape(-1, size + size * size)
+    return find_sites(share, centre, table[places] if len(table) else table)
 
 
 def _sample(shares: Sequence[Summary]) -> Summary:

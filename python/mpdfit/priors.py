@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import Field, dataclass, fields
 from typing import Any, Literal, get_origin
 
 import numpy as np
@@ -52,7 +52,7 @@ class Prior:
 
     def __post_init__(self) -> None:
         """Checks each field against its annotation, and stores it as floats or tuples."""
-        for field in fields(self):
+        for field in self._public_fields():
             value, subject = getattr(self, field.name), f"the {field.name} of {type(self).__name__}"
             if isinstance(value, Later):
                 continue
@@ -73,8 +73,11 @@ class Prior:
 
         file.write(path, {"kind": "prior", "prior": values.encode(self, BY_NAME)}, {})
 
+    def _public_fields(self) -> list[Field[Any]]:
+        return [field for field in fields(self) if not field.name.startswith("_")]
+
     def _numbers(self) -> tuple[Any, ...]:
-        return tuple(getattr(self, field.name) for field in fields(self))
+        return tuple(getattr(self, field.name) for field in self._public_fields())
 
     def _for_core(self) -> tuple[str, tuple[Any, ...]]:
         return type(self).__name__, self._numbers()

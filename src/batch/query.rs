@@ -29,7 +29,8 @@ pub enum Target {
 #[derive(Clone, Copy)]
 pub struct Owners<'a> {
     pub fits: &'a [u32],
-    /// The fit of a group with no data, for the keys that were not fitted.
+    /// For the keys that were not fitted, the fit of groups with no data. They are numbered on from the
+    /// fit's own, unless one serves all.
     pub unseen: Option<&'a Fit>,
 }
 
@@ -86,13 +87,13 @@ impl Fit {
         group: usize,
     ) -> Result<(&'a Self, usize)> {
         let own = owners.map_or(Some(group), |owners| Some(*owners.fits.get(group)? as usize));
-        let unseen = owners.and_then(|owners| owners.unseen).filter(|unseen| unseen.count() == 1);
-        match own.filter(|&own| own < self.count()) {
-            Some(own) => Ok((self, own)),
-            None => {
-                Ok((unseen.ok_or_else(|| Error::invalid("every group of rows needs a fit"))?, 0))
-            }
-        }
+        let unseen = |own: usize| {
+            let unseen = owners?.unseen?;
+            let place = if unseen.count() == 1 { 0 } else { own - self.count() };
+            (place < unseen.count()).then_some((unseen, place))
+        };
+        own.and_then(|own| if own < self.count() { Some((self, own)) } else { unseen(own) })
+            .ok_or_else(|| Error::invalid("every group of rows needs a fit"))
     }
 
     /// Takes the error of a user's function, if one has failed.

@@ -89,23 +89,35 @@ impl Curve {
     }
 }
 
-/// A curve for each size of group. Its numbers are linear in 1/(1 + n) between those of three
-/// curves: for a group with no rows, with one, and with very many.
+/// A curve for each size of group. Its numbers lie between those of three curves: for a group with no
+/// rows, with one, and with very many. From one row on, they are linear in the prior's share of the posterior.
 #[derive(Clone)]
-pub struct Calibration(pub [[f64; Curve::SIZE]; 3]);
+pub struct Calibration {
+    pub curves: [[f64; Curve::SIZE]; 3],
+    /// The number of rows that the prior is worth.
+    pub worth: f64,
+}
 
 impl Calibration {
-    pub const IDENTITY: Self = Self([[0.0; Curve::SIZE]; 3]);
+    pub const IDENTITY: Self = Self { curves: [[0.0; Curve::SIZE]; 3], worth: 1.0 };
 
-    /// The share of each of the three curves in that of a group with the weight `n`.
-    pub fn shares(n: f64) -> [f64; 3] {
-        let place = 2.0 / (1.0 + n);
+    /// Where a group with the weight `n` lies among the curves, from 2 for the first to 0 for the last.
+    pub fn place(&self, n: f64) -> f64 {
+        if n < 1.0 { 2.0 - n } else { (self.worth + 1.0) / (self.worth + n) }
+    }
+
+    /// The share of each of the three curves at a place.
+    pub fn shares(place: f64) -> [f64; 3] {
         [(place - 1.0).max(0.0), 1.0 - (place - 1.0).abs(), (1.0 - place).max(0.0)]
     }
 
+    pub fn curve_at(&self, place: f64) -> Curve {
+        let shares = Self::shares(place);
+        Curve::new(from_fn(|i| (0..3).map(|anchor| shares[anchor] * self.curves[anchor][i]).sum()))
+    }
+
     pub fn curve(&self, n: f64) -> Curve {
-        let shares = Self::shares(n);
-        Curve::new(from_fn(|i| (0..3).map(|anchor| shares[anchor] * self.0[anchor][i]).sum()))
+        self.curve_at(self.place(n))
     }
 
     /// A group's predictive, if it is of one number, after calibration.

@@ -17,8 +17,8 @@ pub use sampling::{NOTES, Sampling};
 pub use spec::{Scalar, Spec};
 
 use crate::distribution::Distribution;
-use crate::family::{Family, Group, Implicit, Layout, Method, Summarizer};
-use crate::inference::{JointNormal, Posterior};
+use crate::family::{Family, Group, Implicit, Joint, Layout, Method, Summarizer};
+use crate::inference::Posterior;
 use crate::runtime::{Job, Result, Status};
 
 /// An answer about one group, which is `None` if its posterior is improper.
@@ -28,7 +28,7 @@ pub type Answer<T> = Result<Option<T>>;
 #[derive(Clone, Copy)]
 pub struct Batch<'a> {
     pub summaries: &'a [f64],
-    pub priors: &'a [JointNormal],
+    pub priors: &'a [Joint],
 }
 
 impl Batch<'_> {
@@ -76,6 +76,12 @@ pub trait Engine: Send + Sync {
         size: f64,
     ) -> Answer<Box<dyn Distribution>> {
         self.predictive(job, group, size)
+    }
+
+    /// For learning, what [`crate::family::Learner::standard_moments`] gives, as two parameters. Only a scalar
+    /// family has it, and not for a group of ties.
+    fn moments(&self, _summary: &[f64], _prior: &Joint) -> Option<(f64, [f64; 6])> {
+        None
     }
 
     /// The divergence from the predictive to the member with these parameters.

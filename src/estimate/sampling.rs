@@ -95,8 +95,7 @@ impl Sampled {
     }
 
     fn shown_draws(&self, job: &Job, group: Group) -> Answer<Arc<Draws>> {
-        let prior = group.prior.iter().flat_map(|own| [&*own.mean, &own.sd, &own.correlation]);
-        let key = prior.chain([group.summary]).collect::<Vec<_>>().concat();
+        let key = group.summary.to_vec();
         let kept = |recent: &VecDeque<(Vec<f64>, Arc<Draws>)>| {
             recent.iter().find(|(other, _)| *other == key).map(|(_, draws)| draws.clone())
         };

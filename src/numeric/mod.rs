@@ -8,6 +8,7 @@ pub mod matrix;
 pub mod newton;
 pub mod order;
 pub mod root;
+pub mod small;
 pub mod special;
 pub mod surface;
 pub mod vector;

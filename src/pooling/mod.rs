@@ -8,6 +8,7 @@ pub mod check;
 pub mod joint;
 mod multivariate;
 mod row_weight;
+pub mod structure;
 
 use std::borrow::Cow;
 
@@ -15,7 +16,7 @@ use self::check::{RowSample, Rule, Scored, Trials};
 use crate::batch::Summaries;
 use crate::distribution::Calibration;
 use crate::estimate::Engine;
-use crate::family::{Learning, Method, NormalInverseWishart};
+use crate::family::{Learning, NormalInverseWishart};
 use crate::inference::JointNormal;
 use crate::runtime::{Error, Job, Result};
 
@@ -64,6 +65,13 @@ fn record<'a>(engine: &dyn Engine, summaries: &'a Summaries, group: usize) -> Co
     record
 }
 
+/// Whether a group has rows, and no fault.
+fn is_usable(engine: &dyn Engine, summaries: &Summaries, group: usize, record: &[f64]) -> bool {
+    record[0] > 0.0
+        && record.iter().all(|value| !value.is_infinite() || engine.layout().per_row > 0)
+        && summaries.faults(group..group + 1).is_empty()
+}
+
 /// The groups that a prior is learned from: of the informative ones, the ones with the lowest
 /// hashes, in that order. The choice does not depend on how the groups are ordered or divided.
 pub fn learning_sample(
@@ -75,10 +83,7 @@ pub fn learning_sample(
     summaries.check_layout(engine.layout())?;
     let is_informative = |&group: &usize| {
         let summary = record(engine, summaries, group);
-        summary[0] > 0.0
-            && summary.iter().all(|value| !value.is_infinite() || engine.layout().per_row > 0)
-            && summaries.faults(group..group + 1).is_empty()
-            && learning.is_informative(&summary)
+        is_usable(engine, summaries, group, &summary) && learning.is_informative(&summary)
     };
     let mut ranked: Vec<(u64, usize)> = hashes.iter().copied().zip(0..summaries.count()).collect();
     let most = learning.most_groups();
@@ -121,28 +126,19 @@ pub fn learn(job: &Job, engine: &dyn Engine, summaries: &Summaries) -> Result<Le
     })
 }
 
-/// The prior, perhaps moved, and the row weight that suit the left-out rows best.
-pub fn weigh(
-    job: &Job,
-    engine: &dyn Engine,
-    sample: &RowSample,
-    prior: JointNormal,
-) -> Result<(JointNormal, f64)> {
-    let Learning::Joint(learner) = learning(engine)? else {
+/// The shift of the priors' means, and the row weight, that suit the left-out rows best.
+pub fn weigh(job: &Job, rule: Rule, sample: &RowSample) -> Result<([f64; 2], f64)> {
+    let Learning::Joint(learner) = learning(rule.engine)? else {
         return Err(Error::invalid("only a family of one number has a row weight"));
     };
-    row_weight::learn(job, engine, &learner.domains(), &sample.groups(), prior)
+    row_weight::learn(job, &learner.domains(), rule, &sample.groups())
 }
 
-/// The calibration of the engine's predictive, and the scores of the left-out rows.
-pub fn calibrate(
-    job: &Job,
-    engine: &dyn Engine,
-    sample: &RowSample,
-) -> Result<(Calibration, Vec<Scored>)> {
-    let (rule, groups) =
-        (Rule { engine, prior: None, row_weight: 1.0, method: Method::Mpd }, sample.groups());
-    let scored = Trials::left_out(job, engine, &groups)?.score(job, rule, true)?;
-    let smaller = Trials::smaller(job, engine, &groups)?.score(job, rule, true)?;
-    Ok((calibration::learn(job, scored.iter().chain(&smaller))?, scored))
+/// The calibration of the rule's predictive, and the scores of the left-out rows.
+pub fn calibrate(job: &Job, rule: Rule, sample: &RowSample) -> Result<(Calibration, Vec<Scored>)> {
+    let groups = sample.groups();
+    let scored = Trials::left_out(job, rule, &groups)?.score(job, rule, true)?;
+    let smaller = Trials::smaller(job, rule, &groups)?.score(job, rule, true)?;
+    let worth = calibration::prior_worth(rule, &groups)?;
+    Ok((calibration::learn(job, worth, scored.iter().chain(&smaller))?, scored))
 }

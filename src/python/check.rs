@@ -9,9 +9,9 @@ use super::family::PyFamily;
 use super::groups::PyGroups;
 use super::input::Input1;
 use super::output::Array;
+use super::structure::Priors;
 use crate::distribution::{Calibration, Curve};
 use crate::family::Method;
-use crate::inference::JointNormal;
 use crate::pooling;
 use crate::pooling::check::{Mean, RowSample, Rule, Scored, Trials, mean_loss, tail_shares};
 use crate::runtime::Job;
@@ -22,7 +22,9 @@ impl FromPyObject<'_, '_> for Calibration {
     fn extract(object: Borrowed<PyAny>) -> PyResult<Self> {
         let numbers: Vec<f64> = object.extract()?;
         match numbers.as_chunks::<{ Curve::SIZE }>() {
-            (&[none, one, many], []) => Ok(Self([none, one, many])),
+            (&[none, one, many], &[worth]) if worth > 0.0 => {
+                Ok(Self { curves: [none, one, many], worth })
+            }
             _ => Err(PyValueError::new_err("this is not a calibration that mpdfit has learned")),
         }
     }
@@ -51,32 +53,46 @@ impl PyRowSample {
     fn left_out(
         &self,
         family: &PyFamily,
+        priors: Option<Priors>,
         method: Method,
         has_tails: bool,
         control: Control,
     ) -> PyResult<PyScored> {
-        let rule = Rule { engine: &*family.0, prior: None, row_weight: 1.0, method };
-        let score = |job: &Job| {
-            Trials::left_out(job, rule.engine, &self.0.groups())?.score(job, rule, has_tails)
-        };
+        let priors = priors.as_ref().map_or(Ok(Vec::new()), Priors::each)?;
+        let rule = Rule { engine: &*family.0, priors: &priors, row_weight: 1.0, method };
+        let score =
+            |job: &Job| Trials::left_out(job, rule, &self.0.groups())?.score(job, rule, has_tails);
         Ok(PyScored(control.run(score)?))
     }
 
-    /// The prior's new mean, and the row weight.
+    /// The shift of the prior's mean, and the row weight.
     fn weigh(
         &self,
         family: &PyFamily,
-        prior: JointNormal,
+        priors: Priors,
         control: Control,
-    ) -> PyResult<(Vec<f64>, f64)> {
-        let (prior, weight) = control.run(|job| pooling::weigh(job, &*family.0, &self.0, prior))?;
-        Ok((prior.mean, weight))
+    ) -> PyResult<([f64; 2], f64)> {
+        let rule = Rule {
+            engine: &*family.0,
+            priors: &priors.each()?,
+            row_weight: 1.0,
+            method: Method::Mpd,
+        };
+        control.run(|job| pooling::weigh(job, rule, &self.0))
     }
 
-    fn calibrate(&self, family: &PyFamily, control: Control) -> PyResult<(Vec<f64>, PyScored)> {
-        let (calibration, scored) =
-            control.run(|job| pooling::calibrate(job, &*family.0, &self.0))?;
-        Ok((calibration.0.concat(), PyScored(scored)))
+    fn calibrate(
+        &self,
+        family: &PyFamily,
+        priors: Priors,
+        row_weight: f64,
+        control: Control,
+    ) -> PyResult<(Vec<f64>, PyScored)> {
+        let rule =
+            Rule { engine: &*family.0, priors: &priors.each()?, row_weight, method: Method::Mpd };
+        let (Calibration { curves, worth }, scored) =
+            control.run(|job| pooling::calibrate(job, rule, &self.0))?;
+        Ok(([curves.as_flattened(), &[worth]].concat(), PyScored(scored)))
     }
 }
 

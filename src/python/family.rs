@@ -178,6 +178,12 @@ impl PyFamily {
     }
 
     /// The length of a summary, unless it holds the rows.
+    /// For unbounded counts: the first free value, times this, is the logarithm of the mean.
+    fn log_mean_sign(&self) -> Option<f64> {
+        let Learning::Joint(learner) = self.0.family().learning()? else { return None };
+        learner.log_mean_sign()
+    }
+
     fn summary_length(&self) -> Option<usize> {
         Some(self.0.layout()).filter(|layout| layout.per_row == 0).map(|layout| layout.summary)
     }

@@ -14,6 +14,7 @@ use super::family::PyFamily;
 use super::groups::PyGroups;
 use super::input::Input1;
 use super::output::Array;
+use super::structure::Priors;
 use super::summaries::{PySummaries, status};
 use crate::batch::{Fit, Owners, Target};
 use crate::distribution::Query;
@@ -115,12 +116,13 @@ impl PyFit {
     fn from_summaries(
         family: Bound<PyFamily>,
         summaries: &PySummaries,
+        priors: Option<Priors>,
         method: Method,
         control: Control,
     ) -> PyResult<Self> {
         let (own, summaries) = (family.get().0.clone(), summaries.0.clone());
-        let fit =
-            control.run(|job| Fit::from_summaries(job, own, summaries, Vec::new(), method))?;
+        let priors = priors.as_ref().map_or(Ok(Vec::new()), Priors::each)?;
+        let fit = control.run(|job| Fit::from_summaries(job, own, summaries, priors, method))?;
         Ok(Self::of(fit, family))
     }
 
@@ -128,6 +130,7 @@ impl PyFit {
     fn from_parts(
         family: Bound<PyFamily>,
         summaries: &PySummaries,
+        priors: Option<Priors>,
         rows: Input1<f64>,
         statuses: Input1<u8>,
     ) -> PyResult<Self> {
@@ -135,7 +138,10 @@ impl PyFit {
             statuses.as_array().iter().map(|&code| status(code)).collect::<PyResult<_>>()?;
         let rows = collect(rows.as_slice()?.iter().copied())?;
         let fit = Fit::from_parts(family.get().0.clone(), summaries.0.clone(), rows, statuses)?;
-        Ok(Self::of(fit, family))
+        Ok(Self::of(
+            fit.with_priors(priors.as_ref().map_or(Ok(Vec::new()), Priors::each)?)?,
+            family,
+        ))
     }
 
     fn __traverse__(&self, visit: PyVisit) -> Result<(), PyTraverseError> {

@@ -11,6 +11,7 @@ mod input;
 mod models;
 mod output;
 mod priors;
+mod structure;
 mod summaries;
 mod text;
 
@@ -33,6 +34,8 @@ fn _core(module: &Bound<PyModule>) -> PyResult<()> {
     module.add_class::<groups::PyLookup>()?;
     module.add_class::<summaries::PySummaries>()?;
     module.add_function(wrap_pyfunction!(groups::stable_hashes, module)?)?;
+    module.add("MOST_SWEEPS", crate::pooling::structure::MOST_SWEEPS)?;
+    module.add_function(wrap_pyfunction!(structure::sweep, module)?)?;
     module.add_class::<text::PyText>()?;
     models::register(module)
 }

@@ -11,6 +11,7 @@ use super::family::PyFamily;
 use super::groups::PyGroups;
 use super::input::Input1;
 use super::output::Array;
+use super::structure::Priors;
 use crate::batch::{Fault, Summaries};
 use crate::pooling::{self, Learned};
 use crate::runtime::{Status, checked_chunks, collect, reserve};
@@ -178,6 +179,15 @@ impl PySummaries {
 
     fn check_sample(&self, family: &PyFamily, hashes: Input1<u64>) -> PyResult<Array<i64>> {
         Ok(pooling::check::check_sample(&*family.0, &self.0, hashes.as_slice()?).into())
+    }
+
+    fn sites(&self, family: &PyFamily, priors: Priors, control: Control) -> PyResult<Array> {
+        let (centre, cavities, _room) =
+            (&priors.0, priors.table()?, self.0.reserve(0..self.0.count())?);
+        Ok(Array(
+            control
+                .run(|job| pooling::structure::sites(job, &*family.0, &self.0, centre, cavities))?,
+        ))
     }
 
     fn learn(&self, family: &PyFamily, control: Control) -> PyResult<Vec<Vec<f64>>> {

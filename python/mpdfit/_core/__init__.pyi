@@ -18,6 +18,8 @@ type _Key = Text | tuple[_Numbers, _Numbers | None]
 type _Prior = tuple[str, Sequence[float]]
 # The means, the standard deviations and the flat correlation matrix.
 type _Joint = tuple[Sequence[float], Sequence[float], Sequence[float]]
+# A learned prior, and the flat table of each group's own if it has structure.
+type _Priors = tuple[_Joint, _Floats]
 # The group, the row, the status and the value.
 type _Fault = tuple[int, int, int, float]
 # "estimate", "predictive", or the numbers of a calibration.
@@ -26,6 +28,7 @@ type _Target = str | Sequence[float]
 type _Sampling = tuple[float, int]
 
 __version__: str
+MOST_SWEEPS: int
 NOTES: list[str]
 STATUSES: list[str]
 UNKNOWN: int
@@ -106,11 +109,19 @@ class Family:
         sampling: _Sampling,
     ) -> Family: ...
     def bare(self) -> Family: ...
+    def log_mean_sign(self) -> float | None: ...
     def summary_length(self) -> int | None: ...
     def with_draws(self, count: int) -> Family: ...
     def cumulants(self, thetas: _Floats, control: Control) -> _Floats: ...
     def solve(self, moments: _Floats, control: Control) -> _Floats: ...
 
+def sweep(
+    parameters: tuple[int, float | None],
+    design: tuple[int, Sequence[NDArray[np.uint32]], _Floats],
+    sites: _Floats,
+    last: tuple[Any, ...],
+    control: Control,
+) -> tuple[Any, ...] | None: ...
 def stable_hashes(columns: Sequence[_Key], control: Control) -> NDArray[np.uint64]: ...
 
 @final
@@ -145,6 +156,7 @@ class Summaries:
     def rows(self) -> _Floats | None: ...
     def learning_sample(self, family: Family, hashes: NDArray[np.uint64]) -> NDArray[np.int64]: ...
     def check_sample(self, family: Family, hashes: NDArray[np.uint64]) -> NDArray[np.int64]: ...
+    def sites(self, family: Family, priors: _Priors, control: Control) -> _Floats: ...
     def learn(self, family: Family, control: Control) -> list[list[float]]: ...
 
 @final
@@ -153,12 +165,14 @@ class RowSample:
         cls, family: Family, arrays: _Rows, groups: Groups, chosen: NDArray[np.int64] | None
     ) -> RowSample: ...
     def left_out(
-        self, family: Family, method: str, has_tails: bool, control: Control
+        self, family: Family, priors: _Priors | None, method: str, has_tails: bool, control: Control
     ) -> Scored: ...
     def weigh(
-        self, family: Family, prior: _Joint, control: Control
+        self, family: Family, priors: _Priors, control: Control
     ) -> tuple[list[float], float]: ...
-    def calibrate(self, family: Family, control: Control) -> tuple[list[float], Scored]: ...
+    def calibrate(
+        self, family: Family, priors: _Priors, row_weight: float, control: Control
+    ) -> tuple[list[float], Scored]: ...
 
 @final
 class Scored:
@@ -173,11 +187,15 @@ class Fit:
     ) -> Fit: ...
     @staticmethod
     def from_summaries(
-        family: Family, summaries: Summaries, method: str, control: Control
+        family: Family, summaries: Summaries, priors: _Priors | None, method: str, control: Control
     ) -> Fit: ...
     @staticmethod
     def from_parts(
-        family: Family, summaries: Summaries, rows: _Floats, statuses: NDArray[np.uint8]
+        family: Family,
+        summaries: Summaries,
+        priors: _Priors | None,
+        rows: _Floats,
+        statuses: NDArray[np.uint8],
     ) -> Fit: ...
     def summaries(self) -> Summaries: ...
     def __len__(self) -> int: ...

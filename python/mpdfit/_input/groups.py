@@ -76,10 +76,10 @@ def _unpickle(codes: NDArray[np.uint32], keys: Keys, library: str | None) -> Gro
     return groups
 
 
-def read_key_columns(by: Any, source: Source) -> list[KeyColumn]:
-    if isinstance(by, list | tuple) and by and _lists_columns(by, source):
-        return [column for part in by for column in read_key_columns(part, source)]
-    column = source.column(by, "by")
+def read_key_columns(by: Any, source: Source, argument: str = "by") -> list[KeyColumn]:
+    if isinstance(by, list | tuple) and by and lists_columns(by, source):
+        return [column for part in by for column in read_key_columns(part, source, argument)]
+    column = source.column(by, argument)
     if is_frame(column):
         return [KeyColumn(series) for series in column.iter_columns()]
     if isinstance(column, np.ndarray) and column.ndim == 2:
@@ -89,7 +89,7 @@ def read_key_columns(by: Any, source: Source) -> list[KeyColumn]:
     return [KeyColumn(column, by if isinstance(by, str) else None)]
 
 
-def _lists_columns(by: list[Any] | tuple[Any, ...], source: Source) -> bool:
+def lists_columns(by: list[Any] | tuple[Any, ...], source: Source) -> bool:
     """Whether a list holds columns or their names, rather than each row's key."""
     first = by[0]
     if isinstance(first, str):

@@ -85,14 +85,18 @@ class Keys:
             self._lookup = _core.Lookup(self._by_value, control)
         return self._lookup.find(new._by_value, control)
 
-    def find_one(self, key: Any) -> int | None:
-        """The group of one key. If it cannot even be a key here, this raises `KeyError`."""
+    def one(self, key: Any) -> Keys:
+        """One key, in as many columns as these have."""
         parts = key if len(self.columns) > 1 and isinstance(key, tuple) else (key,)
         if len(parts) != len(self.columns):
             raise KeyError(
                 f"the key {key!r} was not in the fit, whose keys have {len(self.columns)} parts"
             )
-        new = Keys([KeyColumn([part]) for part in parts])
+        return Keys([KeyColumn([part]) for part in parts])
+
+    def find_one(self, key: Any) -> int | None:
+        """The group of one key. If it cannot even be a key here, this raises `KeyError`."""
+        new = self.one(key)
         group = int(self.find(new, (1, None))[0])
         # A word such as "new" asks for a new key, since it cannot be a number or a time in text.
         is_word = isinstance(key, str) and key.isalpha() and key.lower() not in ("true", "false")

@@ -12,14 +12,16 @@ from mpdfit import _core, priors
 from mpdfit._control import Progress, thread_count
 from mpdfit._input.draws import read_draws, summarize_draws
 from mpdfit._input.groups import Groups
-from mpdfit._types import Column, Data, Draws, Seed
+from mpdfit._input.levels import AUTO
+from mpdfit._types import Column, Data, Draws, Levels, Seed
 from mpdfit.families.call import read_call, summarize_rows
-from mpdfit.families.learning import LEARN, fit_rows, fit_summary
+from mpdfit.families.learning import LEARN, NOTHING, Described, fit_rows, fit_summary
 from mpdfit.results.failures import report_failures
 from mpdfit.results.fit import Fit
 from mpdfit.results.left_out import keep
 from mpdfit.results.origin import Origin
 from mpdfit.results.spec import PLAIN, Settings, Spec, copy_prior
+from mpdfit.results.structured_prior import StructuredPrior
 from mpdfit.results.summary import Summary
 
 # The families of this library by name, for `load`.
@@ -93,6 +95,8 @@ class Family(Spec):
         horizon: float | tuple[float | None, float | None] | None = None,
         exposure: Column | None = None,
         trials: Column | None = None,
+        levels: Levels = "auto",
+        covariates: Levels | None = None,
         method: Literal["mpd", "mle", "map"] = "mpd",
         tol: float = 1e-4,
         rng: Seed = None,
@@ -130,6 +134,13 @@ class Family(Spec):
             For counts of events, how long or how much was watched.
         trials
             For the Binomial, the number of trials.
+        levels
+            Under a learned prior, what the groups share: a list in which each level is a column or a
+            list of columns. `"auto"` tries each column of `by` and each pair of them, and `[]` gives
+            all groups one centre. A level that means nothing is dropped.
+        covariates
+            Under a learned prior, a list of columns of numbers that describe each group. With `axis`
+            or a `Summary`, these and the levels have one entry for each group.
         method
             `"mpd"`, or for comparison `"mle"` or `"map"`, the posterior mode in `params`.
         tol
@@ -166,18 +177,23 @@ class Family(Spec):
         )
         flagged = x._origin.settings.censored if isinstance(x, Summary) else censored is not None
         settings = Settings.of(flagged, upper is not None, horizon, tol, rng)
-        workers = thread_count(threads)
+        workers, described = thread_count(threads), NOTHING
+        if covariates is not None or levels is not AUTO or data is not None:
+            (described := Described(levels, covariates, data)).check(self)
         if isinstance(x, Summary):
-            if given.keys() - {"trials"} or any(it is not None for it in (by, data, axis, trials)):
+            unused = (by, axis, trials, data if described.is_plain else None)
+            if given.keys() - {"trials"} or any(it is not None for it in unused):
                 raise TypeError("a summary already holds what came with each row")
             family = self._adopt(x.family)
             origin = x._origin._replace(
                 family=family, settings=settings, threads=workers, progress=progress, method=method
             )
-            fit = fit_summary(Summary(family._recast(x.family, x._core), origin, x._keys))
-        elif self.prior == LEARN:
+            fit = fit_summary(
+                Summary(family._recast(x.family, x._core), origin, x._keys), described
+            )
+        elif self.prior == LEARN or isinstance(self.prior, StructuredPrior):
             asked = Origin(self, settings, threads=workers, progress=progress, method=method)
-            fit = fit_rows(*summarize_rows(asked, x, by, data, axis, given))
+            fit = fit_rows(*summarize_rows(asked, x, by, data, axis, given), described)
         else:
             with Progress(workers, progress, "fitting") as control:
                 own, found, rows, groups, keys = read_call(self, x, by, data, axis, given, control)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from mpdfit import _core
 from mpdfit._errors import EstimateError, FitWarning
 from mpdfit._input.groups import Groups
-from mpdfit._types import Column, Data, Library, NativeFrame
+from mpdfit._types import Column, Data, Levels, Library, NativeFrame
 from mpdfit.families.base import Family
 from mpdfit.families.call import read_call
 from mpdfit.families.learning import LEARN
@@ -92,6 +92,8 @@ def compare(
     horizon: float | tuple[float | None, float | None] | None = None,
     exposure: Column | None = None,
     trials: Column | None = None,
+    levels: Levels = "auto",
+    covariates: Levels | None = None,
     threads: int | None = None,
     progress: bool | None = None,
 ) -> Ranking:
@@ -121,6 +123,7 @@ def compare(
     extras = {"weights": weights, "censored": censored, "upper": upper}
     extras |= {"exposure": exposure, "trials": trials}
     options: dict[str, Any] = {"horizon": horizon, "threads": threads, "progress": progress}
+    options |= {"levels": levels, "covariates": covariates}
     scored, failed = [], []
     for family in families:
         try:

@@ -2,20 +2,62 @@
 
 import dataclasses
 import functools
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from mpdfit import _core, priors
 from mpdfit._errors import EstimateError
+from mpdfit._input.levels import Describer, is_auto
 from mpdfit._input.rows import Rows
+from mpdfit._input.source import Source
 from mpdfit._later import Later
+from mpdfit.families.sweeps import Design, Sweep, advance, find_sites, is_done, structured_prior
 from mpdfit.results.fit import Fit
 from mpdfit.results.left_out import LeftOut, sample_rows
 from mpdfit.results.origin import Origin
+from mpdfit.results.spec import Spec
+from mpdfit.results.structured_prior import StructuredPrior
 from mpdfit.results.summary import Summary
 
 LEARN = "learn"
+# Under a structure, the prior with one centre is only a start and a yardstick. So many groups of
+# several rows then do for it.
+PILOT_GROUPS = 1000
+
+
+class Described(NamedTuple):
+    """The arguments of a call that describe its groups."""
+
+    levels: Any = None
+    covariates: Any = None
+    data: Any = None
+
+    @property
+    def is_plain(self) -> bool:
+        is_empty = isinstance(self.levels, list | tuple) and not self.levels
+        return self.covariates is None and (is_auto(self.levels) or is_empty)
+
+    def check(self, family: Spec) -> None:
+        if self.is_plain:
+            return
+        if not has_structure(family):
+            raise TypeError(f"{type(family).__name__} takes no levels or covariates")
+        if not (family.prior == LEARN or isinstance(family.prior, StructuredPrior)):
+            raise ValueError('levels and covariates belong to a learned prior: give prior="learn"')
+
+    def groups(self, summary: Summary, rows: _core.Groups | None) -> Describer:
+        rows = rows if summary._origin.line is None else None
+        return Describer(summary._index, rows, Source(self.data), (summary._origin.threads, None))
+
+
+NOTHING = Described()
+
+
+def has_structure(family: Spec) -> bool:
+    """Whether its prior can have levels and covariates."""
+    return family._has_tails and family._can_learn
 
 
 def learning_sample(summary: Summary) -> NDArray[np.int64]:
@@ -33,41 +75,76 @@ def learning_sample(summary: Summary) -> NDArray[np.int64]:
     return summary._core.learning_sample(origin.with_prior(None).build(), hashes)
 
 
-def learn_prior(summary: Summary) -> priors.Prior:
+def learn_centre(summary: Summary, is_pilot: bool = False) -> Any:
+    """The prior with one centre."""
     origin, sample = summary._origin, summary._core.take(learning_sample(summary))
+    if is_pilot:
+        sample = sample.take(np.flatnonzero(np.cumsum(sample.counts() > 1) <= PILOT_GROUPS))
     with origin.work("learning") as control:
         return origin.family._learned(sample.learn(origin.with_prior(None).build(), control))
 
 
-def tune_prior(prior: priors.JointNormal, origin: Origin, rows: LeftOut) -> priors.JointNormal:
-    """The prior with its row weight, and with its calibration, which is found on first use."""
-    with origin.work("weighing") as control:
-        mean, weight = rows.sample.weigh(origin.with_prior(None).build(), prior._joint(), control)
-    prior = dataclasses.replace(prior, mean=mean, row_weight=weight)
-    calibrate = functools.partial(rows.calibrate, origin.with_prior(prior))
-    return dataclasses.replace(prior, calibration=Later(calibrate))
+def finish(
+    summary: Summary, sweep: Sweep | None, design: Design, centre: priors.JointNormal
+) -> priors.Prior:
+    return learn_centre(summary) if sweep is None else structured_prior(sweep, design, centre)
 
 
-def fit_rows(summary: Summary, rows: Rows, groups: _core.Groups) -> Fit:
-    """Learns the prior from the summary, and what it can from the rows that were summarised."""
+def learn_prior(summary: Summary, described: Described, rows: _core.Groups | None) -> priors.Prior:
+    design = None
+    if summary._batch and len(summary) and has_structure(summary._origin.family):
+        design = Design.read(described.groups(summary, rows), summary._keys, *described[:2])
+    if design is None:
+        return learn_centre(summary)  # type: ignore[no-any-return]
+    centre, sweep = learn_centre(summary, is_pilot=True), Sweep.first(design)
+    while True:
+        sites = find_sites(summary, centre, sweep.cavities)
+        following = advance(sweep, sites, design, centre, summary._origin)
+        if following is None or is_done(sweep := following):
+            return finish(summary, following, design, centre)
+
+
+def under_prior(summary: Summary, described: Described, rows: _core.Groups | None) -> Origin:
+    """The summary's origin, with the prior learned if it is to be, and with each group's own."""
     origin = summary._origin
-    prior = None if origin.method == "mle" else learn_prior(summary)
+    if is_learned := origin.family.prior == LEARN:
+        prior = None if origin.method == "mle" else learn_prior(summary, described, rows)
+        origin = origin.with_prior(prior)
+    if not (origin.batch and isinstance(prior := origin.family.prior, StructuredPrior)):
+        return origin
+    structure, groups = prior._structure, described.groups(summary, rows)
+    table = structure.cavities if is_learned else structure.priors(groups, *described[:2])
+    return origin._replace(priors=table)
+
+
+def tune_prior(origin: Origin, rows: LeftOut) -> Origin:
+    """With the prior's row weight, and with its calibration, which is found on first use."""
+    prior = origin.family.prior
+    shift, weight = rows.weigh(origin)
+    mean = np.add(prior.mean, shift[: len(prior.parameters)])
+    prior = dataclasses.replace(prior, mean=mean, row_weight=weight)
+    calibration = Later(functools.partial(rows.calibrate, origin.with_prior(prior)))
+    return origin.with_prior(dataclasses.replace(prior, calibration=calibration))
+
+
+def fit_rows(summary: Summary, rows: Rows, groups: _core.Groups, described: Described) -> Fit:
+    """Learns the prior from the summary, and what it can from the rows that were summarised."""
+    asked, origin = summary._origin, under_prior(summary, described, groups)
     kept = None if origin.family._vector else sample_rows(summary, rows, groups)
-    if kept and isinstance(prior, priors.JointNormal):
-        prior = tune_prior(prior, origin, kept)
-    fit = fit_summary(Summary(summary._core, origin.with_prior(prior), summary._keys))
+    if kept and asked.family.prior == LEARN and isinstance(origin.family.prior, priors.JointNormal):
+        origin = tune_prior(origin, kept)
+    fit = _fit(summary, origin)
     vars(fit)["_kept"] = kept
     return fit
 
 
-def fit_summary(summary: Summary) -> Fit:
-    origin = summary._origin
-    if origin.family.prior == LEARN:
-        origin = origin.with_prior(None if origin.method == "mle" else learn_prior(summary))
+def fit_summary(summary: Summary, described: Described = NOTHING) -> Fit:
+    return _fit(summary, under_prior(summary, described, None))
+
+
+def _fit(summary: Summary, origin: Origin) -> Fit:
     settings = origin.settings
     if isinstance(origin.family.prior, priors.Learned) and settings.any_censoring:
         longest = summary._core.horizon(origin.build())
         origin = origin._replace(settings=settings._replace(longest=longest))
-    with origin.work("fitting") as control:
-        core = _core.Fit.from_summaries(origin.build(), summary._core, origin.method, control)
-    return Fit(core, origin, summary._keys)
+    return Fit(origin.fit(summary._core), origin, summary._keys)

@@ -9,11 +9,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mpdfit import _core, priors
+from mpdfit._input.levels import Describer
 from mpdfit._input.rows import Rows
 from mpdfit._storage import Arrays
 from mpdfit._types import Floats, PerGroup
 from mpdfit.results.grouped import Columns
 from mpdfit.results.spec import Spec, split
+from mpdfit.results.structured_prior import StructuredPrior
 from mpdfit.results.summarized import Summarized
 
 # Within the class, `_core` is an attribute.
@@ -71,15 +73,29 @@ class Estimates[F: Spec = Any](Summarized[F]):
     @cached_property
     def _unseen(self) -> Self | None:
         """Under a learned prior, the fit of a group with no data."""
-        if not isinstance(self.prior, priors.Learned) or self.method == "mle":
-            return None
-        settings = self._origin.settings
+        is_pooled = isinstance(self.prior, priors.Learned) and self.method != "mle"
+        return self._without_rows(None) if is_pooled else None
+
+    def _without_rows(self, own_priors: Floats | None) -> Self:
+        """The fit of a group with no data, or of one under each of these priors."""
+        settings, count = self._origin.settings, 1 if own_priors is None else len(own_priors)
         low, high = settings.horizons
         settings = settings._replace(horizons=(low, settings.longest if high is None else high))
-        origin = self._origin._replace(batch=False, bare=False, settings=settings)
-        rows, groups = Rows(np.empty(0)), _core.Groups(1, 0)
-        core = _core.Fit(origin.build(), rows, groups, origin.method, (1, None))
-        return type(self)(core, origin, None)
+        origin = self._origin._replace(
+            batch=count > 1, bare=False, settings=settings, priors=own_priors
+        )
+        nothing = Rows(np.empty(0)), _core.Groups(count, 0)
+        return type(self)(
+            origin.fit(_core.Summaries(origin.build(), *nothing, (1, None))), origin, None
+        )
+
+    def _new(self, groups: Describer, levels: Any, covariates: Any, **options: bool) -> Self | None:
+        """Under a learned prior, the fit of these keys that were not fitted, or one for all of them."""
+        if not isinstance(prior := self.prior, StructuredPrior) or self.method == "mle":
+            return self._unseen
+        return self._without_rows(
+            prior._structure.new_priors(groups, levels, covariates, **options)
+        )
 
     def _numbers(self) -> tuple[Floats, Floats]:
         """Each group's parameters, and its notes."""
@@ -88,7 +104,11 @@ class Estimates[F: Spec = Any](Summarized[F]):
         return table[:, :size], table[:, size:]
 
     def _take(self, group: int) -> Self:
-        return type(self)(self._core.take(group), self._origin._replace(batch=False), None)
+        table = self._origin.priors
+        origin = self._origin._replace(
+            batch=False, priors=None if table is None else table[[group]]
+        )
+        return type(self)(self._core.take(group), origin, None)
 
     def _by_name(self, table: Floats, *before: int, after: Sequence[int] = ()) -> dict[str, Floats]:
         """Splits a table whose axes are the groups, `before`, the parameters and `after`."""

@@ -8,12 +8,25 @@ import numpy as np
 
 from mpdfit import _core
 from mpdfit._input.groups import Groups
-from mpdfit._types import Axes, Column, Data, Distribution, Figure, FilePath, PerGroup
+from mpdfit._input.levels import Describer
+from mpdfit._input.source import Source
+from mpdfit._types import (
+    Axes,
+    Column,
+    Data,
+    Distribution,
+    Figure,
+    FilePath,
+    Levels,
+    PerGroup,
+    Unknown,
+)
 from mpdfit.results import plots
 from mpdfit.results.check import Check
 from mpdfit.results.estimates import Estimates
 from mpdfit.results.failures import explain
 from mpdfit.results.left_out import Kept, left_out
+from mpdfit.results.new_keys import NewKeys
 from mpdfit.results.posterior import Calibrated, Posterior, Predictive
 from mpdfit.results.scoring import Scorer, match_rows
 from mpdfit.results.spec import Spec
@@ -110,6 +123,9 @@ class Fit[F: Spec = Any](Estimates[F], Scorer):
         trials: Column | None = None,
         censored: Column | None = None,
         upper: Column | None = None,
+        levels: Levels | None = None,
+        covariates: Levels | None = None,
+        unknown: Unknown | None = None,
     ) -> Check:
         """Score rows that the estimates have not seen, and compare their tails with the promise.
 
@@ -118,7 +134,7 @@ class Fit[F: Spec = Any](Estimates[F], Scorer):
         x
             New rows. Without them, each of the fit's own is left out of its group in turn, under
             the same prior. Of more than 65,536 rows, those of a sample of the groups are.
-        by, data, exposure, trials, censored, upper
+        by, data, exposure, trials, censored, upper, levels, covariates, unknown
             As in `logpdf`.
         weights
             As in `Family.fit`.
@@ -129,16 +145,16 @@ class Fit[F: Spec = Any](Estimates[F], Scorer):
             If there are no new rows, and the fit holds none.
         """
         given = {"exposure": exposure, "trials": trials, "censored": censored, "upper": upper}
-        given["weights"] = weights
+        given["weights"], new = weights, NewKeys(levels, covariates, unknown)
         if x is None:
-            if any(value is not None for value in (by, data, *given.values())):
+            if any(value is not None for value in (by, data, *given.values(), *new)):
                 raise TypeError("the other arguments describe new rows, so give x too")
             # Finding the calibration scores the rows too, so it goes first.
             calibration = self._calibration
             return Check(left_out(self, self._kept), calibration, self._library)
         has_tails = self._origin.family._has_tails
         with self._origin.work("checking") as control:
-            rows, groups, owners, _ = match_rows(self, "logpdf", x, by, data, given, control)
+            rows, groups, owners, _ = match_rows(self, "logpdf", (x, by, data), given, new, control)
             scored = self._core.check(rows, groups, owners, has_tails, control)
         return Check(scored, self._calibration, self._library)
 
@@ -177,14 +193,16 @@ class Fit[F: Spec = Any](Estimates[F], Scorer):
     def __getitem__(self, key: Hashable) -> Self:
         """One group's result. With several columns of keys, the key is a tuple.
 
-        Under a learned prior, a key that was not fitted gets that of a group with no data.
+        Under a learned prior, a key that was not fitted gets that of a group with no data,
+        from the levels that the key itself holds.
         A key of another type than the fitted ones is refused, unless it is a word such as "new".
         """
         if (group := self._index.find_one(key)) is not None:
             return self._take(group)
-        if self._unseen is None:
+        new = Describer(self._index.one(key), None, Source(None), (1, None))
+        if (own := self._new(new, None, None, needs_covariates=False)) is None:
             raise KeyError(f"the key {key!r} was not in the fit")
-        return self._unseen
+        return own
 
     def __contains__(self, key: Hashable) -> bool:
         try:

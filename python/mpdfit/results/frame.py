@@ -21,11 +21,20 @@ def to_frame(
     counts: dict[str, Any],
     statuses: tuple[Sequence[str], NDArray[Any]],
 ) -> Any:
-    """The columns in this order. Where names clash, the earlier one gains an underscore."""
     words, codes = statuses
     status = nw.new_series("status", words, nw.String, backend=library)[codes.astype(np.intp)]
     last: dict[str, Any] = {name: np.array(values, ndmin=1) for name, values in counts.items()}
     last["status"] = nw.maybe_reset_index(status).to_native()
+    return keyed_frame(library, keys, estimates, last)
+
+
+def keyed_frame(
+    library: Any,
+    keys: list[KeyColumn],
+    estimates: Iterable[tuple[str, NDArray[Any]]],
+    last: dict[str, Any],
+) -> Any:
+    """The columns in this order. Where names clash, the earlier one gains an underscore."""
     middle: dict[str, Any] = {}
     for name, values in estimates:
         middle[_unused(name, middle, last)] = values.copy()

@@ -125,7 +125,7 @@ class Grouped(Frozen, Tabular):
 
     def _write(self, path: FilePath, manifest: Manifest, arrays: Arrays) -> None:
         from mpdfit._storage.file import write
-        from mpdfit.results.files import store_keys
+        from mpdfit.results.key_files import store_keys
 
         write(path, manifest | {"keys": store_keys(self._keys, arrays)}, arrays)
 

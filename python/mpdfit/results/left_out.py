@@ -20,26 +20,41 @@ type Kept = tuple[Rows, _core.Groups] | LeftOut | None
 class LeftOut:
     """A sample of one fit's rows, and once they are found their scores."""
 
-    def __init__(self, sample: _core.RowSample) -> None:
-        self.sample = sample
+    def __init__(self, sample: _core.RowSample, groups: NDArray[np.int64] | None = None) -> None:
+        self._sample, self._groups = sample, groups
         self._scored: _core.Scored | None = None
 
+    def weigh(self, origin: Origin) -> tuple[list[float], float]:
+        """The shift of a learned prior's mean, and its row weight."""
+        with origin.work("weighing") as control:
+            return self._sample.weigh(
+                origin.with_prior(None).build(), self._priors(origin), control
+            )
+
     def calibrate(self, origin: Origin) -> list[float]:
+        family, weight = origin.with_prior(None).build(), origin.family.prior.row_weight
         with origin.work("calibrating") as control:
-            calibration, scored = self.sample.calibrate(origin.build(), control)
+            calibration, scored = self._sample.calibrate(
+                family, self._priors(origin), weight, control
+            )
         self._scored = scored if origin.method == "mpd" else self._scored
         return calibration
 
     def score(self, origin: Origin) -> _core.Scored:
         if self._scored is None:
             family, has_tails = origin.build(), origin.family._has_tails
+            own = None if origin.priors is None else self._priors(origin)
             with origin.work("checking") as control:
-                self._scored = self.sample.left_out(family, origin.method, has_tails, control)
+                self._scored = self._sample.left_out(family, own, origin.method, has_tails, control)
         if not self._scored.loss(None)[2]:
             raise EstimateError(
                 "no group has an estimate once a row is left out: give more rows or a proper prior"
             )
         return self._scored
+
+    def _priors(self, origin: Origin) -> _core._Priors:
+        table = np.empty(0) if origin.priors is None else origin.priors[self._groups].ravel()
+        return origin.family.prior._joint(), table
 
 
 def keep(core: _core.Family, rows: Rows, groups: _core.Groups) -> Kept:
@@ -57,7 +72,9 @@ def check_sample(result: Summarized) -> NDArray[np.int64]:
 
 def sample_rows(result: Summarized, rows: Rows, groups: _core.Groups) -> LeftOut:
     chosen = check_sample(result) if result._origin.batch else None
-    return LeftOut(_core.RowSample(result._origin.with_prior(None).build(), rows, groups, chosen))
+    return LeftOut(
+        _core.RowSample(result._origin.with_prior(None).build(), rows, groups, chosen), chosen
+    )
 
 
 def left_out(fit: Summarized, kept: Kept) -> _core.Scored:

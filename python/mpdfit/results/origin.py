@@ -3,8 +3,10 @@
 import copy
 from typing import NamedTuple
 
-from mpdfit import _core, priors
+from mpdfit import _core
 from mpdfit._control import Progress, thread_count
+from mpdfit._types import Floats
+from mpdfit.priors import Prior
 from mpdfit.results.spec import Settings, Spec
 
 
@@ -23,13 +25,23 @@ class Origin(NamedTuple):
     draws: int | None = None
     # Whether the estimates were stored without their posteriors.
     bare: bool = False
+    # Under a prior with structure, each group's own: a row of its mean and then its covariance.
+    priors: Floats | None = None
 
     def build(self) -> _core.Family:
         family = self.family._build(self.settings)
         family = family if self.draws is None else family.with_draws(self.draws)
         return family.bare() if self.bare else family
 
-    def with_prior(self, prior: priors.Prior | None) -> Origin:
+    def own_priors(self) -> _core._Priors | None:
+        return None if self.priors is None else (self.family.prior._joint(), self.priors.ravel())
+
+    def fit(self, summaries: _core.Summaries) -> _core.Fit:
+        with self.work("fitting") as control:
+            own = self.own_priors() if len(summaries) else None
+            return _core.Fit.from_summaries(self.build(), summaries, own, self.method, control)
+
+    def with_prior(self, prior: Prior | None) -> Origin:
         family = copy.copy(self.family)
         family.prior = prior
         return self._replace(family=family)

@@ -5,7 +5,6 @@ from typing import Any, cast
 
 import numpy as np
 
-from mpdfit import _core
 from mpdfit._extras import import_extra
 from mpdfit._input.source import Source
 from mpdfit._types import Figure
@@ -37,9 +36,9 @@ def plot(fit: Estimates, x: Any, ax: Any, extras: dict[str, Any]) -> Figure:
     if not fit._origin.bare:
         curves["predictive"] = fit, "predictive"
     if not (fit._origin.bare or fit._origin.draws or fit.method == "mle"):
-        core = _core.Fit.from_summaries(fit._origin.build(), fit._summaries, "mle", (1, None))
+        core = (origin := fit._origin._replace(method="mle")).fit(fit._summaries)
         if core.all_ok():
-            curves["MLE"] = type(fit)(core, fit._origin._replace(method="mle"), None), "estimate"
+            curves["MLE"] = type(fit)(core, origin, None), "estimate"
 
     if ax is None:
         _, ax = import_extra("matplotlib.pyplot", "plot").subplots(layout="constrained")

@@ -10,11 +10,11 @@ from numpy.typing import NDArray
 from mpdfit import _core
 from mpdfit._control import Control, draw_seed
 from mpdfit._input.groups import Groups
-from mpdfit._input.keys import Keys
 from mpdfit._input.rows import Rows, broadcast_rows, flat_rows, read_column, read_extras
 from mpdfit._input.source import Source, column_name, column_order, is_frame
-from mpdfit._types import Column, Data, Floats, Labels, Scores, Seed
+from mpdfit._types import Column, Data, Floats, Labels, Levels, Scores, Seed, Unknown
 from mpdfit.results.estimates import Estimates
+from mpdfit.results.new_keys import AS_FITTED, NewKeys
 
 
 class Scorer:
@@ -34,6 +34,9 @@ class Scorer:
         trials: Column | None = None,
         censored: Column | None = None,
         upper: Column | None = None,
+        levels: Levels | None = None,
+        covariates: Levels | None = None,
+        unknown: Unknown | None = None,
     ) -> Scores:
         """The log density or log probability of `x`; for a censored row, that of its interval.
 
@@ -58,15 +61,21 @@ class Scorer:
             By default, what all the group's fitted rows had.
         censored, upper
             As in `Family.fit`.
+        levels, covariates
+            As in `Family.fit`, and by default the fit's own columns. Only new keys need them. A level
+            that is not given, or whose value is new, is integrated out.
+        unknown
+            What a key that was not fitted gets: `"prior"` for the estimate of a group with no rows,
+            which is the default under a learned prior; `"raise"`, the default otherwise; or `"nan"`.
 
         Raises
         ------
         KeyError
-            If a key has another type than the fitted ones, or was not fitted and the prior was not
-            learned.
+            If a key has another type than the fitted ones, or is `unknown`.
         """
         given = {"exposure": exposure, "trials": trials, "censored": censored, "upper": upper}
-        return score(self._fit, self._target, "logpdf", x, by, data, **given)
+        new = NewKeys(levels, covariates, unknown)
+        return score(self._fit, self._target, "logpdf", x, by, data, new, **given)
 
     def cdf(
         self,
@@ -76,9 +85,13 @@ class Scorer:
         data: Data | None = None,
         exposure: Column | None = None,
         trials: Column | None = None,
+        levels: Levels | None = None,
+        covariates: Levels | None = None,
+        unknown: Unknown | None = None,
     ) -> Scores:
         """P(X ≤ x). The arguments are those of `logpdf`."""
-        return score(self._fit, self._target, "cdf", x, by, data, exposure=exposure, trials=trials)
+        new, given = NewKeys(levels, covariates, unknown), {"exposure": exposure, "trials": trials}
+        return score(self._fit, self._target, "cdf", x, by, data, new, **given)
 
     def sf(
         self,
@@ -88,9 +101,13 @@ class Scorer:
         data: Data | None = None,
         exposure: Column | None = None,
         trials: Column | None = None,
+        levels: Levels | None = None,
+        covariates: Levels | None = None,
+        unknown: Unknown | None = None,
     ) -> Scores:
         """P(X > x), precise far into the tail. The arguments are those of `logpdf`."""
-        return score(self._fit, self._target, "sf", x, by, data, exposure=exposure, trials=trials)
+        new, given = NewKeys(levels, covariates, unknown), {"exposure": exposure, "trials": trials}
+        return score(self._fit, self._target, "sf", x, by, data, new, **given)
 
     def ppf(
         self,
@@ -100,9 +117,13 @@ class Scorer:
         data: Data | None = None,
         exposure: Column | None = None,
         trials: Column | None = None,
+        levels: Levels | None = None,
+        covariates: Levels | None = None,
+        unknown: Unknown | None = None,
     ) -> Scores:
         """The smallest value whose `cdf` reaches `q`. The other arguments are those of `logpdf`."""
-        return score(self._fit, self._target, "ppf", q, by, data, exposure=exposure, trials=trials)
+        new, given = NewKeys(levels, covariates, unknown), {"exposure": exposure, "trials": trials}
+        return score(self._fit, self._target, "ppf", q, by, data, new, **given)
 
     def sample(
         self,
@@ -139,14 +160,21 @@ class Scorer:
 
 
 def score(
-    fit: Estimates, target: Any, query: str, x: Any, by: Any = None, data: Any = None, **given: Any
+    fit: Estimates,
+    target: Any,
+    query: str,
+    x: Any,
+    by: Any = None,
+    data: Any = None,
+    new: NewKeys = AS_FITTED,
+    **given: Any,
 ) -> Scores:
     """One of `Scorer`'s methods, of the target "estimate" or "predictive", or of a calibration."""
     family = fit._origin.family
     if family._vector and query != "logpdf":
         raise TypeError(f"{type(family).__name__} has no {query}, since its values are vectors")
     with fit._origin.work("scoring") as control:
-        rows, groups, owners, shape = match_rows(fit, query, x, by, data, given, control)
+        rows, groups, owners, shape = match_rows(fit, query, (x, by, data), given, new, control)
         scores = fit._core.score((target, query), rows, groups, owners, control)
     if shape is not None:
         scores = scores.reshape(len(fit), groups.rows // max(len(fit), 1)).T.reshape(shape)
@@ -154,10 +182,16 @@ def score(
 
 
 def match_rows(
-    fit: Estimates, query: str, x: Any, by: Any, data: Any, given: dict[str, Any], control: Control
+    fit: Estimates,
+    query: str,
+    call: tuple[Any, Any, Any],
+    given: dict[str, Any],
+    new: NewKeys,
+    control: Control,
 ) -> tuple[Rows, _core.Groups, Any, tuple[int, ...] | None]:
     """New rows in groups, the fit's group for each, and their shape if they broadcast."""
-    family, source = fit._origin.family, Source(data)
+    (x, by, data), family = call, fit._origin.family
+    source, new = Source(data), new.checked(fit)
     given = family._accept(**given)
     values = read_column(source, x, "q") if query == "ppf" else family._read(source, x)
     if by is None and data is not None and values.ndim - family._vector <= 1:
@@ -169,7 +203,7 @@ def match_rows(
     if by is not None:
         groups = Groups._of(by, source, control)
         rows = flat_rows(_one_for_each(values, family._vector, groups._core.rows), extras)
-        return rows, groups._core, _key_owners(fit, groups._keys, control), None
+        return rows, groups._core, new.owners(fit, groups, source, control), None
     rows, shape = broadcast_rows(values, extras, family._vector, *fit._shape)
     wide = values.ndim == 2 and not family._vector and fit._keys is not None
     named = _column_owners(fit, source.column(x, "x")) if wide else None
@@ -180,16 +214,6 @@ def _one_for_each(values: NDArray[Any], vector: bool, count: int) -> NDArray[Any
     if (axes := values.ndim - vector) > 1 or (axes == 1 and len(values) != count):
         raise ValueError(f"by has {count} rows, but the values have the shape {values.shape}")
     return values if axes else np.broadcast_to(values, (count, *values.shape))
-
-
-def _key_owners(fit: Estimates, keys: Keys, control: Control) -> tuple[Any, _core.Fit | None]:
-    """Each key's group in the fit, and if some key is new, the estimate for those."""
-    owners = fit._index.match(keys, control)
-    if not (unknown := (owners == _core.UNKNOWN).nonzero()[0]).size:
-        return owners, None
-    if fit._unseen is None:
-        raise keys.not_found(unknown)
-    return owners, fit._unseen._core
 
 
 def _own_keys(fit: Estimates, source: Source) -> list[str | None] | None:

@@ -73,7 +73,8 @@ class Summarized[F: Spec = Any](Grouped):
         if len(core) != (len(keys) if keys is not None else len(missing) if origin.batch else 1):
             raise ValueError("there must be one summary for each key")
         if "estimates" in arrays:
-            core = _core.Fit.from_parts(family, core, arrays["estimates"], arrays["statuses"])
+            parts = origin.own_priors(), arrays["estimates"], arrays["statuses"]
+            core = _core.Fit.from_parts(family, core, *parts)
         return cls(core, origin, keys)
 
     def _arrays(self, posterior: bool = True) -> Arrays:
@@ -88,7 +89,8 @@ class Summarized[F: Spec = Any](Grouped):
         from mpdfit.results.files import store_origin
 
         arrays = self._arrays(posterior)
-        manifest = store_origin(self._origin._replace(bare=self._origin.bare or not posterior))
+        origin = self._origin._replace(bare=self._origin.bare or not posterior)
+        manifest = store_origin(origin, arrays)
         return {"kind": "fit" if "estimates" in arrays else "summary"} | manifest, arrays
 
     @property

@@ -1,7 +1,9 @@
 //! A sample and a prior, as a density over the plane of a family's points.
 
 use crate::family::{Method, Peaks, Point, Prior, Sample, ScalarFamily};
-use crate::inference::{Domain, Nodes, Peak, Plane, Precision, Region, integrate, trimmed_line};
+use crate::inference::{
+    Domain, Nodes, Peak, Plane, Precision, Region, hermite_nodes, integrate, trimmed_line,
+};
 use crate::numeric::elementary::exp;
 use crate::numeric::vector::{add_each, inlined};
 use crate::runtime::checkpoint;
@@ -133,6 +135,13 @@ impl<'a, F: ScalarFamily> LogPosterior<'a, F> {
         } else if family.domains()[0] == Domain::Angle {
             add_each(u, v, out, inlined!(move |_, v| family.log_slope(v)));
         }
+    }
+
+    /// The nodes of a posterior that is nearly normal, as it often is under a learned prior.
+    pub fn few_nodes(&self) -> Option<Nodes> {
+        let is_plain =
+            matches!((self.prior, self.family.peaks()), (Prior::Joint(_), Peaks::Smooth));
+        (is_plain && self.family.domains()[0] != Domain::Angle).then(|| hermite_nodes(self))?
     }
 
     /// The nodes from which the estimate is projected.

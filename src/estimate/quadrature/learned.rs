@@ -18,21 +18,38 @@ const MOMENTS: Precision = Precision { depth: 16.0, ..Precision::FAST };
 const NARROW: f64 = 1e-3;
 
 impl<F: ScalarFamily> Quadrature<F> {
-    fn guess_from(&self, sample: &Sample) -> Option<Vec<f64>> {
+    /// The share of a group that this one counts as, and its standardised posterior moments.
+    pub(super) fn moments_of(&self, mut sample: Sample, joint: Joint) -> Option<(f64, [f64; 6])> {
+        if !self.family.support().whole {
+            sample.pool();
+        }
+        let parts = self.weigh_parts(&sample, joint, LEFT_OUT - DECIDED);
+        let share = parts.map_or(1.0, |parts| 0.5 - 0.5 * (parts.log_odds() - LEFT_OUT) / DECIDED);
+        if !(share > 0.0) {
+            return None;
+        } else if let Some(shortcut) = self.family.under_joint(&sample, &joint) {
+            return Some((share, shortcut.moments));
+        }
+        let (family, frame) = (&self.family, sample.frame);
+        let posterior = LogPosterior::new(family, &sample, Prior::Joint(joint), Method::Mpd);
+        let nodes = posterior.few_nodes().or_else(|| integrate(&posterior, MOMENTS, false))?;
+        let [a, b, aa, ab, bb] = nodes.average(inlined!(move |u, v| {
+            let [a, b] = joint.standardize(family, family.free(&frame, u, v));
+            [a, b, a * a, a * b, b * b]
+        }));
+        Some((share, [a, b, aa - a * a, ab - a * b, ab - a * b, bb - b * b]))
+    }
+
+    /// Ties would make the marginal likelihood unbounded.
+    pub(super) fn can_teach(&self, sample: &Sample) -> bool {
         // Intervals keep the likelihood bounded, even if they are all the same.
         let exact = match sample.statistics {
             Some(_) => sample.count,
             None => sample.exact.iter().map(|row| row.weight).sum(),
         };
         let is_tied = || self.has_spread() && !self.family.support().whole && !sample.any_spread;
-        if !(sample.frame.origin + sample.frame.log_unit).is_finite()
-            || (exact > 1.0 && (is_tied() || self.check_ties(sample, -1.0) != Status::Ok))
-        {
-            return None;
-        }
-        let u = if self.has_spread() { sample.start.0 } else { 0.0 };
-        let free = self.family.free(&sample.frame, u, sample.start.1);
-        Some(free[..self.family.domains().len()].to_vec())
+        (sample.frame.origin + sample.frame.log_unit).is_finite()
+            && !(exact > 1.0 && (is_tied() || self.check_ties(sample, -1.0) != Status::Ok))
     }
 }
 
@@ -53,7 +70,10 @@ impl<F: ScalarFamily> Learner for Quadrature<F> {
     }
 
     fn guess(&self, summary: &[f64]) -> Option<Vec<f64>> {
-        self.guess_from(&self.sample(summary, self.fallback))
+        let sample = Some(self.sample(summary, self.fallback)).filter(|own| self.can_teach(own))?;
+        let u = if self.has_spread() { sample.start.0 } else { 0.0 };
+        let free = self.family.free(&sample.frame, u, sample.start.1);
+        Some(free[..self.family.domains().len()].to_vec())
     }
 
     fn is_nearly_tied(&self, summary: &[f64], prior: &JointNormal) -> bool {
@@ -71,7 +91,7 @@ impl<F: ScalarFamily> Learner for Quadrature<F> {
         let points =
             rows().map(|row| if is_narrow(&row) { Row { upper: row.value, ..row } } else { row });
         rows().any(|row| is_narrow(&row))
-            && self.guess_from(&self.family.read_rows(points.collect(), self.fallback)).is_none()
+            && !self.can_teach(&self.family.read_rows(points.collect(), self.fallback))
     }
 
     fn standard_moments(
@@ -80,32 +100,8 @@ impl<F: ScalarFamily> Learner for Quadrature<F> {
         summary: &[f64],
         prior: &JointNormal,
     ) -> Result<Option<(f64, Vec<f64>)>> {
-        let (mut sample, joint) = (self.sample(summary, self.fallback), Joint::from(prior));
-        if !self.family.support().whole {
-            sample.pool();
-        }
-        let parts = self.weigh_parts(&sample, joint, LEFT_OUT - DECIDED);
-        let share = parts.map_or(1.0, |parts| 0.5 - 0.5 * (parts.log_odds() - LEFT_OUT) / DECIDED);
-        if !(share > 0.0) {
-            return Ok(None);
-        }
-        let integrated = || {
-            let posterior =
-                LogPosterior::new(&self.family, &sample, Prior::Joint(joint), Method::Mpd);
-            let (family, frame) = (&self.family, sample.frame);
-            let [a, b, aa, ab, bb] =
-                integrate(&posterior, MOMENTS, false)?.average(inlined!(move |u, v| {
-                    let [a, b] = joint.standardize(family, family.free(&frame, u, v));
-                    [a, b, a * a, a * b, b * b]
-                }));
-            Some([a, b, aa - a * a, ab - a * b, ab - a * b, bb - b * b])
-        };
-        let moments = self
-            .family
-            .under_joint(&sample, &joint)
-            .map(|shortcut| shortcut.moments)
-            .or_else(integrated);
-        Ok(moments.map(|moments| match self.family.domains().len() {
+        let moments = self.moments_of(self.sample(summary, self.fallback), prior.into());
+        Ok(moments.map(|(share, moments)| match self.family.domains().len() {
             1 => (share, vec![moments[0], moments[2]]),
             _ => (share, moments.to_vec()),
         }))

@@ -17,11 +17,14 @@ use super::{Answer, Batch, Engine};
 use crate::distribution::{Distribution, Mapped, Mixture};
 use crate::family::*;
 use crate::inference::{Domain, Nodes, Plane, Posterior, Precision, ScoreTable, integrate};
+use crate::numeric::vector::inlined;
 use crate::project::divergence;
 use crate::runtime::{Job, Result, Status};
 
 /// The predictive that users see reaches further than an estimate needs.
 const PREDICTIVE: Precision = Precision { depth: 18.0, mismatch: 0.025, ..Precision::FAST };
+/// Below this posterior variance of a point, the moments of D lie within an sd of its mean.
+const NARROW: f64 = 0.25;
 /// One quadrature takes at least as long as summarising so many values.
 const GROUP_COST: usize = 256;
 /// A log mass beyond the first number, and the second for each row, has lost a posterior's few
@@ -86,7 +89,7 @@ impl<F: ScalarFamily> Quadrature<F> {
     }
 
     fn given_prior(&self, group: Group) -> Prior {
-        group.prior.map_or(self.prior, |own| Prior::Joint(own.into()))
+        group.prior.map_or(self.prior, |&own| Prior::Joint(own))
     }
 
     /// The prior that the group's posterior starts from.
@@ -152,7 +155,16 @@ impl<F: ScalarFamily> Quadrature<F> {
         let cuts_off_data = !(low..=high).contains(&posterior.start().1);
         let needs_tails = cuts_off_data || family.far_terms(sample).is_some();
         let precision = if needs_tails { Precision::FINE } else { Precision::FAST };
-        let nodes = posterior.nodes(precision).ok_or(Status::Diverges)?;
+        // Few nodes serve a projection by moments, if those do not lie far out.
+        let by_moments = sample.window == Window::OPEN && !needs_tails && !family.is_trimmed();
+        let is_narrow = |nodes: &Nodes| {
+            let [u, v] = nodes.average(inlined!(|u, v| [u, v]));
+            nodes.average(inlined!(move |at_u, at_v| [(at_u - u).powi(2) + (at_v - v).powi(2)]))[0]
+                < NARROW
+        };
+        let few = family.projection().filter(|_| by_moments).and_then(|_| posterior.few_nodes());
+        let nodes =
+            few.filter(is_narrow).or_else(|| posterior.nodes(precision)).ok_or(Status::Diverges)?;
         Status::Ok
             .unless(cuts_off_data && !self.covers(frame, &nodes, sample.window), Status::BadHorizon)
             .unless(nodes.log_mass.abs() > DROWNED.0 + DROWNED.1 * sample.count, Status::OutOfRange)
@@ -253,6 +265,11 @@ impl<F: ScalarFamily> Engine for Quadrature<F> {
     fn rough_predictive(&self, _: &Job, group: Group, size: f64) -> Answer<Box<dyn Distribution>> {
         Ok(self
             .mix(group, size, &|frame, nodes| nodes.halved(|u, v| self.family.width(frame, u, v))))
+    }
+
+    fn moments(&self, summary: &[f64], prior: &Joint) -> Option<(f64, [f64; 6])> {
+        let sample = Some(self.sample(summary, self.fallback)).filter(|own| self.can_teach(own))?;
+        self.moments_of(sample, *prior)
     }
 
     fn discrepancy(&self, _: &Job, group: Group, params: &[f64]) -> Answer<f64> {

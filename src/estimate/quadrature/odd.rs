@@ -11,14 +11,14 @@ use crate::family::{Joint, Method, Peaks, Prior, Sample, ScalarFamily};
 use crate::inference::{Domain, Plane, Precision, find_peak, integrate};
 use crate::numeric::elementary::{log_sum_exp, logistic};
 
-/// The logarithm of the Cauchy part's height over the normal's, which gives it 1% of the mass. The
+/// The logarithm of the Cauchy part's height over the normal's, which gives it 2% of the mass. The
 /// two then cross at about four sds.
-const LOG_HEIGHT: f64 = -4.8;
+const LOG_HEIGHT: f64 = -4.1;
 /// Up to these log odds of being odd, a group keeps the normal, and needs no more than a glance.
-const ORDINARY: f64 = -3.0;
+const ORDINARY: f64 = -2.3;
 /// Groups that are only a little odd must widen the prior, since a new key may be one of them. So
 /// learning counts a group half at these log odds, which is six sds out.
-pub const LEFT_OUT: f64 = 9.5;
+pub const LEFT_OUT: f64 = 10.2;
 /// A glance at a few points may miss so many nats of the odds.
 const GLANCE: f64 = 1.0;
 /// The sds that an odd level and an odd log spread gain. The first is in widths of one row.
@@ -95,7 +95,15 @@ impl<F: ScalarFamily> Quadrature<F> {
 
         let part = |index: usize| {
             let ((u, v), step) = (points[index], 1e-3);
-            let mean = family.free(frame, u, v);
+            let level = f64::from(index != 2) * WIDENING.0 * family.width(frame, u, v);
+            // It has the Cauchy's slope at the group's level too, which is −2 over the distance.
+            let far = v - likely.1;
+            let back = if level > 0.0 {
+                2.0 * far * level / (far * far + 2.0 * level * level)
+            } else {
+                0.0
+            };
+            let mean = family.free(frame, u, v - back * level);
             // Where the origin is far from zero, it would round a difference of locations away.
             let mut near = *frame;
             near.origin *= f64::from(family.domains()[0] != Domain::Real);
@@ -103,9 +111,8 @@ impl<F: ScalarFamily> Quadrature<F> {
                 let ends = [0.0, step].map(|t| family.free(&near, u + t * du, v + t * dv));
                 [0, 1].map(|i| (ends[1][i] - ends[0][i]) / step)
             };
-            let level = f64::from(index != 2) * WIDENING.0 * family.width(frame, u, v);
             let directions = [along(0.0, level), along(f64::from(index > 1) * WIDENING.1, 0.0)];
-            Part { mean, directions, log_weight: log_height(index) }
+            Part { mean, directions, log_weight: log_height(index) + 0.5 * back * back }
         };
         let normal = Part { mean: joint.mean, directions: [[0.0; 2]; 2], log_weight: 0.0 };
         let mut parts: Vec<Part> = [normal].into_iter().chain(odd.map(part)).collect();

@@ -41,13 +41,16 @@ impl<F: ScalarFamily> Quadrature<F> {
 
     /// The sample, pooled if it is to be integrated, and with the window of its horizons.
     pub(super) fn prepare(&self, group: Group, method: Method) -> Sample {
-        let own_frame = |_| frame_at_prior(&self.family, self.given_prior(group));
         let mut summary = Cow::from(group.summary);
         if self.row_weight != 1.0 && method != Method::Mle {
             Family::summarizer(self).reweigh(summary.to_mut(), self.row_weight);
         }
-        let mut sample = self.sample(&summary, group.prior.map_or(self.fallback, own_frame));
-        let support = self.family.support();
+        let (mut sample, support) = (self.sample(&summary, self.fallback), self.family.support());
+        let needs_frame =
+            sample.count == 0.0 || (self.has_spread() && !support.whole && !sample.has_spread);
+        if let Some(&own) = group.prior.filter(|_| needs_frame) {
+            sample = self.sample(&summary, frame_at_prior(&self.family, Prior::Joint(own)));
+        }
         if method == Method::Mpd && !support.whole {
             sample.pool();
         }

@@ -6,8 +6,6 @@
 //! a given level. So the level is integrated by the trapezoid rule, and the rest by Laplace's
 //! method.
 
-use std::borrow::Cow;
-
 use bytemuck::cast_slice;
 use faer::{Col, ColRef, Mat};
 
@@ -220,8 +218,7 @@ impl Learner for Dirichlet {
     ) -> Result<Option<(f64, Vec<f64>)>> {
         let Some(joint) = ShapePrior::joint(prior) else { return Ok(None) };
         let (size, shares) = (self.form.0, Shares::from_summary(cast_slice(summary)));
-        let posterior =
-            LogPosterior { n: summary[0], shares, prior: Cow::Owned(joint), method: Method::Mpd };
+        let posterior = LogPosterior { n: summary[0], shares, prior: &joint, method: Method::Mpd };
         let (point, sd) = start(&posterior, prior);
         let Ok(slices) = settle(slices(job, &posterior, &point, sd))? else { return Ok(None) };
 

@@ -2,8 +2,6 @@
 
 mod learned;
 
-use std::borrow::Cow;
-
 use bytemuck::{cast_slice, cast_slice_mut};
 use faer::Side;
 use faer::linalg::solvers::DenseSolveCore;
@@ -57,7 +55,7 @@ pub struct Dirichlet {
 struct LogPosterior<'a> {
     n: f64,
     shares: Shares,
-    prior: Cow<'a, ShapePrior>,
+    prior: &'a ShapePrior,
     method: Method,
 }
 
@@ -84,7 +82,7 @@ impl LogPosterior<'_> {
         let (size, jacobian) = (point.len(), f64::from(self.method == Method::Map));
         let mut value = -jacobian * point.iter().sum::<f64>();
         gradient.iter_mut().for_each(|slope| *slope -= jacobian);
-        match &*self.prior {
+        match self.prior {
             _ if self.method == Method::Mle => {}
             ShapePrior::Flat => {}
             ShapePrior::Each(priors) => {
@@ -127,18 +125,18 @@ impl LogPosterior<'_> {
     }
 
     fn laplace(&self, tolerance: f64) -> Result<Gaussian> {
-        let start =
-            match (match_shares(&self.shares).filter(|_| self.shares.gap > 0.0), &*self.prior) {
-                (Some(shapes), ShapePrior::Flat) => shapes.iter().map(|shape| shape.ln()).collect(),
-                (Some(shapes), _) if self.n >= 3.0 || self.method == Method::Mle => {
-                    shapes.iter().map(|shape| shape.ln()).collect()
-                }
-                (_, ShapePrior::Each(priors)) => {
-                    priors.iter().map(|prior| prior.centre(Domain::Positive)).collect()
-                }
-                (_, ShapePrior::Joint(mean, _)) => mean.clone(),
-                (None, ShapePrior::Flat) => return Err(Status::NoConvergence.into()),
-            };
+        let start = match (match_shares(&self.shares).filter(|_| self.shares.gap > 0.0), self.prior)
+        {
+            (Some(shapes), ShapePrior::Flat) => shapes.iter().map(|shape| shape.ln()).collect(),
+            (Some(shapes), _) if self.n >= 3.0 || self.method == Method::Mle => {
+                shapes.iter().map(|shape| shape.ln()).collect()
+            }
+            (_, ShapePrior::Each(priors)) => {
+                priors.iter().map(|prior| prior.centre(Domain::Positive)).collect()
+            }
+            (_, ShapePrior::Joint(mean, _)) => mean.clone(),
+            (None, ShapePrior::Flat) => return Err(Status::NoConvergence.into()),
+        };
         laplace_approximation(self, |point, out| self.curvature(point, out), start, tolerance)
     }
 }
@@ -166,10 +164,7 @@ impl Dirichlet {
     fn posterior(&self, group: Group, method: Method) -> Result<LogPosterior<'_>> {
         let (summary, size) = (cast_slice::<_, Summary>(group.summary), self.form.0);
         let n = summary[0].n;
-        let prior = match group.prior {
-            Some(own) => Cow::Owned(ShapePrior::joint(own).ok_or(Status::Singular)?),
-            None => Cow::Borrowed(&self.prior),
-        };
+        let prior = &self.prior;
         let shares = if n > 0.0 {
             Shares::from_summary(summary)
         } else {
@@ -294,8 +289,6 @@ impl Sampler for Dirichlet {
     }
 
     fn settles(&self, group: Group) -> bool {
-        group.summary[0] >= 3.0
-            || group.prior.is_some()
-            || matches!(self.prior, ShapePrior::Joint(..))
+        group.summary[0] >= 3.0 || matches!(self.prior, ShapePrior::Joint(..))
     }
 }

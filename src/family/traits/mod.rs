@@ -22,7 +22,7 @@ pub use shortcuts::{AnySufficient, Integrator, Projection, Shortcut, Shortcuts, 
 
 use super::Summarizer;
 use crate::distribution::Distribution;
-use crate::inference::{Draws, JointNormal};
+use crate::inference::Draws;
 use crate::project::{NaturalForm, SamplingError};
 use crate::runtime::{Job, Result};
 
@@ -37,9 +37,8 @@ pub enum Method {
 #[derive(Clone, Copy)]
 pub struct Group<'a> {
     pub summary: &'a [f64],
-    /// Its own prior, in place of the one that all groups share. Only a family that learns a
-    /// [`Learning::Joint`] prior is given one.
-    pub prior: Option<&'a JointNormal>,
+    /// Its own prior, in place of the one that all groups share. Only a scalar family is given one.
+    pub prior: Option<&'a Joint>,
 }
 
 impl<'a> From<&'a [f64]> for Group<'a> {

@@ -132,6 +132,21 @@ impl From<&JointNormal> for Joint {
 }
 
 impl Joint {
+    /// The normal with a mean and then a covariance that are measured from this one's mean, in its sds.
+    #[inline]
+    pub fn part(&self, moments: &[f64]) -> Self {
+        let (mean, variances, across) = match *moments {
+            [a, b, aa, ab, _, bb] => ([a, b / self.inverse_sd[1]], [aa, bb], ab),
+            _ => ([moments[0], 0.0], [moments[1], 1.0], 0.0),
+        };
+        let sds = variances.map(f64::sqrt);
+        Self {
+            mean: [self.mean[0] + mean[0] / self.inverse_sd[0], self.mean[1] + mean[1]],
+            inverse_sd: [0, 1].map(|i| self.inverse_sd[i] / sds[i]),
+            correlation: across / (sds[0] * sds[1]),
+        }
+    }
+
     #[inline(always)]
     pub fn standardize(&self, family: &impl Coordinates, free: [f64; 2]) -> [f64; 2] {
         let first = free[0] - self.mean[0];

@@ -1,5 +1,6 @@
 //! Quadrature over one or two parameters, from the values of a log density alone.
 
+mod hermite;
 mod line;
 mod log_rate;
 mod marginal;
@@ -9,6 +10,7 @@ mod scores;
 mod trimmed;
 mod warp;
 
+pub use hermite::hermite_nodes;
 pub use line::{Line, Precision};
 pub use log_rate::{LogRate, WIDEST};
 pub use mode::{Peak, find_mode, find_peak, find_peaks};

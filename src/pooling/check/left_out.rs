@@ -9,8 +9,7 @@ use rand::RngExt;
 
 use super::{Scored, score_run};
 use crate::estimate::{Batch, Engine};
-use crate::family::{Block, Group, Method, Row};
-use crate::inference::JointNormal;
+use crate::family::{Block, Group, Joint, Method, Row};
 use crate::runtime::{Job, Result, Status, sort_by, stream};
 
 /// A group of up to 32 different rows is fitted without each in turn. A larger one is cut into
@@ -28,13 +27,17 @@ const TASK: usize = 128;
 #[derive(Clone, Copy)]
 pub struct Rule<'a> {
     pub engine: &'a dyn Engine,
-    /// In place of the engine's own.
-    pub prior: Option<&'a JointNormal>,
+    /// In place of the engine's own: one for each group of the sample, one for all, or none.
+    pub priors: &'a [Joint],
     pub row_weight: f64,
     pub method: Method,
 }
 
-impl Rule<'_> {
+impl<'a> Rule<'a> {
+    pub fn prior(self, group: usize) -> Option<&'a Joint> {
+        self.priors.get(group.checked_rem(self.priors.len())?)
+    }
+
     pub fn summarize(self, rows: &[Row]) -> Result<Vec<f64>> {
         let layout = self.engine.layout();
         let mut summary = vec![0.0; layout.summary + layout.per_row * rows.len()];
@@ -44,10 +47,12 @@ impl Rule<'_> {
         Ok(summary)
     }
 
-    pub fn estimate(self, job: &Job, summary: &[f64]) -> Result<Option<Vec<f64>>> {
+    pub fn estimate(self, job: &Job, group: usize, summary: &[f64]) -> Result<Option<Vec<f64>>> {
         let (mut row, mut status) = (vec![0.0; self.engine.layout().row()], [Status::Ok]);
-        let batch =
-            Batch { summaries: summary, priors: self.prior.map_or(&[], std::slice::from_ref) };
+        let batch = Batch {
+            summaries: summary,
+            priors: self.prior(group).map_or(&[], std::slice::from_ref),
+        };
         self.engine.estimate_all(job, batch, self.method, &mut row, &mut status)?;
         row.truncate(self.engine.layout().params);
         Ok((status == [Status::Ok]).then_some(row))
@@ -58,8 +63,9 @@ impl Rule<'_> {
             trial.rows.iter().map(|_| Scored::new(0, 0.0, trial.summary[0])).collect();
         let mut summary = trial.summary.clone();
         self.engine.summarizer()?.reweigh(&mut summary, self.row_weight);
-        let Some(params) = self.estimate(job, &summary)? else { return Ok(scored) };
-        let (group, mut rest) = (Group { summary: &summary, prior: self.prior }, &mut scored[..]);
+        let Some(params) = self.estimate(job, trial.group, &summary)? else { return Ok(scored) };
+        let (group, mut rest) =
+            (Group { summary: &summary, prior: self.prior(trial.group) }, &mut scored[..]);
         for rows in trial.rows.chunk_by(|a, b| a.size == b.size) {
             let (size, out) = (rows[0].size, rest.split_off_mut(..rows.len()).unwrap_or_default());
             let Some(estimate) = self.engine.member(&summary, &params, size) else { continue };
@@ -74,6 +80,7 @@ impl Rule<'_> {
 
 /// Some rows, and the summary that they are predicted from.
 struct Trial {
+    group: usize,
     summary: Vec<f64>,
     rows: Vec<Row>,
 }
@@ -137,36 +144,37 @@ fn prefixes(rows: &[Row], group: usize) -> Vec<[Vec<Row>; 2]> {
 
 impl Trials {
     /// With each row left out of its group.
-    pub fn left_out(job: &Job, engine: &dyn Engine, sample: &[&[Row]]) -> Result<Self> {
-        Self::new(job, engine, sample, folds)
+    pub fn left_out(job: &Job, rule: Rule, sample: &[&[Row]]) -> Result<Self> {
+        Self::new(job, rule, sample, folds)
     }
 
     /// With a few rows of each group predicted from fewer others.
-    pub fn smaller(job: &Job, engine: &dyn Engine, sample: &[&[Row]]) -> Result<Self> {
-        Self::new(job, engine, sample, prefixes)
+    pub fn smaller(job: &Job, rule: Rule, sample: &[&[Row]]) -> Result<Self> {
+        Self::new(job, rule, sample, prefixes)
     }
 
     fn new(
         job: &Job,
-        engine: &dyn Engine,
+        rule: Rule,
         sample: &[&[Row]],
         split: fn(&[Row], usize) -> Vec<[Vec<Row>; 2]>,
     ) -> Result<Self> {
-        let rule = Rule { engine, prior: None, row_weight: 1.0, method: Method::Mpd };
         let groups: Vec<_> = sample.iter().enumerate().collect();
         let parts = job.map(groups.chunks(TASK), |groups| {
             let splits = groups.iter().flat_map(|&(group, rows)| {
                 split(&canonical(rows), group).into_iter().map(move |split| (group, split))
             });
             let trial = |(group, [rows, rest]): (_, [Vec<Row>; 2])| {
-                Ok((group, Trial { summary: rule.summarize(&rest)?, rows }))
+                Ok(Trial { group, summary: rule.summarize(&rest)?, rows })
             };
             splits.map(trial).collect::<Result<Vec<_>>>()
         })?;
         let (mut trials, mut known) = (Self::default(), HashMap::new());
-        for (group, trial) in parts.into_iter().flatten() {
-            let mut index = trials.distinct.len();
-            if engine.layout().support.whole || trial.summary[0] == 0.0 {
+        for trial in parts.into_iter().flatten() {
+            let (group, mut index) = (trial.group, trials.distinct.len());
+            if rule.priors.len() <= 1
+                && (rule.engine.layout().support.whole || trial.summary[0] == 0.0)
+            {
                 let ends = trial.rows.iter().flat_map(|row| [row.value, row.upper, row.size]);
                 let key = trial.summary.iter().copied().chain(ends).map(f64::to_bits);
                 index = *known.entry(key.collect::<Vec<_>>()).or_insert(index);
@@ -194,19 +202,15 @@ impl Trials {
         Ok(self.rows.iter().map(scored).collect())
     }
 
-    /// The maximum likelihood estimate of all rows together, if there is one, and their scores.
-    pub fn pooled(
-        &self,
-        job: &Job,
-        engine: &dyn Engine,
-    ) -> Result<Option<(Vec<f64>, Vec<Scored>)>> {
-        let rule = Rule { engine, prior: None, row_weight: 1.0, method: Method::Mle };
+    /// The rows' scores under the maximum likelihood estimate of them all, if there is one.
+    pub fn pooled(&self, job: &Job, engine: &dyn Engine) -> Result<Option<Vec<Scored>>> {
+        let rule = Rule { engine, priors: &[], row_weight: 1.0, method: Method::Mle };
         let rows: Vec<Row> = self.rows.iter().map(|&(_, row, ..)| row).collect();
-        let trial = Trial { summary: rule.summarize(&rows)?, rows };
-        let Some(params) = rule.estimate(job, &trial.summary)? else { return Ok(None) };
+        let trial = Trial { group: 0, summary: rule.summarize(&rows)?, rows };
         let scored = rule.score(job, &trial, false)?.into_iter().zip(&self.rows);
-        let scored =
-            scored.map(|(own, &(group, row, ..))| Scored { group, weight: row.weight, ..own });
-        Ok(Some((params, scored.collect())))
+        let scored: Vec<_> = scored
+            .map(|(own, &(group, row, ..))| Scored { group, weight: row.weight, ..own })
+            .collect();
+        Ok(scored.iter().any(|row| !row.loss.is_nan()).then_some(scored))
     }
 }

@@ -37,7 +37,9 @@ const MOST_RESCALINGS: usize = 5;
 /// If the prior's variance grows by less than this share, its mean follows to first order.
 const SLIGHT_WIDENING: f64 = 0.1;
 /// The prior's mean count is at most about so many times the groups' average.
-const MOST_OVERSHOOT: f64 = 1.5;
+pub(super) const MOST_OVERSHOOT: f64 = 1.5;
+/// That limit never puts the variance of the log mean below this.
+pub(super) const LEAST_LOG_VARIANCE: f64 = 0.5;
 
 /// Distinct summaries, each with the number of groups that have it. Of counts, and of groups
 /// without a failure, there are few.
@@ -211,7 +213,8 @@ pub fn learn(job: &Job, learner: &dyn Learner, records: &[&[f64]]) -> Result<Joi
     if let Some(sign) = learner.log_mean_sign() {
         let means = guesses(learner, &records).into_iter().map(|guess| sign * guess[0]);
         let highest = log_sum_exp(means) + (MOST_OVERSHOOT / records.len() as f64).ln();
-        prior.sd[0] = prior.sd[0].min((2.0 * (highest - sign * prior.mean[0])).max(0.5).sqrt());
+        prior.sd[0] = prior.sd[0]
+            .min((2.0 * (highest - sign * prior.mean[0])).max(LEAST_LOG_VARIANCE).sqrt());
     }
     Ok(prior)
 }
