@@ -1,4 +1,4 @@
-"""What a learned prior takes from left-out rows: the row weight and the calibration. And its tail."""
+"""What a learned prior takes from left-out rows: row weight and calibration. And its tail."""
 
 import dataclasses
 import pickle

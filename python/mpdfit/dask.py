@@ -89,7 +89,8 @@ def fit(
         Of the result; by default as many as `frame` has.
     **options
         `weights`, `censored`, `upper`, `exposure` and `trials` as names or single numbers,
-        `levels` and `covariates` as names, and `horizon`, `method`, `tol` and `rng`, as `Family.fit` takes them.
+        `levels` and `covariates` as names, and `horizon`, `method`, `tol` and `rng`, as
+        `Family.fit` takes them.
 
     Examples
     --------
@@ -129,7 +130,7 @@ def learn(
     ('log rate',)
     """
     plan = _Plan(family, frame, x, by, **options)
-    return cast(Delayed, plan.learned(frame, plan.shares(frame, None)))
+    return cast(Delayed, plan.learned(frame, plan.shares(frame, None), calibrates=True))
 
 
 def _names(columns: Any, argument: str) -> list[str]:
@@ -232,7 +233,7 @@ class _Plan:
         core = _core.Summaries.from_parts(family, values, missing, faults, fractions)
         return merge([Summary(core, self.origin, Keys(read_key_columns(self.by, Source(table))))])
 
-    def learned(self, frame: Any, shares: list[Any]) -> Any:
+    def learned(self, frame: Any, shares: list[Any], calibrates: bool = False) -> Any:
         if self.origin.method == "mle":
             return delayed(None)
         sample = _reduce(_sample, shares)
@@ -244,10 +245,10 @@ class _Plan:
         prior = delayed(learn_centre)(sample) if is_flat else self.swept(frame, shares, sample)
         parts = enumerate(frame[self.columns].to_delayed())
         rows = _reduce(self.gather, [delayed(self.rank)(part, number) for number, part in parts])
-        return delayed(self.tune)(prior, rows)
+        return delayed(self.tune)(prior, rows, calibrates)
 
     def swept(self, frame: Any, shares: list[Any], sample: Any) -> Any:
-        """The prior with its structure. The graph has the most sweeps, and the spare ones do nothing."""
+        """The prior with its structure. The graph has the most sweeps, and spare ones idle."""
         design, centre = (
             delayed(self.design)(self.descriptions(frame)),
             delayed(learn_centre)(sample, True),
@@ -306,13 +307,14 @@ class _Plan:
         rows = rows[chosen]
         return rows[rows[self.prefix].groupby(codes[chosen]).rank() <= MOST_SHIPPED]
 
-    def tune(self, prior: priors.JointNormal, rows: Any) -> priors.JointNormal:
+    def tune(self, prior: priors.JointNormal, rows: Any, calibrates: bool) -> priors.JointNormal:
         call = summarize_rows(
             self.origin.with_prior(prior), self.x, self.by, rows, None, self.given
         )
         prior = tune_prior(under_prior(call[0], NOTHING, None), sample_rows(*call)).family.prior
-        # The prior is to hold the numbers of the calibration, and no rows.
-        return dataclasses.replace(prior, calibration=tuple(np.ravel(prior.calibration)))
+        # The prior is to hold no rows, so its calibration is found now or never.
+        numbers = np.ravel(prior.calibration) if calibrates else ()
+        return dataclasses.replace(prior, calibration=numbers)
 
     def fit(self, share: Summary, prior: priors.Prior | None) -> Any:
         fit = fit_summary(Summary(share._core, share._origin.with_prior(prior), share._keys))

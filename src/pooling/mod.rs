@@ -137,7 +137,7 @@ pub fn weigh(job: &Job, rule: Rule, sample: &RowSample) -> Result<([f64; 2], f64
 /// The calibration of the rule's predictive, and the scores of the left-out rows.
 pub fn calibrate(job: &Job, rule: Rule, sample: &RowSample) -> Result<(Calibration, Vec<Scored>)> {
     let groups = sample.groups();
-    let scored = Trials::left_out(job, rule, &groups)?.score(job, rule, true)?;
+    let scored = Trials::left_out(job, rule, &groups, 0)?.score(job, rule, true)?;
     let smaller = Trials::smaller(job, rule, &groups)?.score(job, rule, true)?;
     let worth = calibration::prior_worth(rule, &groups)?;
     Ok((calibration::learn(job, worth, scored.iter().chain(&smaller))?, scored))

@@ -135,12 +135,12 @@ class Family(Spec):
         trials
             For the Binomial, the number of trials.
         levels
-            Under a learned prior, what the groups share: a list in which each level is a column or a
-            list of columns. `"auto"` tries each column of `by` and each pair of them, and `[]` gives
-            all groups one centre. A level that means nothing is dropped.
+            Under a learned prior, what the groups share: a list in which each level is a column or
+            a list of columns. `"auto"` tries each column of `by` and each pair of them, and `[]`
+            gives all groups one centre. A level that means nothing is dropped.
         covariates
-            Under a learned prior, a list of columns of numbers that describe each group. With `axis`
-            or a `Summary`, these and the levels have one entry for each group.
+            Under a learned prior, a list of columns of numbers that describe each group. With
+            `axis` or a `Summary`, these and the levels have one entry for each group.
         method
             `"mpd"`, or for comparison `"mle"` or `"map"`, the posterior mode in `params`.
         tol

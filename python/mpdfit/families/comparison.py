@@ -16,7 +16,6 @@ from mpdfit.families.learning import LEARN
 from mpdfit.results.check import Check
 from mpdfit.results.failures import report_failures
 from mpdfit.results.fit import Fit
-from mpdfit.results.frame import library_of, plain_frame
 from mpdfit.results.frozen import Frozen
 from mpdfit.results.left_out import left_out, sample_rows
 from mpdfit.results.table import Table, Tabular
@@ -72,6 +71,8 @@ class Ranking(Tabular, Frozen):
         library
             By default that of the data, or else pandas.
         """
+        from mpdfit.results.frame import library_of, plain_frame
+
         return plain_frame(library_of(library, self.best._library), Entry._fields, self._entries)
 
     def _table(self) -> Table:

@@ -90,7 +90,7 @@ def finish(
     return learn_centre(summary) if sweep is None else structured_prior(sweep, design, centre)
 
 
-def learn_prior(summary: Summary, described: Described, rows: _core.Groups | None) -> priors.Prior:
+def learn_prior(summary: Summary, described: Described = NOTHING, rows: _core.Groups | None = None) -> priors.Prior:
     design = None
     if summary._batch and len(summary) and has_structure(summary._origin.family):
         design = Design.read(described.groups(summary, rows), summary._keys, *described[:2])

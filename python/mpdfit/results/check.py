@@ -9,7 +9,6 @@ import numpy as np
 from mpdfit import _core
 from mpdfit._extras import import_extra
 from mpdfit._types import Axes, Figure, Floats, Library, NativeFrame
-from mpdfit.results.frame import library_of, plain_frame
 from mpdfit.results.frozen import Frozen
 from mpdfit.results.table import Table
 
@@ -97,6 +96,8 @@ class Check(Frozen):
         library
             By default that of the fitted data, or else pandas.
         """
+        from mpdfit.results.frame import library_of, plain_frame
+
         return plain_frame(library_of(library, self._library), Share._fields, self._shares)
 
     def plot(self, *, ax: Axes | None = None) -> Figure:

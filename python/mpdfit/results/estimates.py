@@ -90,7 +90,7 @@ class Estimates[F: Spec = Any](Summarized[F]):
         )
 
     def _new(self, groups: Describer, levels: Any, covariates: Any, **options: bool) -> Self | None:
-        """Under a learned prior, the fit of these keys that were not fitted, or one for all of them."""
+        """Under a learned prior, the fit of these new keys, or one for all of them."""
         if not isinstance(prior := self.prior, StructuredPrior) or self.method == "mle":
             return self._unseen
         return self._without_rows(

@@ -34,7 +34,7 @@ class NewKeys(NamedTuple):
     def owners(
         self, fit: Estimates, groups: Groups, source: Source, control: Control
     ) -> tuple[NDArray[np.uint32], _core.Fit | None]:
-        """Each key's group in the fit. New ones are numbered on, and come with a fit of their own."""
+        """Each key's group in the fit. New ones are numbered on, and have a fit of their own."""
         owners = fit._index.match(groups._keys, control)
         if not (unknown := (owners == _core.UNKNOWN).nonzero()[0]).size:
             return owners, None

@@ -62,11 +62,12 @@ class Scorer:
         censored, upper
             As in `Family.fit`.
         levels, covariates
-            As in `Family.fit`, and by default the fit's own columns. Only new keys need them. A level
-            that is not given, or whose value is new, is integrated out.
+            As in `Family.fit`, and by default the fit's own columns. Only new keys need them. A
+            level that is not given, or whose value is new, is integrated out.
         unknown
             What a key that was not fitted gets: `"prior"` for the estimate of a group with no rows,
-            which is the default under a learned prior; `"raise"`, the default otherwise; or `"nan"`.
+            which is the default under a learned prior; `"raise"`, the default otherwise; or
+            `"nan"`.
 
         Raises
         ------

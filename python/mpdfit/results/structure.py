@@ -173,7 +173,7 @@ def _chain_moments(chain: list[Effects], codes: list[NDArray[np.int64]], size: i
         added = covariance + np.where(is_known[:, None], alone, effects.covariance.ravel())
         covariance = np.where(is_in_place[:, None], total, added)
         above = np.where(is_in_place, own, NEW)
-    return np.c_[mean, covariance]
+    return np.hstack([mean, covariance])
 
 
 def _equal(a: Any, b: Any) -> bool:

@@ -143,23 +143,24 @@ fn prefixes(rows: &[Row], group: usize) -> Vec<[Vec<Row>; 2]> {
 }
 
 impl Trials {
-    /// With each row left out of its group.
-    pub fn left_out(job: &Job, rule: Rule, sample: &[&[Row]]) -> Result<Self> {
-        Self::new(job, rule, sample, folds)
+    /// With each row left out of its group, from the `first` group on.
+    pub fn left_out(job: &Job, rule: Rule, sample: &[&[Row]], first: usize) -> Result<Self> {
+        Self::new(job, rule, sample, first, folds)
     }
 
     /// With a few rows of each group predicted from fewer others.
     pub fn smaller(job: &Job, rule: Rule, sample: &[&[Row]]) -> Result<Self> {
-        Self::new(job, rule, sample, prefixes)
+        Self::new(job, rule, sample, 0, prefixes)
     }
 
     fn new(
         job: &Job,
         rule: Rule,
         sample: &[&[Row]],
+        first: usize,
         split: fn(&[Row], usize) -> Vec<[Vec<Row>; 2]>,
     ) -> Result<Self> {
-        let groups: Vec<_> = sample.iter().enumerate().collect();
+        let groups: Vec<_> = sample.iter().enumerate().skip(first).collect();
         let parts = job.map(groups.chunks(TASK), |groups| {
             let splits = groups.iter().flat_map(|&(group, rows)| {
                 split(&canonical(rows), group).into_iter().map(move |split| (group, split))
@@ -202,15 +203,12 @@ impl Trials {
         Ok(self.rows.iter().map(scored).collect())
     }
 
-    /// The rows' scores under the maximum likelihood estimate of them all, if there is one.
-    pub fn pooled(&self, job: &Job, engine: &dyn Engine) -> Result<Option<Vec<Scored>>> {
+    /// The rows' scores under the maximum likelihood estimate of them all.
+    pub fn pooled(&self, job: &Job, engine: &dyn Engine) -> Result<Vec<Scored>> {
         let rule = Rule { engine, priors: &[], row_weight: 1.0, method: Method::Mle };
         let rows: Vec<Row> = self.rows.iter().map(|&(_, row, ..)| row).collect();
         let trial = Trial { group: 0, summary: rule.summarize(&rows)?, rows };
         let scored = rule.score(job, &trial, false)?.into_iter().zip(&self.rows);
-        let scored: Vec<_> = scored
-            .map(|(own, &(group, row, ..))| Scored { group, weight: row.weight, ..own })
-            .collect();
-        Ok(scored.iter().any(|row| !row.loss.is_nan()).then_some(scored))
+        Ok(scored.map(|(own, &(group, row, ..))| Scored { group, weight: row.weight, ..own }).collect())
     }
 }
