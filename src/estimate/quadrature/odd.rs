@@ -74,13 +74,20 @@ impl<F: ScalarFamily> Quadrature<F> {
         if points[1..].iter().all(|&point| LOG_HEIGHT - log_prior(point) < least + GLANCE) {
             return None;
         }
+        // Given an odd spread, a level is measured against that too, whatever the crowd's units.
+        let [uu, vv, _] = joint.covariance(family, frame);
+        let sd = vv.sqrt().max(SHARPEST.recip());
+        let wide = sd.hypot(family.width(frame, own_u, own_v));
+        let log_cauchy = |squares: f64| -squares.min(f64::MAX).ln_1p();
         let log_height = |index: usize| {
-            let dimensions = if index == 3 { 2.0 } else { 1.0 };
-            let squares = (-2.0 * log_prior(points[index])).min(f64::MAX);
+            let own = match index {
+                3 => log_cauchy((own_u - likely.0).powi(2) / uu) + log_cauchy(((own_v - likely.1) / wide).powi(2)),
+                _ => log_cauchy(-2.0 * log_prior(points[index])),
+            };
             // A few close rows may be chance, and too small a spread costs dearly. In the mixture of
             // the predictives, a narrower part only tells once it holds most of the variance.
             let narrowing = 2.0 * (points[index].0 - likely.0).min(0.0);
-            LOG_HEIGHT - 0.5 * (dimensions + 1.0) * squares.ln_1p() + narrowing
+            LOG_HEIGHT + own + narrowing
         };
         let posterior = LogPosterior::new(family, sample, Prior::Joint(joint), Method::Mpd);
         let all: [_; 8] =
@@ -112,7 +119,8 @@ impl<F: ScalarFamily> Quadrature<F> {
                 [0, 1].map(|i| (ends[1][i] - ends[0][i]) / step)
             };
             let directions = [along(0.0, level), along(f64::from(index > 1) * WIDENING.1, 0.0)];
-            Part { mean, directions, log_weight: log_height(index) + 0.5 * back * back }
+            let thinning = if index == 3 { (wide / sd).ln() } else { 0.0 };
+            Part { mean, directions, log_weight: log_height(index) - thinning + 0.5 * back * back }
         };
         let normal = Part { mean: joint.mean, directions: [[0.0; 2]; 2], log_weight: 0.0 };
         let mut parts: Vec<Part> = [normal].into_iter().chain(odd.map(part)).collect();
