@@ -127,9 +127,13 @@ impl Fit {
             };
             // A predictive may be a mixture of thousands, whose every answer takes a while.
             if !matches!(target, Target::Estimate) && distribution.univariate().is_some() {
-                for part in chunks(run.clone(), 16) {
+                // A threshold asks all of a group's rows for the same level.
+                let mut rest = &mut out[run.clone()];
+                for same in block.x[run.clone()].chunk_by(|a, b| a == b) {
                     job.check(0.0)?;
-                    distribution.score(query, &block.x[part.clone()], &mut out[part]);
+                    let out = rest.split_off_mut(..same.len()).unwrap_or_default();
+                    distribution.score(query, &same[..1], &mut out[..1]);
+                    out.fill(out[0]);
                 }
             } else {
                 let x = &block.x[run.start * width..run.end * width];

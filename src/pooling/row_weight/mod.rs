@@ -57,14 +57,18 @@ pub fn learn(job: &Job, domains: &[Domain], rule: Rule, sample: &[&[Row]]) -> Re
         }
     }
 
+    let gain = |rows: &[Scored]| -mean_loss(rows, Some(&whole)).value;
     let needed = LEAST_GAIN.1.max(LEAST_GAIN.0 / mean_loss(&whole, None).weight);
-    let (shift, pooled_gain) = (best_shift(job, domains, rule, &groups)?, gain(&pooled, &whole));
+    let (shift, pooled_gain) = (best_shift(job, domains, rule, &groups)?, gain(&pooled));
     let (mut best, mut last) = ((needed, UNCHANGED), 0.0);
     for weight in WEIGHTS {
         let shift = shift.map(|whole| (1.0 - weight) * whole);
         let scored = parts.iter().map(|trials| score(trials, shift, weight)).collect::<Result<Vec<_>>>()?;
-        let own = gain(&scored.concat(), &whole);
-        best = if own > best.0 { (own, (shift, weight)) } else { best };
+        let scored = scored.concat();
+        let own = gain(&scored);
+        if own > best.0 && sure_gain(&scored, &whole) > needed {
+            best = (own, (shift, weight));
+        }
         // Once the gain falls, only one member for all rows can show that it rises again.
         if !(own > std::mem::replace(&mut last, own) || pooled_gain > best.0) {
             break;
@@ -81,7 +85,7 @@ fn is_telling(rule: Rule, group: usize, rows: &[Row]) -> Result<bool> {
 }
 
 /// For each row, without the group that gains most, since one outlier is no evidence against a family.
-fn gain(rows: &[Scored], baseline: &[Scored]) -> f64 {
+fn sure_gain(rows: &[Scored], baseline: &[Scored]) -> f64 {
     let mut start = 0;
     let group_gain = |own: &[Scored]| {
         start += own.len();
