@@ -93,6 +93,9 @@ pub struct Trials {
     rows: Vec<(usize, Row, usize, usize)>,
 }
 
+/// Some rows, and those that they are predicted from.
+type Split = [Vec<Row>; 2];
+
 /// The rows in an order that does not depend on how they came, with copies as whole weights.
 fn canonical(rows: &[Row]) -> Vec<Row> {
     let mut rows = rows.to_vec();
@@ -112,7 +115,7 @@ fn one_copy(row: Row) -> Row {
 }
 
 /// Each fold's rows, and the others. Only one copy of a row is left out.
-fn folds(rows: &[Row], _group: usize) -> Vec<[Vec<Row>; 2]> {
+fn folds(rows: &[Row], _group: usize) -> Vec<Split> {
     let count = rows.len().min(LEAST_FOLDS.max(FOLD_ROWS / rows.len().max(1)));
     let fold = |fold: usize| {
         let mut rest = rows.to_vec();
@@ -124,7 +127,7 @@ fn folds(rows: &[Row], _group: usize) -> Vec<[Vec<Row>; 2]> {
 }
 
 /// Copies of rows in a random order, each predicted from some of those before it.
-fn prefixes(rows: &[Row], group: usize) -> Vec<[Vec<Row>; 2]> {
+fn prefixes(rows: &[Row], group: usize) -> Vec<Split> {
     let (mut rest, mut order, mut rng) = (rows.to_vec(), Vec::new(), stream(0, group));
     while !rest.is_empty() && order.len() < SMALLER_SIZES[3] + PREDICTED {
         let mut place = rng.random::<f64>() * rest.iter().map(|row| row.weight).sum::<f64>();
@@ -158,14 +161,14 @@ impl Trials {
         rule: Rule,
         sample: &[&[Row]],
         first: usize,
-        split: fn(&[Row], usize) -> Vec<[Vec<Row>; 2]>,
+        split: fn(&[Row], usize) -> Vec<Split>,
     ) -> Result<Self> {
         let groups: Vec<_> = sample.iter().enumerate().skip(first).collect();
         let parts = job.map(groups.chunks(TASK), |groups| {
             let splits = groups.iter().flat_map(|&(group, rows)| {
                 split(&canonical(rows), group).into_iter().map(move |split| (group, split))
             });
-            let trial = |(group, [rows, rest]): (_, [Vec<Row>; 2])| {
+            let trial = |(group, [rows, rest]): (_, Split)| {
                 Ok(Trial { group, summary: rule.summarize(&rest)?, rows })
             };
             splits.map(trial).collect::<Result<Vec<_>>>()

@@ -24,6 +24,9 @@ const LEAST_GAIN: (f64, f64) = (8.0, 0.002);
 const PILOT: (usize, f64) = (1 << 10, 1.5);
 /// Where a summary is the rows themselves, a fit without each takes long, and so many must do.
 const MOST_LISTED_ROWS: usize = 1 << 14;
+/// A lower weight must gain so much more for each row. Small groups may hardly tell two weights apart,
+/// and a large one should still be heard.
+const WORTH_A_STEP: f64 = 0.001;
 const UNCHANGED: ([f64; 2], f64) = ([0.0; 2], 1.0);
 
 /// The shift of the priors' means and the row weight under which the left-out rows are best predicted.
@@ -60,17 +63,17 @@ pub fn learn(job: &Job, domains: &[Domain], rule: Rule, sample: &[&[Row]]) -> Re
     let gain = |rows: &[Scored]| -mean_loss(rows, Some(&whole)).value;
     let needed = LEAST_GAIN.1.max(LEAST_GAIN.0 / mean_loss(&whole, None).weight);
     let (shift, pooled_gain) = (best_shift(job, domains, rule, &groups)?, gain(&pooled));
-    let (mut best, mut last) = ((needed, UNCHANGED), 0.0);
+    let (mut best, mut last) = ((0.0, UNCHANGED), 0.0);
     for weight in WEIGHTS {
         let shift = shift.map(|whole| (1.0 - weight) * whole);
         let scored = parts.iter().map(|trials| score(trials, shift, weight)).collect::<Result<Vec<_>>>()?;
         let scored = scored.concat();
         let own = gain(&scored);
-        if own > best.0 && sure_gain(&scored, &whole) > needed {
+        if own > best.0 + WORTH_A_STEP && sure_gain(&scored, &whole) > needed {
             best = (own, (shift, weight));
         }
         // Once the gain falls, only one member for all rows can show that it rises again.
-        if !(own > std::mem::replace(&mut last, own) || pooled_gain > best.0) {
+        if !(own > std::mem::replace(&mut last, own) || pooled_gain > needed.max(best.0 + WORTH_A_STEP)) {
             break;
         }
     }

@@ -134,8 +134,8 @@ fn advance<const K: usize>(
     // Groups that move together may overshoot together. Steps that do not shrink are then cut short.
     let damping = match is_first {
         true => 1.0,
-        false if change < last.change => last.damping,
-        false => (0.5 * last.damping).max(0.125),
+        false if change < last.change => (1.3 * last.damping).min(1.0),
+        false => (0.5 * last.damping).max(0.25),
     };
     if damping < 1.0 {
         cavities

@@ -16,7 +16,7 @@ use crate::numeric::small::{Matrix, Square, Vector};
 use crate::runtime::{Job, Result, chunks, collect, reserve};
 
 /// The variance of the prior on an intercept or a slope, which is wide beside that of all groups.
-const WIDE: f64 = 16.0;
+const WIDE: f64 = 4.0;
 /// Fewer groups are not worth a thread.
 const LEAST_PART: usize = 1 << 12;
 const MOST_PARTS: usize = 16;
@@ -194,6 +194,10 @@ impl<'a, const K: usize> Model<'a, K> {
             received: None,
             beliefs,
         })
+    }
+
+    pub fn groups(&self) -> usize {
+        self.design.groups()
     }
 
     pub fn means(&self) -> Vec<f64> {
