@@ -36,6 +36,21 @@ pub trait Learner: Sync {
         prior: &JointNormal,
     ) -> Result<Option<(f64, Vec<f64>)>>;
 
+    /// `standard_moments` of several groups, for a learner that has work to share between them.
+    fn each_standard_moments(
+        &self,
+        job: &Job,
+        summaries: &[&[f64]],
+        prior: &JointNormal,
+    ) -> Result<Vec<Option<(f64, Vec<f64>)>>> {
+        summaries.iter().map(|summary| self.standard_moments(job, summary, prior)).collect()
+    }
+
+    /// Whether a group has a spread of its own, which one row cannot tell from that between groups.
+    fn has_own_spread(&self) -> bool {
+        self.domains().len() > 1
+    }
+
     /// How a group's own spread changes with each standardised free value, at the prior's mean.
     fn spread_slopes(&self, prior: &JointNormal) -> Vec<f64>;
 

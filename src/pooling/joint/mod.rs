@@ -77,8 +77,10 @@ impl Stage<'_> {
         let prior = state.prior();
         let parts = self.job.map(groups.chunks(64), |groups| {
             let (mut table, mut wild) = (Vec::new(), Vec::new());
-            for &(record, times) in groups {
-                match self.learner.standard_moments(self.job, record, &prior)? {
+            let records: Vec<&[f64]> = groups.iter().map(|group| group.0).collect();
+            let found = self.learner.each_standard_moments(self.job, &records, &prior)?;
+            for (&(record, times), found) in groups.iter().zip(found) {
+                match found {
                     Some((share, moments)) if is_within_reach(&moments, prior.mean.len()) => {
                         table.push(share * times as f64);
                         table.extend(moments);
@@ -173,7 +175,7 @@ fn learn_in_stages(
     start: &State,
     gives_up: bool,
 ) -> Result<Option<State>> {
-    let has_spread = learner.domains().len() > 1;
+    let has_spread = learner.has_own_spread();
     let several: Vec<&[f64]> =
         records.iter().copied().filter(|record| !has_spread || record[0] > 1.0).collect();
     let freedom = Freedom { covariance: true, spread: None };
