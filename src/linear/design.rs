@@ -121,6 +121,26 @@ impl Design {
         Ok(design)
     }
 
+    /// Some of the rows, with their weights times `factor`.
+    pub fn part(&self, rows: Range<usize>, factor: f64) -> Self {
+        let weights = self.weights[rows.clone()].iter().map(|weight| factor * weight).collect();
+        let y = self.y[rows.clone()].to_vec();
+        Self::from_rows(self.intercept, self.size, y, weights, |i| self.row(rows.start + i))
+    }
+
+    /// From a few rows that already have any column of ones.
+    pub fn from_rows<'a>(
+        intercept: bool,
+        size: usize,
+        y: Vec<f64>,
+        weights: Vec<f64>,
+        row: impl Fn(usize) -> RowRef<'a, f64>,
+    ) -> Self {
+        let block =
+            |rows: Range<usize>| Mat::from_fn(rows.len(), size, |i, j| row(rows.start + i)[j]);
+        Self { blocks: chunks(0..y.len(), BLOCK).map(block).collect(), y, weights, intercept, size }
+    }
+
     pub fn rows(&self) -> usize {
         self.y.len()
     }

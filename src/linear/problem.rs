@@ -46,11 +46,7 @@ impl Problem<'_> {
     /// Brings `rounds` to this problem's rate, and goes on by expectation propagation until the
     /// gap is within `tolerance`.
     pub fn approximate(&self, rounds: &mut Rounds, tolerance: f64) -> Result<Vec<Sites>> {
-        let blank = |block: &Mat<f64>| {
-            let [mean, sd, slope, curvature] = [(); 4].map(|()| vec![0.0; block.nrows()]);
-            Sites { mean, sd, slope, curvature }
-        };
-        let mut sites: Vec<Sites> = self.design.blocks.iter().map(blank).collect();
+        let mut sites = self.blank_sites();
         let smooth = |gaussian: &Gaussian, sites: &mut [Sites]| self.pass(gaussian, sites, None);
         rounds.temper(self.prior, self.rate, HANDOVER, |gaussian| smooth(gaussian, &mut sites))?;
         if !rounds.converged {
@@ -65,6 +61,14 @@ impl Problem<'_> {
                 .temper(self.prior, self.rate, FALLBACK, |gaussian| smooth(gaussian, &mut sites))?;
         }
         Ok(sites)
+    }
+
+    pub fn blank_sites(&self) -> Vec<Sites> {
+        let blank = |block: &Mat<f64>| {
+            let [mean, sd, slope, curvature] = [(); 4].map(|()| vec![0.0; block.nrows()]);
+            Sites { mean, sd, slope, curvature }
+        };
+        self.design.blocks.iter().map(blank).collect()
     }
 
     /// Parallel sweeps from the parabolas in `sites`. Tells whether they converged.

@@ -142,7 +142,7 @@ impl Scratch {
 
 /// For whole vectors of eight, inlined since they are short.
 #[inline(always)]
-fn dot(a: &[f64], b: &[f64]) -> f64 {
+pub(super) fn dot(a: &[f64], b: &[f64]) -> f64 {
     let mut sums = [0.0; 8];
     for (a, b) in a.as_chunks::<8>().0.iter().zip(b.as_chunks::<8>().0) {
         (0..8).for_each(|lane| sums[lane] += a[lane] * b[lane]);

@@ -12,6 +12,7 @@ mod fit;
 mod glm;
 mod groups;
 mod likelihood;
+pub mod pooled;
 mod predictive;
 pub mod response;
 mod ridge;
@@ -25,6 +26,7 @@ pub use fit::{Estimate, Fitted, fit, project};
 pub use groups::fit_groups;
 pub use predictive::Coefficients;
 pub use ridge::ConjugateMixture;
+pub use scaling::Scaling;
 pub use select::{Selection, select};
 pub use simulate::simulate;
 pub use training::{Predictors, Training};
@@ -33,7 +35,6 @@ use basis::Basis;
 use conditioning::{Conditioning, Reduced};
 use likelihood::Likelihood;
 use response::{Facts, Response, Row};
-use scaling::Scaling;
 
 #[derive(Clone, Debug)]
 pub enum Prior {

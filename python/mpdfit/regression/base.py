@@ -92,7 +92,11 @@ class Regression(BaseEstimator):  # type: ignore[misc]
 
     def __init__(
         self,
-        prior: priors.Normal | priors.Default | Literal["flat", "learn"] | None = None,
+        prior: priors.Normal
+        | priors.JointNormal
+        | priors.Default
+        | Literal["flat", "learn"]
+        | None = None,
         predictors: Column = "auto",
         *,
         fit_intercept: bool = True,
@@ -123,6 +127,20 @@ class Regression(BaseEstimator):  # type: ignore[misc]
             raise TypeError("a distilled student is only its coefficients: ask its teacher")
         return Predictive(self.posterior_, x.copy(), self._known_exposure(exposure, len(x)))
 
+    @property
+    def _pools(self) -> bool:
+        """Whether the prior is one that groups share."""
+        learns = isinstance(self.prior, str) and self.prior == "learn"
+        return learns or isinstance(self.prior, priors.JointNormal)
+
+    def _refuse_pooling(self) -> None:
+        if self._pools:
+            raise ValueError(
+                'prior="learn" and a JointNormal are shared by groups, and one regression has none. '
+                "Use mpdfit.regression.fit_groups(estimator, X, y, by=keys), "
+                "or prior=None, which learns the scale of one regression's slopes"
+            )
+
     def _response(self) -> _Response:
         return self._name, 1
 
@@ -149,6 +167,7 @@ class Regression(BaseEstimator):  # type: ignore[misc]
         # A fit that fails must not leave the last one's coefficients with this one's rows.
         for name in ("coef_", "intercept_", "posterior_", self._dispersion or ""):
             self.__dict__.pop(name, None)
+        self._refuse_pooling()
         self._sample = self._read_sample(X, y, sample_weight, exposure)
         self._options = self._read_options(self.n_features_in_, self._columns, self._response())
         with self._work("fitting") as control:
@@ -197,6 +216,7 @@ class Regression(BaseEstimator):  # type: ignore[misc]
 
     def _project(self, X: Any, targets: Floats, variance: float = 0.0) -> Self:
         """Becomes the student of soft targets, which have one row for each class."""
+        self._refuse_pooling()
         x = self._read(X, reset=True)
         arrays, model = (x, np.zeros(len(x)), None), (self._response(), bool(self.fit_intercept))
         targets = np.ascontiguousarray(targets)
@@ -216,6 +236,8 @@ class Regression(BaseEstimator):  # type: ignore[misc]
             raise EstimateError(f"no estimate: {cause}.") from None
 
     def _explain(self, status: str, n: float, column: str) -> str:
+        if self._pools:
+            return "the search for its posterior did not converge. Look for a far value in its rows"
         default = "" if self.prior is None else ", or use the default prior"
         return CAUSES[status].format(n=n, column=column) + default
 
@@ -271,10 +293,14 @@ class Regression(BaseEstimator):  # type: ignore[misc]
         prior: Any = self.prior
         if isinstance(prior, priors.Normal):
             prior = read_normal_prior(prior, columns + intercept)
-        elif prior is None or isinstance(prior, priors.Default):
-            prior = "learn"
-        elif not (isinstance(prior, str) and prior in ("flat", "learn")):
-            raise ValueError(f'prior must be None, "flat" or a priors.Normal, not {prior!r}')
+        elif prior is None or isinstance(prior, priors.Default) or self._pools:
+            # A shared prior goes to the core apart from these options.
+            prior = "default"
+        elif not (isinstance(prior, str) and prior == "flat"):
+            raise ValueError(
+                'prior must be None, "flat" or a priors.Normal, '
+                f'or in fit_groups "learn" or a priors.JointNormal, not {prior!r}'
+            )
         if not isinstance(predictors, str):
             predictors = read_new_predictors(predictors, columns, names, "predictors").copy()
             check_range(predictors, "predictors")

@@ -26,6 +26,7 @@ class LinearRegression(RegressorMixin, Regression):  # type: ignore[misc]
     prior
         None learns one scale for the standardised slopes. `"flat"` gives least squares. A
         `priors.Normal` applies to the raw coefficients, of which the intercept is the first.
+        `"learn"`, or the `prior` that it gave, pools the groups of `fit_groups`.
     predictors
         Where future rows come from: `"auto"`, `"observed"`, `"gaussian"`, `"smoothed"`, or an array
         of unlabelled rows.

@@ -1,13 +1,13 @@
-"""A separate regression for each of many groups."""
+"""A regression for each of many groups, on its own or pooled with the others."""
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import clone
 
-from mpdfit import _core
+from mpdfit import _core, priors
 from mpdfit._control import Control, Progress, thread_count
 from mpdfit._input.classes import read_two_labels
 from mpdfit._input.groups import Groups
@@ -16,6 +16,7 @@ from mpdfit._input.labels import objects
 from mpdfit._input.matrices import (
     LARGEST,
     SMALLEST,
+    check_range,
     name_coefficients,
     read_new_predictors,
     read_predictors,
@@ -26,10 +27,17 @@ from mpdfit._input.source import Source, library_of
 from mpdfit._storage import Arrays, Manifest
 from mpdfit._storage.values import decode, encode
 from mpdfit._types import Column, Floats, Labels
-from mpdfit.regression.base import Regression, Sample, impossible_exposures
+from mpdfit.regression.base import Regression
 from mpdfit.regression.estimators import LinearRegression, LogisticRegression
+from mpdfit.regression.grouped_rows import Rows
+from mpdfit.regression.pooled_predictive import PooledPredictive
+from mpdfit.regression.posterior import Predictive
+from mpdfit.regression.shared_prior import learned_prior, name_parameters, read_prior
 from mpdfit.results.failures import warn_of_failures
 from mpdfit.results.grouped import Columns, Grouped
+
+if TYPE_CHECKING:
+    from mpdfit._core._models import _Options
 
 # What the codes stand for in a pickle of version 0.2, which does not say.
 OLD_WORDS = (
@@ -42,6 +50,10 @@ OUTSIDE = (
 MAX_COEFFICIENTS = 2000
 SHOWN_COEFFICIENTS = 8
 MODELS = {kind.__name__: kind for kind in Regression.__subclasses__()}
+# The names in a file of a pool's state.
+POOL_ARRAYS = ("pool_scaling", "pool_prior", "pool_groups")
+
+type Unknown = Literal["prior", "raise", "nan"] | None
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -62,6 +74,9 @@ class GroupedFit(Grouped):
         The number of rows that were skipped for a missing value.
     classes
         For a logistic model, the two labels.
+    prior
+        If the groups were pooled, the joint distribution of their raw coefficients and of any
+        log sd. It can be saved, and be an estimator's `prior` for new data.
 
     Examples
     --------
@@ -85,6 +100,10 @@ class GroupedFit(Grouped):
     _library: str | None
     # What the codes stood for where they were made.
     _words: list[str]
+    prior: priors.JointNormal | None = None
+    _pool: _core.Pool | None = None
+    # The intercept and slopes of a new key.
+    _unseen: Floats | None = None
 
     _batch = True
 
@@ -96,7 +115,14 @@ class GroupedFit(Grouped):
     def __len__(self) -> int:
         return len(self.coef)
 
-    def predict(self, X: Column, *, by: Column | Groups, exposure: Column | None = None) -> Floats:
+    def predict(
+        self,
+        X: Column,
+        *,
+        by: Column | Groups,
+        exposure: Column | None = None,
+        unknown: Unknown = None,
+    ) -> Floats:
         """Each row's mean response under its own group: for classes, the second's probability.
 
         Parameters
@@ -107,18 +133,75 @@ class GroupedFit(Grouped):
             Each row's key, several columns of keys, or a `Groups`.
         exposure
             For counts, how long or how much each row is watched. By default it is 1.
+        unknown
+            What a key that was not in the fit gets: `"prior"`, the estimate of a group with no
+            rows, or `"raise"` or `"nan"`. The default is `"prior"` if the groups were pooled, and
+            otherwise `"raise"`.
         """
         x = read_new_predictors(X, self.coef.shape[1], self._columns)
         control = (thread_count(self._estimator.threads), None)
         groups = _read_groups(by, len(x), control)
-        owners = self._keys.match(groups._keys, control)
-        if (unknown := np.flatnonzero(owners == _core.UNKNOWN)).size:
-            raise groups._keys.not_found(unknown)
-        owners = owners[groups._core.codes(control)]
-        sizes = self._estimator._exposure(exposure, len(x))
-        scores = np.einsum("ij,ij->i", x, self.coef[owners]) + self.intercept[owners]
-        means = self._estimator._means(scores)
+        owners = self._owners(groups, unknown, control)
+        coef, intercept = np.full((len(owners), x.shape[1]), np.nan), np.full(len(owners), np.nan)
+        known = (owners >= 0) & (owners < len(self))
+        coef[known], intercept[known] = self.coef[owners[known]], self.intercept[owners[known]]
+        if self._unseen is not None:
+            new = owners == len(self)
+            coef[new], intercept[new] = self._unseen[1:], self._unseen[0]
+        codes, sizes = groups._core.codes(control), self._estimator._exposure(exposure, len(x))
+        means = self._estimator._means(np.einsum("ij,ij->i", x, coef[codes]) + intercept[codes])
         return means if sizes is None else means * np.where(sizes < 0, np.nan, sizes)
+
+    def predictive(
+        self,
+        X: Column,
+        *,
+        by: Column | Groups,
+        exposure: Column | None = None,
+        unknown: Unknown = None,
+    ) -> Predictive:
+        """The full predictive at each row, if the groups were pooled. It takes what `predict` does.
+
+        A row with a missing predictor gets NaN. In `sample`, the rows of one key share each draw
+        of its coefficients.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from mpdfit.regression import LinearRegression, fit_groups
+        >>> rng = np.random.default_rng(0)
+        >>> x, school = rng.normal(size=4000), np.arange(4000) % 400
+        >>> y = rng.normal(size=400)[school] + 2 * x + rng.normal(size=4000)
+        >>> fit = fit_groups(LinearRegression(prior="learn"), x, y, by=school)
+        >>> ends = fit.predictive([0, 0], by=[7, 400]).interval(0.68)
+        >>> np.diff(ends).round().ravel()  # a new school is less certain
+        array([2., 3.])
+        """
+        if self._pool is None:
+            raise TypeError(
+                'only pooled groups keep their posteriors: give the estimator prior="learn"'
+            )
+        x = read_new_predictors(X, self.coef.shape[1], self._columns).copy()
+        check_range(x, "X", missing=True)
+        work = thread_count(self._estimator.threads), self._estimator.progress
+        groups = _read_groups(by, len(x), (work[0], None))
+        owners = self._owners(groups, unknown, (work[0], None))
+        rows = x, self._estimator._known_exposure(exposure, len(x))
+        return PooledPredictive(self._pool, rows, groups, owners, self.classes, work)
+
+    def _owners(self, groups: Groups, unknown: Unknown, control: Control) -> NDArray[np.int64]:
+        """Each key's group. That of a new key follows the last, and -1 stands for no estimate."""
+        if unknown not in (None, "prior", "raise", "nan"):
+            raise ValueError(f'unknown must be "prior", "raise" or "nan", not {unknown!r}')
+        if unknown == "prior" and self._pool is None:
+            raise ValueError('unknown="prior" needs pooling: give the estimator prior="learn"')
+        found = self._keys.match(groups._keys, control)
+        new = found == _core.UNKNOWN
+        if new.any() and (unknown == "raise" or (unknown is None and self._pool is None)):
+            raise groups._keys.not_found(np.flatnonzero(new))
+        owners = np.where(new, -1 if unknown == "nan" else len(self), found.astype(np.int64))
+        owners[np.flatnonzero(~new)[~self.ok[found[~new]]]] = -1
+        return owners
 
     def _title(self) -> str:
         name = type(self._estimator).__name__
@@ -150,6 +233,10 @@ class GroupedFit(Grouped):
         }
         arrays: dict[str, NDArray[Any] | None] = {"coef": self.coef, "intercept": self.intercept}
         arrays |= {"sd": self.sd, "n": self.n, "missing": self.n_missing, "statuses": self._codes}
+        if self._pool is not None:
+            manifest["prior"] = encode(self.prior, priors.BY_NAME)
+            manifest["intercept"] = bool(self._estimator.fit_intercept)
+            arrays |= dict(zip(POOL_ARRAYS, self._pool.state(), strict=True), unseen=self._unseen)
         if self.classes is not None and self.classes.dtype == object:
             manifest["classes"] = encode(self.classes.tolist())
         else:
@@ -158,7 +245,15 @@ class GroupedFit(Grouped):
 
     @classmethod
     def _restore(cls, manifest: Manifest, keys: Keys, arrays: Arrays) -> Self:
-        listed = "classes" in manifest
+        listed, estimator, pool = "classes" in manifest, MODELS[manifest["model"]](), None
+        if "prior" in manifest:
+            estimator.set_params(
+                prior=decode(manifest["prior"], priors.BY_NAME), fit_intercept=manifest["intercept"]
+            )
+            model = (estimator._name, 1), estimator.fit_intercept
+            pool = _core.Pool(model, tuple(arrays[name] for name in POOL_ARRAYS))
+            if len(pool) != len(keys) + 1 or len(arrays["unseen"]) != arrays["coef"].shape[1] + 1:
+                raise ValueError("the pool must be that of these estimates")
         fit = cls(
             arrays["coef"],
             arrays["intercept"],
@@ -169,9 +264,12 @@ class GroupedFit(Grouped):
             arrays["statuses"],
             keys,
             decode(manifest["columns"]),
-            MODELS[manifest["model"]](),
+            estimator,
             manifest["library"],
             manifest["statuses"],
+            estimator.prior,
+            pool,
+            arrays.get("unseen"),
         )
         if any(len(own) != len(keys) for own in (fit._codes, *dict(fit._estimates()).values())):
             raise ValueError("there must be one estimate for each key")
@@ -188,7 +286,12 @@ def fit_groups(
     exposure: Column | None = None,
     progress: bool | None = None,
 ) -> GroupedFit:
-    """Fits the estimator's model to each group on its own, in parallel.
+    """Fits the estimator's model to each group, in parallel.
+
+    With `prior="learn"` the groups are pooled: they share one normal prior on their coefficients
+    and any log sd, which is learned from them all. Then every group has an estimate however few
+    its rows, and so does a new key. The `prior` of such a fit pools new data in the same way.
+    Under any other prior, each group is fitted on its own.
 
     A row with a missing value is skipped and counted. A group without an estimate gets NaN and its
     status, and one `FitWarning` counts them. A logistic model takes two classes.
@@ -231,34 +334,23 @@ def fit_groups(
     show = estimator.progress if progress is None else progress
     with Progress(thread_count(estimator.threads), show, "fitting") as control:
         groups = _read_groups(by, len(x), control)
-
-        def solve(weights: Floats | None, sizes: Floats | None) -> Floats:
-            """For each group its coefficients, and then its sd, n and status."""
-            sample, unchecked = Sample.of(x, y, weights, sizes), (*options[:4], None, options[5])
-            return _core.Regression.fit_groups(*sample, groups._core, unchecked, control)
-
-        # A linear fit takes little longer than a search for faults, and shows where there is one.
-        direct = isinstance(options[3], str) and options[3] in ("auto", "observed")
-        counted = weights is None or weights.min(initial=1) > 0
-        quick = isinstance(estimator, LinearRegression) and counted and direct
-        table = solve(weights, sizes) if quick else None
-        skipped, spoiled = np.zeros(len(groups), np.int64), np.zeros(len(groups), bool)
-        if table is None or not _is_ordinary(table[:, first:-2]):
-            codes = groups._core.codes(control)
-            missing, faulty = _faults(x, y, weights, sizes, estimator._counts, codes)
-            skipped = np.bincount(codes[missing], minlength=len(groups))
-            spoiled[codes[faulty]] = True
-            if (unused := missing | faulty).any():
-                weights = np.where(unused, 0.0, 1.0 if weights is None else weights)
-                table = solve(weights, None if sizes is None else np.where(unused, 0, sizes))
-        table = solve(weights, sizes) if table is None else table
-    table[spoiled, :-2], table[spoiled, -1] = np.nan, _core.STATUSES.index("outside_support")
+        rows = Rows(x, y, weights, sizes, groups)
+        if estimator._pools:
+            rows = rows.screened(estimator._counts, control)
+            prior, pool, table = _fit_pooled(estimator, rows, columns, options, control)
+            table, unseen = table[:-1], np.r_[table[-1, 0] * first, table[-1, first:-3]]
+        else:
+            prior, pool, unseen = None, None, None
+            rows, table = _fit_apart(estimator, rows, options, control)
+    if rows.spoiled is not None:
+        table[rows.spoiled, :-2] = np.nan
+        table[rows.spoiled, -1] = _core.STATUSES.index("outside_support")
     fit = GroupedFit(
         table[:, first:-3],
         table[:, 0] * first,
         table[:, -3] if estimator._dispersion else None,
         table[:, -2],
-        skipped,
+        np.zeros(len(groups), np.int64) if rows.skipped is None else rows.skipped,
         classes,
         table[:, -1].astype(np.uint8),
         groups._keys,
@@ -266,10 +358,46 @@ def fit_groups(
         clone(estimator),
         library_of(X) or groups._library,
         _core.STATUSES,
+        prior,
+        pool,
+        unseen,
     )
     if not fit.ok.all():
         _warn(fit)
     return fit
+
+
+def _fit_apart(
+    estimator: Regression, rows: Rows, options: _Options, control: Control
+) -> tuple[Rows, Floats]:
+    """The rows as they were used, and for each group its coefficients, sd, n and status."""
+
+    def solve(rows: Rows) -> Floats:
+        unchecked = (*options[:4], None, options[5])
+        return _core.Regression.fit_groups(*rows.sample, rows.groups._core, unchecked, control)
+
+    # A linear fit takes little longer than a search for faults, and shows where there is one.
+    direct = isinstance(options[3], str) and options[3] in ("auto", "observed")
+    counted = rows.weights is None or rows.weights.min(initial=1) > 0
+    quick = isinstance(estimator, LinearRegression) and counted and direct
+    table = solve(rows) if quick else None
+    if table is not None and _is_ordinary(table[:, int(options[1]) : -2]):
+        return rows, table
+    used = rows.screened(estimator._counts, control)
+    return used, table if table is not None and used.weights is rows.weights else solve(used)
+
+
+def _fit_pooled(
+    estimator: Regression, rows: Rows, names: list[Any] | None, options: _Options, control: Control
+) -> tuple[priors.JointNormal, _core.Pool, Floats]:
+    """The table is that of `_fit_apart`, with one more row for a new key."""
+    if not (isinstance(options[3], str) and options[3] == "auto"):
+        raise ValueError('pooled groups take their future rows from all: use predictors="auto"')
+    parameters = name_parameters(names, rows.x.shape[1], options[1], bool(estimator._dispersion))
+    given = estimator.prior if isinstance(estimator.prior, priors.JointNormal) else None
+    numbers = read_prior(given, parameters) if given else None
+    pool, table = _core.Pool.fit(*rows.sample, rows.groups._core, options[:2], numbers, control)
+    return given or learned_prior(pool, parameters), pool, table
 
 
 def _read_groups(by: Column | Groups, rows: int, control: Control) -> Groups:
@@ -285,33 +413,6 @@ def _is_ordinary(values: Floats) -> bool:
     """Whether none is NaN, huge, tiny or 0."""
     sizes = np.abs(values)
     return bool(sizes.min(initial=1) > SMALLEST and sizes.max(initial=1) < LARGEST)
-
-
-def _faults(
-    x: Floats,
-    y: Floats,
-    weights: Floats | None,
-    sizes: Floats | None,
-    counts: bool,
-    codes: NDArray[np.uint32],
-) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
-    """Which rows have a missing value, and which a value that leaves their group no estimate."""
-    missing = np.zeros(len(y), bool)
-    for values in (x, y, weights, sizes):
-        if values is not None and np.isnan(values.max(initial=0)):
-            missing |= np.isnan(values).reshape(len(y), -1).any(axis=1)
-    counted = ~missing if weights is None else ~missing & (weights > 0)
-    faulty = y < 0 if counts else np.zeros(len(y), bool)
-    if sizes is not None:
-        faulty |= impossible_exposures(y, sizes)
-    for table in (np.abs(x), np.abs(y)[:, None]):
-        if (huge := table >= LARGEST).any():
-            faulty |= huge.any(axis=1)
-        if (tiny := (table > 0) & (table < SMALLEST)).any():
-            for j in np.flatnonzero(tiny.any(axis=0)):
-                has_scale = np.bincount(codes, counted & (table[:, j] >= SMALLEST)) > 0
-                faulty |= tiny[:, j] & ~has_scale[codes]
-    return missing, counted & faulty
 
 
 def _warn(fit: GroupedFit) -> None:

@@ -112,6 +112,10 @@ class Predictive:
     def __repr__(self) -> str:
         return f"<predictive at {len(self._x):,} rows>"
 
+    @property
+    def _classes(self) -> Labels | None:
+        return self._posterior._classes
+
     @cached_property
     def _moments(self) -> tuple[Floats, Floats]:
         arrays = (self._x, np.zeros(len(self._x)), None)
@@ -121,14 +125,15 @@ class Predictive:
     @property
     def mean(self) -> Floats:
         """The mean response, or for a classifier one column of probabilities for each class."""
-        means, width = self._moments[0].copy(), self._posterior._width
-        if self._posterior._classes is not None:
-            return np.c_[1 - means, means] if width == 1 else means.reshape(width, -1).T
+        means = self._moments[0].copy()
+        if self._classes is not None:
+            count = len(self._classes)
+            return np.c_[1 - means, means] if count == 2 else means.reshape(count, -1).T
         return means if self._exposure is None else means * self._exposure
 
     def logpdf(self, y: Column) -> Floats:
         """The log density or log probability of each row's `y`."""
-        if (classes := self._posterior._classes) is None:
+        if (classes := self._classes) is None:
             return self._score("logpdf", y)
         places = read_vector(Categorical(classes)._read(Source(None), y), "y", len(self._x))
         probabilities = self.mean[np.arange(len(places)), np.nan_to_num(places).astype(np.intp)]
@@ -165,10 +170,11 @@ class Predictive:
         """
         if check_size(size) * len(self._x) > MAX_VALUES:
             raise ValueError(f"the limit is {MAX_VALUES:,} values: split the call")
-        rng = np.random.default_rng(rng)
-        draws = self._posterior.sample(size or 1, rng)
-        scores = np.tensordot(self._x, draws["coef"], (1, -1))
-        return self._simulate(scores, draws, rng)[:, :size]
+        return self._draw(size or 1, np.random.default_rng(rng))[:, :size]
+
+    def _draw(self, size: int, rng: np.random.Generator) -> Floats | Labels:
+        draws = self._posterior.sample(size, rng)
+        return self._simulate(np.tensordot(self._x, draws["coef"], (1, -1)), draws, rng)
 
     def _independent(self, rng: np.random.Generator) -> Floats | Labels:
         """One response for each row, each with its own draw of the coefficients."""
@@ -187,10 +193,13 @@ class Predictive:
         return values if posterior._classes is None else posterior._classes[values.astype(np.intp)]
 
     def _score(self, query: str, given: Column) -> Floats:
-        if self._posterior._classes is not None:
+        if self._classes is not None:
             raise TypeError(f"classes have no order, so no {query}: use mean, logpdf or sample")
         values = read_vector(given, "q" if query == "ppf" else "y", len(self._x))
         if query == "ppf":
             refuse_rows((values < 0) | (values > 1), values, "q must lie between 0 and 1")
+        return self._answer(query, values)
+
+    def _answer(self, query: str, values: Floats) -> Floats:
         with Progress(*self._posterior._work, "scoring") as control:
             return self._posterior._core.score(query, (self._x, values, self._exposure), control)

@@ -21,10 +21,10 @@ use crate::runtime::{Job, Result};
 // Its arguments are a status word, and any coefficient at fault.
 pyo3::create_exception!(mpdfit._core, Refusal, pyo3::exceptions::PyValueError);
 
-type Object = PyResult<Py<PyAny>>;
+pub type Object = PyResult<Py<PyAny>>;
 
 /// A response, and the name and width by which Python knows it.
-pub struct Named(Box<dyn Response>, (String, usize));
+pub struct Named(pub Box<dyn Response>, pub (String, usize));
 
 impl FromPyObject<'_, '_> for Named {
     type Error = PyErr;
@@ -83,9 +83,9 @@ impl Options<'_> {
 }
 
 /// The frequencies, where the weights also hold exposures.
-type Counts<'py> = Option<Input1<'py, f64>>;
+pub type Counts<'py> = Option<Input1<'py, f64>>;
 
-fn with_counts<'a>(arrays: &'a DataArrays, counts: &'a Counts) -> PyResult<Data<'a>> {
+pub fn with_counts<'a>(arrays: &'a DataArrays, counts: &'a Counts) -> PyResult<Data<'a>> {
     let data = arrays.data()?;
     Ok(Data { counts: per_row(counts, data.y.len())?, ..data })
 }

@@ -1,0 +1,180 @@
+//! Pooled regressions of classes and counts, with a Gaussian for each group's posterior.
+
+use faer::MatRef;
+
+use super::prior::{factored, standard_moments};
+use super::{Estimator, Model, Rows};
+use crate::family::Learner;
+use crate::inference::rounds::{GaussianPrior, Rounds};
+use crate::inference::sampling::{Approximation, Gaussian};
+use crate::inference::{Domain, JointNormal};
+use crate::linear::loss::Loss;
+use crate::linear::{Data, Design, Problem};
+use crate::regression::{Coefficients, Likelihood, Response};
+use crate::runtime::{Error, Job, Result, Status, settle};
+
+/// So many rows stand for those of all groups, or four for each coefficient if that is more.
+const TYPICAL_ROWS: usize = 64;
+/// The sds of the intercept and of a standardised slope, under which a group's guess is made. They
+/// only keep it finite.
+const GUESS_SDS: (f64, f64) = (3.0, 1.0);
+/// The mode only starts the rounds, so a relative step of this length is near enough.
+const LAST_STEP: f64 = 0.1;
+/// In posterior sds. Errors that all groups share add up in the learner's gradient.
+const TOLERANCE: f64 = 3e-3;
+
+pub struct Glm<'a> {
+    job: &'a Job<'a>,
+    rows: &'a Rows,
+    response: &'a dyn Response,
+    loss: &'a dyn Loss,
+    /// The rows that every group borrows for its future.
+    typical: Design,
+    /// The prior of the guesses.
+    vague: GaussianPrior,
+}
+
+impl<'a> Glm<'a> {
+    pub fn new(
+        job: &'a Job,
+        data: Data,
+        rows: &'a Rows,
+        response: &'a dyn Response,
+    ) -> Result<Self> {
+        let loss = response
+            .facts()
+            .loss
+            .ok_or_else(|| Error::invalid("this response cannot be pooled"))?;
+        let design = &rows.design;
+        let mut sds = vec![GUESS_SDS.1; design.size];
+        sds[..usize::from(design.intercept)].fill(GUESS_SDS.0);
+        let centre = Likelihood { job, response, design, targets: &design.y }.start();
+        let vague = GaussianPrior::new(&Gaussian::independent(centre, &sds));
+        Ok(Self { job, rows, response, loss, typical: typical_rows(job, data, rows)?, vague })
+    }
+
+    fn likelihood<'b>(&'b self, design: &'b Design, targets: &'b [f64]) -> Likelihood<'b> {
+        Likelihood { job: self.job, response: self.response, design, targets }
+    }
+
+    /// A group's rows, as they are learned from.
+    fn recorded(&self, record: &[f64]) -> Design {
+        let group = record[1] as usize;
+        self.rows.design.part(self.rows.span(group), self.rows.kish_factor(group))
+    }
+
+    fn laplace(&self, design: &Design, prior: &GaussianPrior) -> Result<Gaussian> {
+        let likelihood = self.likelihood(design, &design.y);
+        likelihood.laplace(prior, &likelihood.start(), LAST_STEP)
+    }
+
+    /// Expectation propagation matches the coefficients' moments. Under a log link, its Gaussian
+    /// overstates the mean count of a skewed posterior, which the rounds alone get right.
+    fn approximate(
+        &self,
+        design: &Design,
+        prior: &GaussianPrior,
+        for_counts: bool,
+    ) -> Result<Gaussian> {
+        let (job, loss, weights) = (self.job, self.loss, &design.weights);
+        let problem = Problem { job, design, weights, loss, prior, rate: 1.0 };
+        let mut rounds = Rounds::new(self.laplace(design, prior)?, 1.0);
+        if for_counts {
+            let mut sites = problem.blank_sites();
+            rounds.temper(prior, 1.0, TOLERANCE, |gaussian| {
+                problem.pass(gaussian, &mut sites, None)
+            })?;
+        } else {
+            problem.approximate(&mut rounds, TOLERANCE)?;
+        }
+        Ok(rounds.converged.then_some(rounds.gaussian).ok_or(Status::NoConvergence)?)
+    }
+
+    /// The group's own rows, and then the typical ones.
+    fn future_rows(&self, own: &Design) -> Design {
+        let (typical, count) = (&self.typical, own.rows());
+        let weights = [&own.weights[..], &typical.weights].concat();
+        let row = |i: usize| if i < count { own.row(i) } else { typical.row(i - count) };
+        Design::from_rows(own.intercept, own.size, vec![0.0; weights.len()], weights, row)
+    }
+}
+
+/// A systematic sample of the sorted rows, so that neither their order nor a weight in place of
+/// copies changes it.
+fn typical_rows(job: &Job, data: Data, rows: &Rows) -> Result<Design> {
+    let ((sorted, weights), count) = (data.distinct(), TYPICAL_ROWS.max(4 * rows.design.size));
+    let (stride, mut passed, mut picks) =
+        (weights.iter().sum::<f64>() / count as f64, 0.0, Vec::new());
+    for (&row, weight) in sorted.iter().zip(&weights) {
+        passed += weight;
+        picks.resize((passed / stride).round() as usize, row);
+    }
+    let (y, weights) = (vec![0.0; count], vec![rows.borrowed_weight / count as f64; count]);
+    let mut typical = Design::gather(job, data.columns, rows.design.intercept, y, weights, |i| {
+        data.row(picks[i])
+    })?;
+    rows.scaling.apply(job, &mut typical).map(|()| typical)
+}
+
+/// A state has the mean, and then the factor's columns.
+pub fn posterior(size: usize, state: &[f64]) -> Coefficients {
+    let (mean, factor) = state.split_at(size);
+    let factor = MatRef::from_column_major_slice(factor, size, size).to_owned();
+    Coefficients::Approximate(Approximation::Gaussian(Gaussian { mean: mean.to_vec(), factor }))
+}
+
+impl Model for Glm<'_> {
+    fn record(&self, group: usize) -> Vec<f64> {
+        vec![self.rows.count(group), group as f64]
+    }
+
+    fn estimator<'a>(&'a self, shared: &'a Gaussian) -> Estimator<'a> {
+        let (prior, size) = (GaussianPrior::new(shared), shared.size());
+        Box::new(move |group, estimate, state| {
+            let own = self.rows.design.part(self.rows.span(group), 1.0);
+            let Gaussian { mean, factor } = match own.rows() {
+                0 => shared.clone(),
+                _ => self.approximate(&own, &prior, self.response.facts().log_link)?,
+            };
+            let numbers = mean.iter().chain(factor.col_iter().flat_map(|column| column.iter()));
+            state.iter_mut().zip(numbers).for_each(|(out, number)| *out = *number);
+            let future = self.future_rows(&own);
+            let targets = posterior(size, state).under(self.response).means(self.job, &future)?.0;
+            estimate[..size].copy_from_slice(&self.likelihood(&future, &targets).project(mean)?);
+            Ok(())
+        })
+    }
+}
+
+impl Learner for Glm<'_> {
+    /// Each coefficient is the logarithm of a ratio of odds or of rates.
+    fn domains(&self) -> Vec<Domain> {
+        vec![Domain::Positive; self.rows.design.size]
+    }
+
+    fn guess(&self, record: &[f64]) -> Option<Vec<f64>> {
+        self.laplace(&self.recorded(record), &self.vague).ok().map(|gaussian| gaussian.mean)
+    }
+
+    fn standard_moments(
+        &self,
+        _: &Job,
+        record: &[f64],
+        prior: &JointNormal,
+    ) -> Result<Option<(f64, Vec<f64>)>> {
+        let Some(shared) = factored(prior) else { return Ok(None) };
+        let found = self.approximate(&self.recorded(record), &GaussianPrior::new(&shared), false);
+        Ok(settle(found)?.ok().map(|Gaussian { mean, factor }| {
+            let covariance = &factor * factor.transpose();
+            (1.0, standard_moments(prior, &mean, |i, j| covariance[(i, j)]))
+        }))
+    }
+
+    fn has_own_spread(&self) -> bool {
+        false
+    }
+
+    fn spread_slopes(&self, prior: &JointNormal) -> Vec<f64> {
+        vec![0.0; prior.mean.len()]
+    }
+}
