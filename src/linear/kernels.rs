@@ -76,9 +76,13 @@ pub fn add_products(x: &Mat<f64>, values: &[f64], sums: &mut [f64]) {
 }
 
 /// For a few terms, where choosing the vector instructions would take longer than the sum.
-#[inline]
+#[inline(always)]
 pub fn short_dot(a: &[f64], b: &[f64]) -> f64 {
-    a.iter().zip(b).map(|(a, b)| a * b).sum()
+    let mut sum = -0.0;
+    for i in 0..a.len().min(b.len()) {
+        sum += a[i] * b[i];
+    }
+    sum
 }
 
 pub fn dot(a: &[f64], b: &[f64]) -> f64 {

@@ -46,6 +46,12 @@ pub trait Learner: Sync {
         summaries.iter().map(|summary| self.standard_moments(job, summary, prior)).collect()
     }
 
+    /// The scales of the hyperpriors on one free value's mean and on its sd, from its natural unit
+    /// and the spread of its guesses.
+    fn hyper_scales(&self, _value: usize, natural: f64, spread: f64) -> (f64, f64) {
+        (natural.hypot(spread), natural.hypot(spread))
+    }
+
     /// Whether a group has a spread of its own, which one row cannot tell from that between groups.
     fn has_own_spread(&self) -> bool {
         self.domains().len() > 1

@@ -134,7 +134,7 @@ impl Stage<'_> {
         };
         let (mut state, mut score) = self.climb_warily(state, first, rough)?;
         for _ in 0..MOST_RESCALINGS {
-            let Some(rescaled) = state.rescaled(&self.learner.domains()) else { break };
+            let Some(rescaled) = state.rescaled(self.learner) else { break };
             (state, score) = self.climb(rescaled, first, rough)?;
         }
         let wild = count - score.groups;
@@ -162,7 +162,7 @@ fn guesses(learner: &dyn Learner, records: &[&[f64]]) -> Vec<Vec<f64>> {
 
 /// A prior that reaches this `share` of the groups' own guesses.
 fn start(learner: &dyn Learner, records: &[&[f64]], share: f64) -> Result<State> {
-    let from = |records| State::new(&learner.domains(), &guesses(learner, records), share);
+    let from = |records| State::new(learner, &guesses(learner, records), share);
     // Where few groups have any spread, the pilot may hold none of them.
     from(&records[..records.len().min(PILOT_GROUPS)]).or_else(|_| from(records))
 }

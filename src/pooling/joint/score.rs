@@ -162,10 +162,13 @@ impl Score {
         // information.
         let information =
             Col::from_fn(count, |i| sums.information[i].max(0.2 * sums.gross_information[i]));
+        let to_mean_units = state.to_mean_units.as_diagonal();
+        let (mean_root, mean) = (to_mean_units * &root, to_mean_units * &state.mean);
+        let mean_squares = mean_root.transpose() * &mean_root;
         let inverse = |matrix: Mat<f64>| {
             let first = count - matrix.nrows();
             Some(
-                (matrix + MEAN_PRECISION * trace.get(first.., first..))
+                (matrix + MEAN_PRECISION * mean_squares.get(first.., first..))
                     .llt(Side::Lower)
                     .ok()?
                     .inverse(),
@@ -189,7 +192,7 @@ impl Score {
                 / (groups + entries as f64)
         });
 
-        let mean_score = sums.mean_score - MEAN_PRECISION * root.transpose() * &state.mean;
+        let mean_score = sums.mean_score - MEAN_PRECISION * mean_root.transpose() * &mean;
         let covariance_score =
             (split(&sums.covariance_score, count).1 + hyper_score) * f64::from(freedom.covariance);
         let gradient = join(

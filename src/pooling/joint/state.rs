@@ -4,6 +4,7 @@ use faer::linalg::solvers::DenseSolveCore;
 use faer::{Col, Mat, Side};
 
 use crate::distribution::{Normal, Univariate};
+use crate::family::Learner;
 use crate::inference::{Domain, JointNormal};
 use crate::numeric::matrix::spectral;
 use crate::numeric::order::finite_quantile;
@@ -19,6 +20,8 @@ const HYPER_SCALE: f64 = 2.0;
 pub struct State {
     origin: Vec<f64>,
     units: Vec<f64>,
+    /// Factors from those units to the ones of the mean's hyperprior.
+    pub to_mean_units: Col<f64>,
     pub mean: Col<f64>,
     /// Any root of the covariance.
     pub root: Mat<f64>,
@@ -27,7 +30,8 @@ pub struct State {
 impl State {
     /// From the distance within which this `share` of the guesses lie, so that the others stand out
     /// from the start.
-    pub fn new(domains: &[Domain], guesses: &[Vec<f64>], share: f64) -> Result<Self> {
+    pub fn new(learner: &dyn Learner, guesses: &[Vec<f64>], share: f64) -> Result<Self> {
+        let domains = learner.domains();
         let column =
             |j: usize| guesses.iter().map(move |guess| guess[j]).filter(|value| value.is_finite());
         let centre = |j: usize| match domains[j] {
@@ -42,18 +46,21 @@ impl State {
         let origin: Vec<f64> =
             (0..domains.len()).map(centre).collect::<Option<_>>().ok_or_else(lacks_spread)?;
         let (mut units, mut sds) = (Vec::new(), Vec::new());
+        let mut to_mean_units = Col::ones(domains.len());
         for (j, &domain) in domains.iter().enumerate() {
             let distance = |value: f64| domain.difference(value, origin[j]).abs();
             let spread = finite_quantile(column(j).map(distance), share).unwrap_or(0.0)
                 / Normal::new(0.0, 1.0).quantile(0.5 + 0.5 * share);
             let natural =
                 if domain == Domain::Real { origin[domains.len() - 1].exp() } else { 1.0 };
-            units.push(HYPER_SCALE * natural.hypot(spread));
+            let (of_mean, of_sd) = learner.hyper_scales(j, natural, spread);
+            units.push(HYPER_SCALE * of_sd);
+            to_mean_units[j] = of_sd / of_mean;
             // Equal guesses still start with a fifth of a natural unit.
             sds.push(spread.hypot(0.2 * natural) / units[j]);
         }
         let root = Mat::from_fn(sds.len(), sds.len(), |i, j| if i == j { sds[i] } else { 0.0 });
-        Ok(Self { mean: Col::zeros(origin.len()), origin, units, root })
+        Ok(Self { mean: Col::zeros(origin.len()), origin, units, to_mean_units, root })
     }
 
     /// Much of the scatter in a few rows' guesses at a spread is chance. A start that wide would
@@ -108,10 +115,11 @@ impl State {
 
     /// Censored rows hide their spread, so a location's first units may be far too small, and the
     /// hyperprior far too firm. This is the same prior in larger units, if it has outgrown them.
-    pub fn rescaled(&self, domains: &[Domain]) -> Option<Self> {
-        let prior = self.prior();
+    pub fn rescaled(&self, learner: &dyn Learner) -> Option<Self> {
+        let (prior, domains) = (self.prior(), learner.domains());
+        let natural = learner.hyper_scales(0, prior.mean[domains.len() - 1].exp(), 0.0).1;
         // The hyperprior alone puts the sd at about one unit.
-        let size = prior.mean[domains.len() - 1].exp().max(prior.sd[0] / 1.5);
+        let size = natural.max(prior.sd[0] / 1.5);
         (domains[0] == Domain::Real && size > self.units[0]).then(|| {
             let (mut state, factor) = (self.clone(), HYPER_SCALE * size / self.units[0]);
             state.units[0] *= factor;
@@ -134,7 +142,8 @@ impl Hyperparameters for State {
     /// The mean may move by three of the prior's sds or, if that is more, a quarter of a unit.
     fn stride(&self, step: &Col<f64>) -> f64 {
         let (shift, logs) = split(step, self.origin.len());
-        let mean = ((self.whitening() * shift).norm_l2() / 3.0).min(4.0 * shift.norm_l2());
+        let in_units = (self.to_mean_units.as_diagonal() * shift).norm_l2();
+        let mean = ((self.whitening() * shift).norm_l2() / 3.0).min(4.0 * in_units);
         let Ok(changes) = logs.self_adjoint_eigenvalues(Side::Lower) else { return f64::INFINITY };
         let longest = |change: f64| LONGEST_LOG_STEP.copysign(change).exp_m1();
         changes.into_iter().map(|change| change / longest(change)).fold(mean, f64::max)

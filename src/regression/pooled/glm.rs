@@ -2,7 +2,7 @@
 
 use faer::MatRef;
 
-use super::prior::{factored, standard_moments};
+use super::prior::{factored, hyper_scales, slope_share, standard_moments};
 use super::{Estimator, Model, Rows};
 use crate::family::Learner;
 use crate::inference::rounds::{GaussianPrior, Rounds};
@@ -15,9 +15,8 @@ use crate::runtime::{Error, Job, Result, Status, settle};
 
 /// So many rows stand for those of all groups, or four for each coefficient if that is more.
 const TYPICAL_ROWS: usize = 64;
-/// The sds of the intercept and of a standardised slope, under which a group's guess is made. They
-/// only keep it finite.
-const GUESS_SDS: (f64, f64) = (3.0, 1.0);
+/// The sd of the intercept in a group's guess. That of all slopes together is 1.
+const VAGUE_INTERCEPT: f64 = 3.0;
 /// The mode only starts the rounds, so a relative step of this length is near enough.
 const LAST_STEP: f64 = 0.1;
 /// In posterior sds. Errors that all groups share add up in the learner's gradient.
@@ -46,8 +45,8 @@ impl<'a> Glm<'a> {
             .loss
             .ok_or_else(|| Error::invalid("this response cannot be pooled"))?;
         let design = &rows.design;
-        let mut sds = vec![GUESS_SDS.1; design.size];
-        sds[..usize::from(design.intercept)].fill(GUESS_SDS.0);
+        let sd = |j| slope_share(design, j).unwrap_or(VAGUE_INTERCEPT);
+        let sds: Vec<f64> = (0..design.size).map(sd).collect();
         let centre = Likelihood { job, response, design, targets: &design.y }.start();
         let vague = GaussianPrior::new(&Gaussian::independent(centre, &sds));
         Ok(Self { job, rows, response, loss, typical: typical_rows(job, data, rows)?, vague })
@@ -172,6 +171,10 @@ impl Learner for Glm<'_> {
 
     fn has_own_spread(&self) -> bool {
         false
+    }
+
+    fn hyper_scales(&self, value: usize, natural: f64, spread: f64) -> (f64, f64) {
+        hyper_scales(&self.rows.design, value, natural, spread)
     }
 
     fn spread_slopes(&self, prior: &JointNormal) -> Vec<f64> {

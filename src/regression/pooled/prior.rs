@@ -4,10 +4,15 @@ use faer::Mat;
 
 use crate::inference::JointNormal;
 use crate::inference::sampling::Gaussian;
-use crate::linear::FAR;
+use crate::linear::{Design, FAR};
 use crate::numeric::matrix::cholesky;
 use crate::regression::Scaling;
 use crate::runtime::{Error, Result};
+
+/// The hyperprior pushes each variance up, and over many slopes that adds up. So a slope's scale
+/// takes these shares of its natural unit and of its guesses' spread. On simulated groups, larger
+/// shares cost up to 0.1 nats a row, and smaller ones gain under 0.005.
+const SLOPE_SHARES: (f64, f64) = (0.125, 0.5);
 
 /// The prior on the raw coefficients, and then on any log sd.
 pub struct RawPrior {
@@ -41,6 +46,21 @@ impl RawPrior {
             (factored(&self.joint).ok_or_else(singular)?, moved(scaling, &self.origin));
         Ok(mapped(raw, self.origin.len(), |own| scaling.reduce(&own.to_vec(), own)))
     }
+}
+
+/// The part of the predictor's sd that falls to one slope, if this value is a slope.
+pub fn slope_share(design: &Design, value: usize) -> Option<f64> {
+    let slopes = usize::from(design.intercept)..design.size;
+    slopes.contains(&value).then(|| (slopes.len() as f64).sqrt().recip())
+}
+
+/// Those of a `Learner`. A slope's mean keeps a weak hyperprior, since correlated columns may need
+/// large coefficients.
+pub fn hyper_scales(design: &Design, value: usize, natural: f64, spread: f64) -> (f64, f64) {
+    let share = slope_share(design, value);
+    let (natural, firm) =
+        (natural * share.unwrap_or(1.0), share.map_or((1.0, 1.0), |_| SLOPE_SHARES));
+    (natural.hypot(spread), (firm.0 * natural).hypot(firm.1 * spread))
 }
 
 /// With an upper triangular factor, so that the last value comes first, and the others given it.

@@ -79,9 +79,9 @@ fn rotate(a: &mut [f64], b: &mut [f64], size: usize, tolerance: f64) -> bool {
         let side = gap.abs() + radius;
         let scale = (2.0 * radius * side).sqrt().recip();
         let (cos, sin) = (side * scale, ab * scale * gap.signum());
-        a.iter_mut()
-            .zip(b)
-            .for_each(|(a, b)| (*a, *b) = (cos * *a - sin * *b, sin * *a + cos * *b));
+        for j in 0..a.len() {
+            (a[j], b[j]) = (cos * a[j] - sin * b[j], sin * a[j] + cos * b[j]);
+        }
     }
     square <= limit
 }

@@ -13,22 +13,18 @@ use faer::Mat;
 pub use triangle::Triangle;
 
 use self::grid::Block;
-use self::posterior::Posterior;
-use super::prior::{factored, standard_moments};
+use self::posterior::{Posterior, Purpose};
+use super::prior::{factored, hyper_scales, slope_share, standard_moments};
 use super::{Estimator, Model, Rows, tasks};
 use crate::family::Learner;
 use crate::inference::sampling::Gaussian;
 use crate::inference::{Domain, JointNormal};
 use crate::linear::short_dot;
 use crate::numeric::order::finite_quantile;
-use crate::numeric::vector::{inlined, widened};
+use crate::numeric::vector::widened;
 use crate::regression::Coefficients;
 use crate::runtime::{Job, Result, concat};
 
-/// The tolerances of the axes. Learning needs the posterior only in units of the prior, and an
-/// estimate needs it in those of the noise, which may be far smaller.
-const ROUGH: f64 = 1e-2;
-const FINE: f64 = 1e-6;
 /// Groups that are only a little odd must widen the prior, since a new key may be one of them. So
 /// learning counts a group wholly, half and not at all at about five, six and seven sds, which are
 /// these log odds less or plus `DECIDED`.
@@ -45,7 +41,9 @@ pub struct Linear<'a> {
     triangles: Vec<f64>,
     /// The mean of x·xᵀ over all rows.
     products: Mat<f64>,
-    /// The prior of the guesses, under which any column may explain all of y.
+    /// The median of the groups' own sds, if any has one.
+    typical: Option<f64>,
+    /// The prior of the guesses, under which the columns may explain all of y.
     vague: Gaussian,
 }
 
@@ -69,30 +67,18 @@ impl<'a> Linear<'a> {
         let (level, spread) = design.spread(design.y.iter().copied());
         let own = triangles.chunks(length).map(|numbers| Triangle::read(numbers, size));
         let log_sds = own.map(|own| 0.5 * (own.squares / own.freedom()).ln());
-        let (mut mean, mut sd) = (vec![0.0; size + 1], vec![spread; size + 1]);
-        (mean[0], mean[size], sd[size]) =
-            (level, finite_quantile(log_sds, 0.5).unwrap_or(spread.ln()), 1.0);
-        Ok(Self { rows, size, triangles, products, vague: Gaussian::independent(mean, &sd) })
+        let typical = finite_quantile(log_sds, 0.5).map(f64::exp);
+        let mut mean = vec![0.0; size + 1];
+        let sd = |j| spread * slope_share(design, j).unwrap_or(1.0);
+        let mut sd: Vec<f64> = (0..=size).map(sd).collect();
+        (mean[0], mean[size], sd[size]) = (level, typical.unwrap_or(spread).ln(), 1.0);
+        let vague = Gaussian::independent(mean, &sd);
+        Ok(Self { rows, size, triangles, products, typical, vague })
     }
 
     fn numbers(&self, group: usize) -> &[f64] {
         let length = Triangle::length(self.size);
         &self.triangles[group * length..][..length]
-    }
-
-    /// Finds the moments under the normal part of the prior, and returns the share of a group that
-    /// this one counts as.
-    fn weigh(&self, posterior: &mut Posterior, prior: &Gaussian, record: &[f64]) -> Option<f64> {
-        let size = self.size;
-        widened!({
-            posterior.find(prior, Triangle::read(record, size), size, ROUGH).ok().map(inlined!(
-                |()| {
-                    let log_odds = posterior.grid.drop_wide();
-                    posterior.summarize(prior, size);
-                    (0.5 - 0.5 * (log_odds - LEFT_OUT) / DECIDED).min(1.0)
-                }
-            ))
-        })
     }
 
     /// The variance that the coefficients' uncertainty adds to a response, on a group's future rows.
@@ -112,16 +98,14 @@ impl<'a> Linear<'a> {
 
 /// A state is a triangle.
 pub fn posterior(prior: &Gaussian, state: &[f64]) -> Result<Coefficients> {
-    let (mut posterior, size) = (Posterior::default(), prior.size() - 1);
-    posterior.find(prior, Triangle::read(state, size), size, FINE)?;
-    Ok(Coefficients::Exact(posterior.mixture(prior)))
+    Ok(Coefficients::Exact(Posterior::mixture(prior, Triangle::read(state, prior.size() - 1))?))
 }
 
 impl Model for Linear<'_> {
     fn record(&self, group: usize) -> Vec<f64> {
         let mut record = self.numbers(group).to_vec();
         triangle::reweigh(&mut record, self.rows.kish_factor(group));
-        triangle::forget_ties(&mut record);
+        triangle::untie(&mut record, self.typical);
         record
     }
 
@@ -130,11 +114,7 @@ impl Model for Linear<'_> {
         Box::new(move |group, estimate, state| {
             state.copy_from_slice(self.numbers(group));
             let own = Triangle::read(state, size);
-            widened!(
-                posterior
-                    .find(prior, own, size, FINE)
-                    .map(inlined!(|()| posterior.summarize(prior, size)))
-            )?;
+            posterior.summarize(prior, own, Purpose::Estimating)?;
             let noise = posterior.grid.average(|_, block: &Block, i| block.noise[i]);
             estimate[..size].copy_from_slice(&posterior.mean[..size]);
             estimate[size] = (noise + self.uncertainty(own, &posterior.covariance)).sqrt();
@@ -150,7 +130,8 @@ impl Learner for Linear<'_> {
 
     fn guess(&self, record: &[f64]) -> Option<Vec<f64>> {
         let mut posterior = Posterior::default();
-        self.weigh(&mut posterior, &self.vague, record).map(|_| posterior.mean)
+        let own = Triangle::read(record, self.size);
+        posterior.summarize(&self.vague, own, Purpose::Learning).ok().map(|_| posterior.mean)
     }
 
     fn standard_moments(
@@ -170,12 +151,18 @@ impl Learner for Linear<'_> {
     ) -> Result<Vec<Option<(f64, Vec<f64>)>>> {
         let (shared, mut posterior, size) = (factored(prior), Posterior::default(), self.size);
         let moments = |record: &&[f64]| {
-            let share = self.weigh(&mut posterior, shared.as_ref()?, record)?;
+            let own = Triangle::read(record, size);
+            let log_odds = posterior.summarize(shared.as_ref()?, own, Purpose::Learning).ok()?;
+            let share = (0.5 - 0.5 * (log_odds - LEFT_OUT) / DECIDED).min(1.0);
             let covariance = |i, j| posterior.covariance[i * (size + 1) + j];
             let moments = standard_moments(prior, &posterior.mean, covariance);
             (share > 0.0 && moments[size].abs() < CONTRADICTION).then_some((share, moments))
         };
         Ok(records.iter().map(moments).collect())
+    }
+
+    fn hyper_scales(&self, value: usize, natural: f64, spread: f64) -> (f64, f64) {
+        hyper_scales(&self.rows.design, value, natural, spread)
     }
 
     fn spread_slopes(&self, prior: &JointNormal) -> Vec<f64> {

@@ -7,9 +7,21 @@ use super::axes::{Axes, Axis};
 use super::grid::{Block, Grid, LANES, Lanes};
 use crate::inference::sampling::Gaussian;
 use crate::linear::short_dot;
-use crate::numeric::vector::inlined;
+use crate::numeric::vector::{inlined, widened};
 use crate::regression::ConjugateMixture;
 use crate::runtime::Status;
+
+/// The tolerances of the axes. Learning needs the posterior only in units of the prior, and an
+/// estimate needs it in those of the noise, which may be far smaller.
+const ROUGH: f64 = 1e-2;
+const FINE: f64 = 1e-6;
+
+#[derive(Clone, Copy)]
+pub enum Purpose {
+    /// Takes only the normal part of the prior.
+    Learning,
+    Estimating,
+}
 
 /// It is reused from group to group, and so allocates next to nothing.
 #[derive(Default)]
@@ -35,25 +47,55 @@ fn conditional(axis: Axis, length: f64, block: &Block, i: usize) -> (f64, f64) {
 }
 
 impl Posterior {
-    /// The grid is left to be normalised. `tolerance` is that of the axes.
-    #[inline(always)]
-    pub fn find(
+    /// Finds `mean` and `covariance`. Returns the log odds of any part of the prior that is dropped.
+    pub fn summarize(
         &mut self,
         prior: &Gaussian,
-        triangle: Triangle,
-        size: usize,
-        tolerance: f64,
-    ) -> Result<(), Status> {
-        self.axes.turn(prior, triangle, size, tolerance);
-        self.grid.lay(prior, triangle, &self.axes.each)
+        own: Triangle,
+        purpose: Purpose,
+    ) -> Result<f64, Status> {
+        // The usual sizes get loops of known length, which are twice as fast.
+        widened!(match prior.size() - 1 {
+            2 => self.summarize_sized(prior, own, purpose, 2),
+            3 => self.summarize_sized(prior, own, purpose, 3),
+            size => self.summarize_sized(prior, own, purpose, size),
+        })
     }
 
     #[inline(always)]
-    pub fn summarize(&mut self, prior: &Gaussian, size: usize) {
+    fn summarize_sized(
+        &mut self,
+        prior: &Gaussian,
+        own: Triangle,
+        purpose: Purpose,
+        size: usize,
+    ) -> Result<f64, Status> {
+        let log_odds = self.find(prior, own, purpose, size)?;
+        self.take_moments(prior, size);
+        Ok(log_odds)
+    }
+
+    #[inline(always)]
+    fn find(
+        &mut self,
+        prior: &Gaussian,
+        own: Triangle,
+        purpose: Purpose,
+        size: usize,
+    ) -> Result<f64, Status> {
+        let is_learning = matches!(purpose, Purpose::Learning);
+        self.axes.turn(prior, own, size, if is_learning { ROUGH } else { FINE });
+        self.grid.lay(prior, own, &self.axes.each)?;
+        let log_odds = if is_learning { self.grid.drop_wide() } else { f64::NEG_INFINITY };
+        self.grid.normalize();
+        Ok(log_odds)
+    }
+
+    #[inline(always)]
+    fn take_moments(&mut self, prior: &Gaussian, size: usize) {
         let Self { axes, grid, mean, covariance, offsets, effects, products } = self;
         let (rank, width, blocks) = (axes.each.len(), size + 1, grid.blocks.len());
         let column = |j: usize| &prior.factor.col_as_slice(j)[..width];
-        grid.normalize();
         for (own, length) in [(&mut *effects, rank + 1), (products, rank + 1), (covariance, width)]
         {
             own.clear();
@@ -76,8 +118,8 @@ impl Posterior {
                 for (j, along) in axes.direction(k, size).iter().enumerate() {
                     add(effect, along / length, column(j));
                 }
-                for (own, block) in own.iter_mut().zip(&grid.blocks) {
-                    for (i, own) in own.iter_mut().enumerate() {
+                for (number, block) in grid.blocks.iter().enumerate() {
+                    for (i, own) in own[number].iter_mut().enumerate() {
                         *own = conditional(axis, length, block, i).0;
                     }
                 }
@@ -107,15 +149,22 @@ impl Posterior {
                 }
             }
         }
-        for (effect, product) in effects.chunks_exact(width).zip(products.chunks_exact(width)) {
-            add_outer(covariance, 1.0, effect, product);
+        for k in 0..=rank {
+            add_outer(
+                covariance,
+                1.0,
+                &effects[k * width..][..width],
+                &products[k * width..][..width],
+            );
         }
     }
 
-    pub fn mixture(mut self, prior: &Gaussian) -> ConjugateMixture {
-        self.grid.normalize();
-        let (size, axes) = (prior.size() - 1, &self.axes.each);
-        let unit = |j: usize, k: usize| self.axes.direction(k, size)[j] / axes[k].variance.sqrt();
+    pub fn mixture(prior: &Gaussian, own: Triangle) -> Result<ConjugateMixture, Status> {
+        let (mut posterior, size) = (Self::default(), prior.size() - 1);
+        posterior.find(prior, own, Purpose::Estimating, size)?;
+        let axes = &posterior.axes.each;
+        let unit =
+            |j: usize, k: usize| posterior.axes.direction(k, size)[j] / axes[k].variance.sqrt();
         // The directions that no row tells of complete the axes.
         let seen = Mat::from_fn(size, axes.len(), unit);
         let mut directions =
@@ -127,7 +176,7 @@ impl Posterior {
         let drift = |k: usize| short_dot(directions.col_as_slice(k), drift.col_as_slice(0));
         let (drifts, mut nodes) = ((0..size).map(drift).collect::<Vec<_>>(), Vec::new());
         for (block, i) in
-            self.grid.blocks.iter().flat_map(|block| (0..LANES).map(move |i| (block, i)))
+            posterior.grid.blocks.iter().flat_map(|block| (0..LANES).map(move |i| (block, i)))
         {
             let along = |k: usize| match axes.get(k) {
                 Some(&axis) => conditional(axis, axis.variance.sqrt(), block, i),
@@ -138,13 +187,16 @@ impl Posterior {
             nodes.extend((0..size).map(|k| along(k).1 / block.noise[i]));
         }
         let (origin, basis) = (prior.mean[..size].to_vec(), root * directions);
-        ConjugateMixture { origin, basis, nodes, freedom: f64::INFINITY }
+        Ok(ConjugateMixture { origin, basis, nodes, freedom: f64::INFINITY })
     }
 }
 
 #[inline(always)]
 fn add(sums: &mut [f64], factor: f64, values: &[f64]) {
-    sums[..values.len()].iter_mut().zip(values).for_each(|(sum, value)| *sum += factor * value);
+    let sums = &mut sums[..values.len()];
+    for i in 0..values.len() {
+        sums[i] += factor * values[i];
+    }
 }
 
 /// Adds factor·a·bᵀ.

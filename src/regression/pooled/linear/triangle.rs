@@ -26,6 +26,7 @@ impl<'a> Triangle<'a> {
         HEAD + size * (size + 1)
     }
 
+    #[inline]
     pub fn read(numbers: &'a [f64], size: usize) -> Self {
         let rank = size.min(numbers[1] as usize);
         Self {
@@ -89,10 +90,13 @@ pub fn reweigh(numbers: &mut [f64], factor: f64) {
     numbers[HEAD..].iter_mut().for_each(|entry| *entry *= factor.sqrt());
 }
 
-/// Rows that are fitted exactly would make the marginal likelihood unbounded. This leaves what they
-/// say of the coefficients, and drops what they say of the noise.
-pub fn forget_ties(numbers: &mut [f64]) {
-    if numbers[2] == 0.0 {
-        numbers[0] = numbers[0].min(numbers[1]);
+/// Rows that are fitted exactly would make the marginal likelihood unbounded, and to leave them out
+/// would move the mean. So they get the typical sd, or if there is none say nothing of the noise.
+pub fn untie(numbers: &mut [f64], typical: Option<f64>) {
+    let [count, rank, squares, ..] = numbers else { return };
+    match typical {
+        _ if *squares > 0.0 => {}
+        Some(sd) => *squares = (*count - *rank).max(0.0) * sd * sd,
+        None => *count = count.min(*rank),
     }
 }
