@@ -9,11 +9,13 @@ use crate::inference::rounds::{GaussianPrior, Rounds};
 use crate::inference::sampling::{Approximation, Gaussian};
 use crate::inference::{Domain, JointNormal};
 use crate::linear::loss::Loss;
-use crate::linear::{Data, Design, Problem};
+use crate::linear::{Data, Design, Problem, predict};
+use crate::numeric::elementary::exp;
 use crate::regression::{Coefficients, Likelihood, Response};
 use crate::runtime::{Error, Job, Result, Status, settle};
 
 /// So many rows stand for those of all groups, or four for each coefficient if that is more.
+/// They fit one block.
 const TYPICAL_ROWS: usize = 64;
 /// The sd of the intercept in a group's guess. That of all slopes together is 1.
 const VAGUE_INTERCEPT: f64 = 3.0;
@@ -21,6 +23,9 @@ const VAGUE_INTERCEPT: f64 = 3.0;
 const LAST_STEP: f64 = 0.1;
 /// In posterior sds. Errors that all groups share add up in the learner's gradient.
 const TOLERANCE: f64 = 3e-3;
+/// The mean of a log-normal comes from its bulk up to this variance of its logarithm. A typical row
+/// may exceed the most certain one by so much.
+const SETTLED_VARIANCE: f64 = 2.0;
 
 pub struct Glm<'a> {
     job: &'a Job<'a>,
@@ -79,6 +84,9 @@ impl<'a> Glm<'a> {
         let problem = Problem { job, design, weights, loss, prior, rate: 1.0 };
         let mut rounds = Rounds::new(self.laplace(design, prior)?, 1.0);
         if for_counts {
+            // Laplace's approximation may give a row of no events so wide a predictor that its mean overflows.
+            let factor = &mut rounds.gaussian.factor;
+            *factor /= design.blocks.iter().map(|x| (x * &*factor).norm_max()).fold(1.0, f64::max);
             let mut sites = problem.blank_sites();
             rounds.temper(prior, 1.0, TOLERANCE, |gaussian| {
                 problem.pass(gaussian, &mut sites, None)
@@ -87,6 +95,18 @@ impl<'a> Glm<'a> {
             problem.approximate(&mut rounds, TOLERANCE)?;
         }
         Ok(rounds.converged.then_some(rounds.gaussian).ok_or(Status::NoConvergence)?)
+    }
+
+    /// Writes the typical rows' mean counts. Far from a group's own rows, the posterior's tail would
+    /// set those, and they the whole estimate. So their variances are capped.
+    fn settle_counts(&self, gaussian: &Gaussian, means: &mut [f64]) {
+        let (mut standard, mut sds) = (vec![0.0; means.len() * gaussian.size()], means.to_vec());
+        predict(&self.typical.blocks[0], gaussian, &mut standard, means, &mut sds);
+        let cap = sds.iter().copied().fold(f64::INFINITY, f64::min).powi(2) + SETTLED_VARIANCE;
+        means
+            .iter_mut()
+            .zip(sds)
+            .for_each(|(mean, sd)| *mean = exp(*mean + 0.5 * cap.min(sd * sd)));
     }
 
     /// The group's own rows, and then the typical ones.
@@ -131,15 +151,24 @@ impl Model for Glm<'_> {
         let (prior, size) = (GaussianPrior::new(shared), shared.size());
         Box::new(move |group, estimate, state| {
             let own = self.rows.design.part(self.rows.span(group), 1.0);
-            let Gaussian { mean, factor } = match own.rows() {
+            let log_link = self.response.facts().log_link;
+            let gaussian = match own.rows() {
                 0 => shared.clone(),
-                _ => self.approximate(&own, &prior, self.response.facts().log_link)?,
+                _ => self.approximate(&own, &prior, log_link)?,
             };
-            let numbers = mean.iter().chain(factor.col_iter().flat_map(|column| column.iter()));
-            state.iter_mut().zip(numbers).for_each(|(out, number)| *out = *number);
+            let columns = gaussian.factor.col_iter().flat_map(|column| column.iter());
+            state
+                .iter_mut()
+                .zip(gaussian.mean.iter().chain(columns))
+                .for_each(|(out, number)| *out = *number);
             let future = self.future_rows(&own);
-            let targets = posterior(size, state).under(self.response).means(self.job, &future)?.0;
-            estimate[..size].copy_from_slice(&self.likelihood(&future, &targets).project(mean)?);
+            let mut targets =
+                posterior(size, state).under(self.response).means(self.job, &future)?.0;
+            if log_link {
+                self.settle_counts(&gaussian, &mut targets[own.rows()..]);
+            }
+            estimate[..size]
+                .copy_from_slice(&self.likelihood(&future, &targets).project(gaussian.mean)?);
             Ok(())
         })
     }

@@ -123,7 +123,7 @@ fn learn(job: &Job, rows: &Rows, model: &dyn Model) -> Result<Gaussian> {
     let records: Vec<&[f64]> = records.iter().map(Vec::as_slice).collect();
     let count = records.iter().filter(|record| !model.has_own_spread() || record[0] > 1.0).count();
     if count < LEAST_GROUPS {
-        let needs = if model.has_own_spread() { "two different rows" } else { "a usable row" };
+        let needs = if model.has_own_spread() { "two rows that differ" } else { "a usable row" };
         return Err(Error::NoEstimate(format!(
             "a prior is learned from at least {LEAST_GROUPS} groups with {needs}, and there are {count}. \
              Give by= with more groups, or the prior of an earlier fit, or prior=None"
@@ -132,7 +132,7 @@ fn learn(job: &Job, rows: &Rows, model: &dyn Model) -> Result<Gaussian> {
     let unlearned = || {
         Error::NoEstimate(
             "learning the prior did not converge: the groups may be too unlike for one prior, \
-             or y may have no noise. Use fewer columns, or prior=None"
+             or y may have no noise. Transform a skewed y, or use fewer columns, or prior=None"
                 .into(),
         )
     };

@@ -20,6 +20,8 @@ const DEPTH: f64 = 16.0;
 /// A peak whose two neighbours lie so many nats lower in all is sampled over 1.3 sds apart, where
 /// the trapezoid rule begins to lose digits.
 const COARSE: f64 = 1.7;
+/// Even one row's likelihood turns within a unit of log σ, so the first spacing is at most this.
+const WIDEST: f64 = 0.5;
 /// Each try makes the spacing four times as wide, or half as wide.
 const MOST_TRIES: usize = 100;
 /// A tail takes one or two blocks, and that of a large group without noise some dozens.
@@ -162,7 +164,7 @@ impl Grid {
         }
         let (marginal, spacing) = (
             Marginal { axes, freedom, squares, mean, sd, widening: 1.0 },
-            information.sqrt().recip(),
+            information.sqrt().recip().min(WIDEST / sd),
         );
         self.blocks.clear();
         marginal.cover(centre, spacing, 1.0, &mut self.blocks)?;

@@ -30,7 +30,7 @@ use crate::runtime::{Job, Result, concat};
 /// these log odds less or plus `DECIDED`.
 const LEFT_OUT: f64 = 7.0;
 const DECIDED: f64 = 5.0;
-/// A group whose log σ lies so many of the prior's sds away is left out of learning it.
+/// So it does if its log σ lies one sd less than this from the prior's mean, this many, or one more.
 const CONTRADICTION: f64 = 6.0;
 /// So many cases fix the noise to five digits. The likelihood of more has too few digits left.
 const MOST_CASES: f64 = 1e10;
@@ -43,6 +43,8 @@ pub struct Linear<'a> {
     products: Mat<f64>,
     /// The median of the groups' own sds, if any has one.
     typical: Option<f64>,
+    /// If none has: the sd of y within groups, unless that is 0.
+    within: Option<f64>,
     /// The prior of the guesses, under which the columns may explain all of y.
     vague: Gaussian,
 }
@@ -68,12 +70,13 @@ impl<'a> Linear<'a> {
         let own = triangles.chunks(length).map(|numbers| Triangle::read(numbers, size));
         let log_sds = own.map(|own| 0.5 * (own.squares / own.freedom()).ln());
         let typical = finite_quantile(log_sds, 0.5).map(f64::exp);
+        let within = typical.is_none().then(|| within_groups(rows)).filter(|&sd| sd > 0.0);
         let mut mean = vec![0.0; size + 1];
         let sd = |j| spread * slope_share(design, j).unwrap_or(1.0);
         let mut sd: Vec<f64> = (0..=size).map(sd).collect();
         (mean[0], mean[size], sd[size]) = (level, typical.unwrap_or(spread).ln(), 1.0);
         let vague = Gaussian::independent(mean, &sd);
-        Ok(Self { rows, size, triangles, products, typical, vague })
+        Ok(Self { rows, size, triangles, products, typical, within, vague })
     }
 
     fn numbers(&self, group: usize) -> &[f64] {
@@ -96,6 +99,14 @@ impl<'a> Linear<'a> {
     }
 }
 
+/// The sd of y within groups, from the differences between neighbouring rows.
+fn within_groups(rows: &Rows) -> f64 {
+    let pairs = (0..rows.groups()).flat_map(|group| rows.design.y[rows.span(group)].windows(2));
+    let (sum, count) =
+        pairs.fold((0.0, 0.0), |(sum, count), y| (sum + (y[1] - y[0]).powi(2), count + 2.0));
+    f64::sqrt(sum / count)
+}
+
 /// A state is a triangle.
 pub fn posterior(prior: &Gaussian, state: &[f64]) -> Result<Coefficients> {
     Ok(Coefficients::Exact(Posterior::mixture(prior, Triangle::read(state, prior.size() - 1))?))
@@ -105,7 +116,10 @@ impl Model for Linear<'_> {
     fn record(&self, group: usize) -> Vec<f64> {
         let mut record = self.numbers(group).to_vec();
         triangle::reweigh(&mut record, self.rows.kish_factor(group));
-        triangle::untie(&mut record, self.typical);
+        let y = &self.rows.design.y[self.rows.span(group)];
+        let are_equal = self.rows.count(group) > 1.0 && y.iter().all(|&own| own == y[0]);
+        let typical = self.typical.or(self.within.filter(|_| are_equal));
+        triangle::untie(&mut record, are_equal, typical);
         record
     }
 
@@ -153,10 +167,13 @@ impl Learner for Linear<'_> {
         let moments = |record: &&[f64]| {
             let own = Triangle::read(record, size);
             let log_odds = posterior.summarize(shared.as_ref()?, own, Purpose::Learning).ok()?;
-            let share = (0.5 - 0.5 * (log_odds - LEFT_OUT) / DECIDED).min(1.0);
+
             let covariance = |i, j| posterior.covariance[i * (size + 1) + j];
             let moments = standard_moments(prior, &posterior.mean, covariance);
-            (share > 0.0 && moments[size].abs() < CONTRADICTION).then_some((share, moments))
+            // A jump in the share would be one in the slope that the learner climbs.
+            let oddness =
+                ((log_odds - LEFT_OUT) / DECIDED).max(moments[size].abs() - CONTRADICTION);
+            (oddness < 1.0).then(|| ((0.5 - 0.5 * oddness).min(1.0), moments))
         };
         Ok(records.iter().map(moments).collect())
     }

@@ -92,11 +92,15 @@ pub fn reweigh(numbers: &mut [f64], factor: f64) {
 
 /// Rows that are fitted exactly would make the marginal likelihood unbounded, and to leave them out
 /// would move the mean. So they get the typical sd, or if there is none say nothing of the noise.
-pub fn untie(numbers: &mut [f64], typical: Option<f64>) {
+/// Equal responses are fitted exactly by chance or by rounding, however few they are.
+pub fn untie(numbers: &mut [f64], are_equal: bool, typical: Option<f64>) {
     let [count, rank, squares, ..] = numbers else { return };
     match typical {
         _ if *squares > 0.0 => {}
-        Some(sd) => *squares = (*count - *rank).max(0.0) * sd * sd,
+        Some(sd) => {
+            *count = if are_equal { count.max(*rank + 1.0) } else { *count };
+            *squares = (*count - *rank).max(0.0) * sd * sd;
+        }
         None => *count = count.min(*rank),
     }
 }
