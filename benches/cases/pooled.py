@@ -27,7 +27,9 @@ def races():
     def mixed_lm():
         rows = slice(LOOPED * SIZE)
         with warnings.catch_warnings(action="ignore"):
-            return MixedLM(y[rows], design[rows], keys[rows], exog_re=design[rows]).fit(method="lbfgs")
+            return MixedLM(y[rows], design[rows], keys[rows], exog_re=design[rows]).fit(
+                method="lbfgs"
+            )
 
     def check(fit):
         """Against each group's posterior mean under the true prior."""

@@ -34,9 +34,9 @@ DATA = {
     "ChickWeight": (LinearRegression, "datasets", "weight", ["Time"], "Chick"),
     "wagepan": (LinearRegression, "wooldridge", "lwage", ["exper", "union", "married"], "nr"),
     "Contraception": (LogisticRegression, "mlmRev", "use", ["age", "urban"], "district"),
-    "toenail": (LogisticRegression, "HSAUR", "outcome", ["time"], "patientID"),
+    "respiratory": (LogisticRegression, "HSAUR", "status", ["month"], "subject"),
     "epil": (PoissonRegression, "MASS", "y", ["period"], "subject"),
-    "Salamanders": (PoissonRegression, "glmmTMB", "count", ["DOP", "Wtemp"], "site"),
+    "rwm5yr": (PoissonRegression, "COUNT", "docvis", ["age", "outwork"], "id"),
 }
 
 

@@ -59,11 +59,16 @@ def test_a_linear_posterior_matches_a_slow_quadrature(rows):
     nodes = []
     for log_sd in np.linspace(-4, 4, 401):
         centre = mean[:2] + cov[2, :2] / cov[2, 2] * (log_sd - mean[2])
-        total, gap = own @ spread @ own.T + np.exp(2 * log_sd) * np.eye(rows), y[:rows] - own @ centre
+        total, gap = (
+            own @ spread @ own.T + np.exp(2 * log_sd) * np.eye(rows),
+            y[:rows] - own @ centre,
+        )
         gain = np.linalg.solve(total, own @ spread).T
         log = -(np.linalg.slogdet(total)[1] + gap @ np.linalg.solve(total, gap)) / 2
         weight = np.exp(log - (log_sd - mean[2]) ** 2 / cov[2, 2] / 2)
-        nodes.append((weight, np.exp(2 * log_sd), centre + gain @ gap, spread - gain @ own @ spread))
+        nodes.append(
+            (weight, np.exp(2 * log_sd), centre + gain @ gap, spread - gain @ own @ spread)
+        )
     weights, noises, centres, spreads = map(np.array, zip(*nodes, strict=True))
     weights /= weights.sum()
     row, points = np.array([1, 7.0]), np.array([-3, 2, 4, 9.0])
@@ -177,7 +182,9 @@ def test_responses_with_few_values_are_learned_from(size):
 def test_the_far_rows_of_other_groups_do_not_rule_a_count():
     x, y, keys = simulate(PoissonRegression)
     x[keys < 3, 0] *= 40
-    fit = pool(PoissonRegression, x, y, keys, pool(PoissonRegression, *simulate(PoissonRegression)).prior)
+    fit = pool(
+        PoissonRegression, x, y, keys, pool(PoissonRegression, *simulate(PoissonRegression)).prior
+    )
     assert fit.ok.all()
 
 

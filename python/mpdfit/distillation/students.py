@@ -91,7 +91,8 @@ def distill(
         A fitted family or regression, a Gibbs posterior, or a `Teacher`.
     student
         A family, a regression of this library, or a scikit-learn classifier, regressor, density
-        estimator or pipeline. It is left as it is. A prior of its own plays no part.
+        estimator or pipeline. It is left as it is. A prior of its own plays no part, but one
+        that pools groups is refused.
     tol
         The nats that the student may lose by learning from finitely many rows. Four small trial
         fits tell how many that takes.

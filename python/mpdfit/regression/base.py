@@ -136,7 +136,7 @@ class Regression(BaseEstimator):  # type: ignore[misc]
     def _refuse_pooling(self) -> None:
         if self._pools:
             raise ValueError(
-                'prior="learn" and a JointNormal are shared by groups, and one regression has none. '
+                'prior="learn" and a JointNormal pool groups, and one regression has none. '
                 "Use mpdfit.regression.fit_groups(estimator, X, y, by=keys), "
                 "or prior=None, which learns the scale of one regression's slopes"
             )

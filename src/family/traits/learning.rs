@@ -13,6 +13,9 @@ pub enum Learning<'a> {
     Multivariate(usize),
 }
 
+/// A group's share, and its posterior's moments.
+type Moments = (f64, Vec<f64>);
+
 pub trait Learner: Sync {
     fn domains(&self) -> Vec<Domain>;
 
@@ -34,7 +37,7 @@ pub trait Learner: Sync {
         job: &Job,
         summary: &[f64],
         prior: &JointNormal,
-    ) -> Result<Option<(f64, Vec<f64>)>>;
+    ) -> Result<Option<Moments>>;
 
     /// `standard_moments` of several groups, for a learner that has work to share between them.
     fn each_standard_moments(
@@ -42,7 +45,7 @@ pub trait Learner: Sync {
         job: &Job,
         summaries: &[&[f64]],
         prior: &JointNormal,
-    ) -> Result<Vec<Option<(f64, Vec<f64>)>>> {
+    ) -> Result<Vec<Option<Moments>>> {
         summaries.iter().map(|summary| self.standard_moments(job, summary, prior)).collect()
     }
 

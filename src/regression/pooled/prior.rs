@@ -44,7 +44,10 @@ impl RawPrior {
         let singular = || Error::invalid("the prior's correlation matrix is too nearly singular");
         let (raw, scaling) =
             (factored(&self.joint).ok_or_else(singular)?, moved(scaling, &self.origin));
-        Ok(mapped(raw, self.origin.len(), |own| scaling.reduce(&own.to_vec(), own)))
+        Ok(mapped(raw, self.origin.len(), |own| {
+            let raw = own.to_vec();
+            scaling.reduce(&raw, own);
+        }))
     }
 }
 

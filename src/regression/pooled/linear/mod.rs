@@ -30,7 +30,7 @@ use crate::runtime::{Job, Result, concat};
 /// these log odds less or plus `DECIDED`.
 const LEFT_OUT: f64 = 7.0;
 const DECIDED: f64 = 5.0;
-/// So it does if its log σ lies one sd less than this from the prior's mean, this many, or one more.
+/// A group also counts half if its log σ lies so many sds out, and not at all one sd further.
 const CONTRADICTION: f64 = 6.0;
 /// So many cases fix the noise to five digits. The likelihood of more has too few digits left.
 const MOST_CASES: f64 = 1e10;
