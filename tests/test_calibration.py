@@ -150,9 +150,7 @@ def test_an_odd_group_moves_smoothly_from_the_crowd_to_its_own_rows(rare):
 def test_an_odd_groups_interval_is_what_its_rows_support(rare):
     trials = np.r_[4, np.full(2000, 50)][:, None]
     fit = mpd.Binomial("learn").fit(np.r_[4, rare][:, None], axis=1, trials=trials)
-    assert_allclose(
-        fit[0].posterior.interval()["p"], stats.beta(4.5, 0.5).interval(0.95), atol=0.05
-    )
+    assert_allclose(fit[0].posterior.interval()["p"], stats.beta(4.5, 0.5).interval(0.95), atol=0.05)
 
 
 def test_a_few_close_rows_do_not_make_a_group_overconfident():

@@ -50,9 +50,7 @@ def test_one_sample_is_compared_under_the_default_priors():
 
 def test_a_family_that_cannot_hold_the_data_is_listed_with_the_cause():
     x = np.random.default_rng(0).normal(2, 1, (30, 6))
-    ranking = mpd.compare(
-        [mpd.LogNormal(), mpd.VonMises(), mpd.Normal()], x, axis=1, censored=x > 4
-    )
+    ranking = mpd.compare([mpd.LogNormal(), mpd.VonMises(), mpd.Normal()], x, axis=1, censored=x > 4)
     table = ranking.to_frame().set_index("family")
     assert table["log_loss"].isna().tolist() == [False, True, True]
     assert "outside the support" in table["cause"]["LogNormal()"]
