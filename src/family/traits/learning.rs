@@ -13,6 +13,9 @@ pub enum Learning<'a> {
     Multivariate(usize),
 }
 
+/// A group's share, and its posterior's moments.
+type Moments = (f64, Vec<f64>);
+
 pub trait Learner: Sync {
     fn domains(&self) -> Vec<Domain>;
 
@@ -34,7 +37,28 @@ pub trait Learner: Sync {
         job: &Job,
         summary: &[f64],
         prior: &JointNormal,
-    ) -> Result<Option<(f64, Vec<f64>)>>;
+    ) -> Result<Option<Moments>>;
+
+    /// `standard_moments` of several groups, for a learner that has work to share between them.
+    fn each_standard_moments(
+        &self,
+        job: &Job,
+        summaries: &[&[f64]],
+        prior: &JointNormal,
+    ) -> Result<Vec<Option<Moments>>> {
+        summaries.iter().map(|summary| self.standard_moments(job, summary, prior)).collect()
+    }
+
+    /// The scales of the hyperpriors on one free value's mean and on its sd, from its natural unit
+    /// and the spread of its guesses.
+    fn hyper_scales(&self, _value: usize, natural: f64, spread: f64) -> (f64, f64) {
+        (natural.hypot(spread), natural.hypot(spread))
+    }
+
+    /// Whether a group has a spread of its own, which one row cannot tell from that between groups.
+    fn has_own_spread(&self) -> bool {
+        self.domains().len() > 1
+    }
 
     /// How a group's own spread changes with each standardised free value, at the prior's mean.
     fn spread_slopes(&self, prior: &JointNormal) -> Vec<f64>;

@@ -79,8 +79,10 @@ impl Stage<'_> {
         let prior = state.prior();
         let parts = self.job.map(groups.chunks(64), |groups| {
             let (mut table, mut wild) = (Vec::new(), Vec::new());
-            for &(record, times) in groups {
-                match self.learner.standard_moments(self.job, record, &prior)? {
+            let records: Vec<&[f64]> = groups.iter().map(|group| group.0).collect();
+            let found = self.learner.each_standard_moments(self.job, &records, &prior)?;
+            for (&(record, times), found) in groups.iter().zip(found) {
+                match found {
                     Some((share, moments)) if is_within_reach(&moments, prior.mean.len()) => {
                         table.push(share * times as f64);
                         table.extend(moments);
@@ -134,7 +136,7 @@ impl Stage<'_> {
         };
         let (mut state, mut score) = self.climb_warily(state, first, rough)?;
         for _ in 0..MOST_RESCALINGS {
-            let Some(rescaled) = state.rescaled(&self.learner.domains()) else { break };
+            let Some(rescaled) = state.rescaled(self.learner) else { break };
             (state, score) = self.climb(rescaled, first, rough)?;
         }
         let wild = count - score.groups;
@@ -162,7 +164,7 @@ fn guesses(learner: &dyn Learner, records: &[&[f64]]) -> Vec<Vec<f64>> {
 
 /// A prior that reaches this `share` of the groups' own guesses.
 fn start(learner: &dyn Learner, records: &[&[f64]], share: f64) -> Result<State> {
-    let from = |records| State::new(&learner.domains(), &guesses(learner, records), share);
+    let from = |records| State::new(learner, &guesses(learner, records), share);
     // Where few groups have any spread, the pilot may hold none of them.
     from(&records[..records.len().min(PILOT_GROUPS)]).or_else(|_| from(records))
 }
@@ -175,7 +177,7 @@ fn learn_in_stages(
     start: &State,
     gives_up: bool,
 ) -> Result<Option<State>> {
-    let has_spread = learner.domains().len() > 1;
+    let has_spread = learner.has_own_spread();
     let several: Vec<&[f64]> =
         records.iter().copied().filter(|record| !has_spread || record[0] > 1.0).collect();
     let freedom = Freedom { covariance: true, spread: None };
