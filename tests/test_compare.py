@@ -67,3 +67,8 @@ def test_counts_and_densities_are_never_mixed():
         mpd.compare([mpd.Poisson(), mpd.Normal()], [1, 2, 3, 4, 5])
     with pytest.raises(TypeError, match="must be a list"):
         mpd.compare([mpd.Normal], [1, 2, 3, 4, 5])
+
+
+def test_a_family_with_no_valid_group_is_listed_with_its_support():
+    x = np.random.default_rng(0).normal(10, 1, (20, 5))
+    assert "support" in mpd.compare([mpd.Normal(), mpd.Beta()], x, axis=1).to_frame()["cause"][1]

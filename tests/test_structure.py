@@ -181,7 +181,7 @@ def test_levels_that_mean_nothing_cost_nothing(seed):
         auto, flat = (family("learn").fit(x, by=keys, levels=own) for own in ("auto", []))
         assert type(flat.prior) is mpd.priors.JointNormal
         assert (flat.logpdf(new, by=keys) - auto.logpdf(new, by=keys)).mean() < 0.002
-        assert len(getattr(auto.prior, "levels", ())) <= 1
+        assert len(auto.prior.levels) <= 1
 
 
 def test_idle_levels_and_collinear_covariates_just_work(rows, fit):
@@ -321,6 +321,49 @@ def test_many_zeros_do_not_inflate_a_new_keys_mean():
     fit = mpd.Poisson("learn").fit(rng.poisson(rate, (6, 4000)), axis=0, levels=kind)
     new = mpd.Poisson(fit.prior).fit(np.empty((0, 40)), axis=0, levels=np.arange(40))
     assert 0.5 < new.params["rate"].mean() / rate.mean() < 2
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_strong_levels_are_kept_where_most_groups_have_one_row(seed):
+    rng = np.random.default_rng(seed)
+    a, b = np.divmod(np.arange(900).repeat(rng.poisson(0.5, 900)), 30)
+    mean = rng.normal(0, 3, 30)[a] + rng.normal(0, 1.5, 30)[b]
+    fit = mpd.Normal("learn").fit(rng.normal(mean), by=[a, b])
+    assert len(fit.prior.levels) == 2
+    # The truth has 1.42, and 60 effects from 450 rows add 0.07. The error is 0.035.
+    assert -fit.logpdf(rng.normal(mean), by=[a, b]).mean() < 1.62
+
+
+def test_a_handful_of_repeated_rows_get_one_centre():
+    rng = np.random.default_rng(0)
+    a, b = np.divmod(np.r_[:4, :900], 30)
+    assert (
+        mpd.Normal("learn").fit(rng.normal(rng.normal(0, 3, 30)[a]), by=[a, b]).prior.levels == ()
+    )
+
+
+def test_a_summary_is_matched_to_a_table_by_its_keys(rows, fit):
+    summary = mpd.Normal().summarize("x", by="sku", data=rows[rows["sku"] < 2500])
+    table = products().sample(frac=1, random_state=0)
+    other = mpd.Normal("learn").fit(summary, levels=LEVELS, covariates="price", data=table)
+    assert_allclose(other.params["mean"], fit.params["mean"], rtol=1e-9)
+    with pytest.raises(ValueError, match="no row for the group 7"):
+        mpd.Normal("learn").fit(summary, levels=LEVELS, data=table[table["sku"] != 7])
+
+
+def test_lines_of_a_matrix_are_not_taken_for_old_keys(fit):
+    again = mpd.Normal(fit.prior).fit(np.ones((5, 1)), axis=1, covariates=np.full(5, 10.0))
+    assert np.ptp(again.params["mean"]) == 0
+
+
+def test_dicts_name_their_columns_and_rounding_is_no_variation(rows, fit):
+    rows = rows[rows["sku"] < 2500]
+    price = {"price": rows["price"] * rows["days"] / rows["days"]}
+    other = mpd.Normal("learn").fit(
+        rows["x"], by=rows["sku"], levels=dict(rows[LEVELS]), covariates=price
+    )
+    assert other.prior.slopes["price"] == pytest.approx(fit.prior.slopes["price"])
+    assert other.prior.levels == fit.prior.levels
 
 
 def test_the_prior_shows_what_it_has_learned(rows):

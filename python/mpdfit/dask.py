@@ -14,6 +14,8 @@ try:
     import dask.dataframe as dd
     import pandas as pd
     from dask.delayed import Delayed, delayed
+    from dask.highlevelgraph import HighLevelGraph
+    from dask.task_spec import List, Task, TaskRef
 except ImportError as error:
     raise ImportError('mpdfit.dask needs Dask: pip install "mpdfit[dask]"') from error
 
@@ -38,7 +40,7 @@ from mpdfit.families.learning import (
     tune_prior,
     under_prior,
 )
-from mpdfit.families.sweeps import Design, Sweep, advance, find_sites, is_done
+from mpdfit.families.sweeps import Design, Sweep, advance, find_sites, first_sweep, is_done
 from mpdfit.results.left_out import check_sample, sample_rows
 from mpdfit.results.origin import Origin
 from mpdfit.results.spec import PLAIN, Settings
@@ -249,16 +251,26 @@ class _Plan:
 
     def swept(self, frame: Any, shares: list[Any], sample: Any) -> Any:
         """The prior with its structure. The graph has the most sweeps, and spare ones idle."""
-        design, centre = (
-            delayed(self.design)(self.descriptions(frame)),
-            delayed(learn_centre)(sample, True),
-        )
+        design = delayed(self.design)(self.descriptions(frame))
+        centre = delayed(learn_centre)(sample, is_pilot=True)
         places = [delayed(_places)(design, share) for share in shares]
-        sweep = delayed(Sweep.first)(design)
-        for _ in range(_core.MOST_SWEEPS):
-            pairs = zip(shares, places, strict=True)
-            sites = [delayed(_sites)(share, own, centre, sweep) for share, own in pairs]
-            sweep = delayed(self.advance)(sweep, sites, places, design, centre)
+        first = delayed(first_sweep)(design, sample)
+        # One layer for all sweeps, since each call of `delayed` goes through the graph so far.
+        name, last = f"sweeps-{first.key}", TaskRef(first.key)
+        refs = [[TaskRef(own.key) for own in pair] for pair in zip(shares, places, strict=True)]
+        fixed = List(*(own for _, own in refs)), TaskRef(design.key), TaskRef(centre.key)
+        tasks: list[Task] = []
+        for number in range(_core.MOST_SWEEPS):
+            sites = [
+                Task((name, number, at), _sites, *pair, fixed[2], last)
+                for at, pair in enumerate(refs)
+            ]
+            found = List(*(TaskRef(task.key) for task in sites))
+            tasks += *sites, Task(f"{name}-{number}", self.advance, last, found, *fixed)
+            last = TaskRef(tasks[-1].key)
+        layer, before = {task.key: task for task in tasks}, [first, centre, *places]
+        graph = HighLevelGraph.from_collections(name, layer, dependencies=before)
+        sweep = Delayed(last.key, graph, layer=name)  # type: ignore[no-untyped-call]
         return delayed(finish)(sample, sweep, design, centre)
 
     def descriptions(self, frame: Any) -> Any:
@@ -307,7 +319,7 @@ class _Plan:
         rows = rows[chosen]
         return rows[rows[self.prefix].groupby(codes[chosen]).rank() <= MOST_SHIPPED]
 
-    def tune(self, prior: priors.JointNormal, rows: Any, calibrates: bool) -> priors.JointNormal:
+    def tune(self, prior: priors.JointNormal, rows: Any, calibrates: bool) -> Any:
         call = summarize_rows(
             self.origin.with_prior(prior), self.x, self.by, rows, None, self.given
         )

@@ -418,6 +418,11 @@ class JointNormal(Learned):
             raise ValueError("correlation must have ones on its diagonal")
 
     @property
+    def levels(self) -> tuple[str, ...]:
+        """The levels that the groups share. Only a `StructuredPrior` has any."""
+        return ()
+
+    @property
     def cov(self) -> Floats:
         """The covariance matrix."""
         sd = np.asarray(self.sd)

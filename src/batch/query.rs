@@ -29,8 +29,8 @@ pub enum Target {
 #[derive(Clone, Copy)]
 pub struct Owners<'a> {
     pub fits: &'a [u32],
-    /// For the keys that were not fitted, the fit of groups with no data. They are numbered on from the
-    /// fit's own, unless one serves all.
+    /// For the keys that were not fitted, the fit of groups with no data. They are numbered on from
+    /// the fit's own, unless one serves all.
     pub unseen: Option<&'a Fit>,
 }
 

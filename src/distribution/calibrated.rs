@@ -89,8 +89,9 @@ impl Curve {
     }
 }
 
-/// A curve for each size of group. Its numbers lie between those of three curves: for a group with no
-/// rows, with one, and with very many. From one row on, they are linear in the prior's share of the posterior.
+/// A curve for each size of group. Its numbers lie between those of three curves: for a group with
+/// no rows, with one, and with very many. From one row on, they are linear in the prior's share of
+/// the posterior.
 #[derive(Clone)]
 pub struct Calibration {
     pub curves: [[f64; Curve::SIZE]; 3],
@@ -101,7 +102,8 @@ pub struct Calibration {
 impl Calibration {
     pub const IDENTITY: Self = Self { curves: [[0.0; Curve::SIZE]; 3], worth: 1.0 };
 
-    /// Where a group with the weight `n` lies among the curves, from 2 for the first to 0 for the last.
+    /// Where a group with the weight `n` lies among the curves, from 2 for the first to 0 for the
+    /// last.
     pub fn place(&self, n: f64) -> f64 {
         if n < 1.0 { 2.0 - n } else { (self.worth + 1.0) / (self.worth + n) }
     }
@@ -198,7 +200,8 @@ impl Univariate for Calibrated {
         if out.len() <= LEVELS {
             return out.iter_mut().for_each(|p| *p = exact(*p));
         }
-        // The table spans the log odds ±7. One draw in five hundred lies beyond, and is searched for.
+        // The table spans the log odds ±7. One draw in five hundred lies beyond, and is searched
+        // for.
         let step = PRECISE / LEVELS as f64;
         let level = |i: usize| exact(logistic(step * i as f64 - 0.5 * PRECISE));
         let (table, whole): (Vec<f64>, _) = ((0..=LEVELS).map(level).collect(), self.range().whole);

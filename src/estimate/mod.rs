@@ -78,8 +78,8 @@ pub trait Engine: Send + Sync {
         self.predictive(job, group, size)
     }
 
-    /// For learning, what [`crate::family::Learner::standard_moments`] gives, as two parameters. Only a scalar
-    /// family has it, and not for a group of ties.
+    /// For learning, what [`crate::family::Learner::standard_moments`] gives, as two parameters.
+    /// Only a scalar family has it, and not for a group of ties.
     fn moments(&self, _summary: &[f64], _prior: &Joint) -> Option<(f64, [f64; 6])> {
         None
     }

@@ -23,7 +23,8 @@ pub trait LocationScale: Tails + Shortcuts + Send + Sync + 'static {
     /// Where searches start, given a robust estimate of the sd, and the range of the data.
     fn guess_scale(&self, spread: f64, range: f64) -> f64;
 
-    /// For a [`Standard`] member this is [`add_rows`], and otherwise [`add_exact`] and [`add_censored`].
+    /// For a [`Standard`] member this is [`add_rows`], and otherwise [`add_exact`] and
+    /// [`add_censored`].
     fn add_rows_likelihood(&self, sample: &Sample, u: &[f64], v: &[f64], out: &mut [f64]);
 
     /// [`mixture_density`], with the standard member's density.

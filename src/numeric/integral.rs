@@ -109,8 +109,8 @@ fn outward(f: impl Fn(f64, f64) -> f64, length: f64, spread: f64) -> f64 {
     if change.abs() <= 1e-3 * total.abs() + 1e-12 { total } else { f64::NAN }
 }
 
-/// The points and weights of the Gauss–Hermite rule for the standard normal distribution. They come from
-/// the eigenvectors of the Jacobi matrix (Golub and Welsch, 1969).
+/// The points and weights of the Gauss–Hermite rule for the standard normal distribution. They come
+/// from the eigenvectors of the Jacobi matrix (Golub and Welsch, 1969).
 pub fn hermite_rule(count: usize) -> Vec<(f64, f64)> {
     let jacobi = faer::Mat::from_fn(count, count, |i, j| f64::from(i == j + 1) * (i as f64).sqrt());
     let eigen = jacobi.self_adjoint_eigen(faer::Side::Lower).expect("the matrix is fixed");

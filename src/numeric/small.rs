@@ -1,5 +1,5 @@
-//! Vectors and matrices of one or two dimensions, for loops that handle one for each group. A library
-//! call would cost far more than their arithmetic.
+//! Vectors and matrices of one or two dimensions, for loops that handle one for each group. A
+//! library call would cost far more than their arithmetic.
 
 use std::ops::{Add, AddAssign, Mul, Sub, SubAssign};
 

@@ -1,8 +1,8 @@
 //! Learns the curve G that makes the left-out rows' probabilities G(F(x)) uniform.
 //!
 //! It is a penalised maximum likelihood estimate. A count or a censored row gives an interval of F,
-//! and counts by the probability of that interval. The penalty is a normal prior around the identity,
-//! whose width is chosen by Laplace's approximation to the marginal likelihood.
+//! and counts by the probability of that interval. The penalty is a normal prior around the
+//! identity, whose width is chosen by Laplace's approximation to the marginal likelihood.
 
 use std::collections::BTreeMap;
 
@@ -16,7 +16,8 @@ use crate::runtime::{Job, Result};
 
 const SIZE: usize = 3 * Curve::SIZE;
 /// On the squashed scale, the ends of an interval are rounded to so many parts of a unit, and an
-/// exact row to a cell of `CELL` such parts. That moves the 0.1% point by under 6% of its probability.
+/// exact row to a cell of `CELL` such parts. That moves the 0.1% point by under 6% of its
+/// probability.
 const PARTS: f64 = 64.0;
 const CELL: i32 = 4;
 /// Beyond this squashed value, log odds of 400, all rows share one cell.
@@ -26,8 +27,9 @@ const SIZE_STEPS: f64 = 30.0;
 /// So many groups show what the prior is worth, which counts as at least and at most so many rows.
 const WORTH_GROUPS: usize = 256;
 const WORTHS: (f64, f64) = (1.0, 16.0);
-/// The curves are extended to larger groups as if it were worth so many times more. A family's faults grow
-/// faster than the doubt of its parameters fades, and too wide a tail is the safer error.
+/// The curves are extended to larger groups as if it were worth so many times more. A family's
+/// faults grow faster than the doubt of its parameters fades, and too wide a tail is the safer
+/// error.
 const CAUTION: f64 = 2.0;
 /// The sds by which the log slope may change from knot to knot, from a slight bend to an edge.
 const ROUGHNESS: [f64; 3] = [0.06, 0.2, 0.6];
@@ -123,8 +125,8 @@ fn unpack(numbers: &[f64]) -> Calibration {
 }
 
 /// Each curve's log slopes are a stationary autoregression around zero. The curves of one row and
-/// of many are alike, and the latter bends further, since no doubt of the parameters hides the family's
-/// faults. That of no rows tells how groups differ, which is another matter.
+/// of many are alike, and the latter bends further, since no doubt of the parameters hides the
+/// family's faults. That of no rows tells how groups differ, which is another matter.
 fn prior_precision(roughness: f64) -> Vec<f64> {
     const MEMORY: f64 = 0.9;
     const LIKENESS: f64 = 0.8;

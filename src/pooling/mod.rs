@@ -1,5 +1,5 @@
-//! What is learned across groups: one prior, by marginal likelihood under a weak hyperprior, and from
-//! left-out rows the weight of a row and a calibration.
+//! What is learned across groups: one prior, by marginal likelihood under a weak hyperprior, and
+//! from left-out rows the weight of a row and a calibration.
 
 mod ascent;
 mod calibration;
@@ -48,8 +48,9 @@ fn no_convergence() -> Error {
     )
 }
 
-/// A group's summary, as it is learned from. Rows with weights below 1 vary less than their likelihood
-/// says, so the groups would look too alike. They count as Kish's effective number of rows instead.
+/// A group's summary, as it is learned from. Rows with weights below 1 vary less than their
+/// likelihood says, so the groups would look too alike. They count as Kish's effective number of
+/// rows instead.
 fn record<'a>(engine: &dyn Engine, summaries: &'a Summaries, group: usize) -> Cow<'a, [f64]> {
     let (mut record, factor) = (Cow::from(summaries.get(group)), summaries.kish_factor(group));
     if factor != 1.0 {

@@ -60,8 +60,9 @@ impl PyRowSample {
     ) -> PyResult<PyScored> {
         let priors = priors.as_ref().map_or(Ok(Vec::new()), Priors::each)?;
         let rule = Rule { engine: &*family.0, priors: &priors, row_weight: 1.0, method };
-        let score =
-            |job: &Job| Trials::left_out(job, rule, &self.0.groups(), 0)?.score(job, rule, has_tails);
+        let score = |job: &Job| {
+            Trials::left_out(job, rule, &self.0.groups(), 0)?.score(job, rule, has_tails)
+        };
         Ok(PyScored(control.run(score)?))
     }
 

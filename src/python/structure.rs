@@ -1,4 +1,5 @@
-//! Learning a prior with levels and covariates. A sweep crosses as plain values, so that Dask can ship it.
+//! Learning a prior with levels and covariates. A sweep crosses as plain values, so that Dask can
+//! ship it.
 
 use pyo3::IntoPyObjectExt;
 use pyo3::exceptions::PyValueError;

@@ -82,7 +82,8 @@ impl Reduced {
             let new = Mat::from_fn(rows.len(), size + 1, |i, j| cell(rows.start + i, j));
             reduced = Pivoted::new(faer::concat![[reduced], [new]].as_ref()).root();
         }
-        // A value was rounded at its raw size, and the errors of the sums add up like a random walk.
+        // A value was rounded at its raw size, and the errors of the sums add up like a random
+        // walk.
         let error = f64::EPSILON * (design.rows() as f64).sqrt().max(8.0) * total.sqrt();
         let sizes = scaling.centres.iter().zip(&scaling.units).map(|(centre, unit)| centre / unit);
         Ok(Self {

@@ -51,8 +51,8 @@ pub struct Settings<'a> {
     pub intercept: bool,
     pub prior: Prior,
     pub predictors: Predictors<'a>,
-    /// The nats of D that sampling may lose; if infinite, nothing is checked or sampled. Without it,
-    /// the loss is only kept small beside the error of estimation, which is far quicker.
+    /// The nats of D that sampling may lose; if infinite, nothing is checked or sampled. Without
+    /// it, the loss is only kept small beside the error of estimation, which is far quicker.
     pub tol: Option<f64>,
     pub seed: u64,
 }

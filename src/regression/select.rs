@@ -58,7 +58,8 @@ pub fn select(
             (weights[i], counts[i]) = (weights[i] * (1.0 - share), counts[i] * (1.0 - share));
             held.extend((share > 0.0).then_some((i, share * count(i))));
         }
-        // The folds trust the rounds: wholly for probabilities, which are bounded and cannot be far off.
+        // The folds trust the rounds: wholly for probabilities, which are bounded and cannot be far
+        // off.
         let trusted = fold < folds && loss.is_some();
         let tol = if trusted { (!log_link).then_some(f64::INFINITY) } else { settings.tol };
         let data = Data { weights: Some(&weights), counts: Some(&counts), ..data };

@@ -34,7 +34,8 @@ impl Hyperprior {
 
     /// The first node, the step and the count of a grid that reaches `depth` below the centre.
     pub fn grid(self, slopes: usize, depth: f64) -> (f64, f64, usize) {
-        // The posterior of t has an sd of at least √(2/slopes), which the trapezoid rule must resolve.
+        // The posterior of t has an sd of at least √(2/slopes), which the trapezoid rule must
+        // resolve.
         let step = (1.6 / slopes as f64).sqrt().min(0.6);
         (self.centre - depth, step, ((depth + 6.0 * WIDTH) / step) as usize)
     }

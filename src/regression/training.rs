@@ -79,8 +79,8 @@ impl<'a> Training<'a> {
         column.map_or(Ok(()), |_| Err(Error::Refused { status: Status::FarValue, column }))
     }
 
-    /// The sd of the noise that adds `extra` to the predictors' posterior variances. `variance` gives
-    /// that of a column's coefficients.
+    /// The sd of the noise that adds `extra` to the predictors' posterior variances. `variance`
+    /// gives that of a column's coefficients.
     pub fn spread(&self, extra: f64, variance: impl Fn(usize) -> f64) -> f64 {
         let per_unit: f64 = self.continuous.iter().map(|&j| variance(j)).sum();
         if per_unit > 0.0 { (extra / per_unit).clamp(0.0, 1.0).sqrt() } else { 0.0 }
@@ -125,7 +125,8 @@ impl<'a> Training<'a> {
         }
     }
 
-    /// Independent raw future rows. `data` is what this was made from, and gives the unspread values.
+    /// Independent raw future rows. `data` is what this was made from, and gives the unspread
+    /// values.
     pub fn draw(&self, data: Data, spread: f64, count: usize) -> Result<Vec<f64>> {
         let (design, rng) = (&self.design, &mut stream(self.settings.seed, 0));
         let (total, mut picks) = (design.total_weight(), vec![0.0; count]);

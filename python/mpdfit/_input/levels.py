@@ -2,7 +2,7 @@
 
 import functools
 import itertools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from mpdfit import _core
 from mpdfit._control import Control
-from mpdfit._input.groups import lists_columns, read_key_columns
+from mpdfit._input.groups import Groups, lists_columns, read_key_columns
 from mpdfit._input.key_column import KeyColumn
 from mpdfit._input.keys import Keys
 from mpdfit._input.numbers import read_numbers
@@ -21,6 +21,8 @@ AUTO = "auto"
 # Of a key with more columns, only each one alone is tried as a level.
 MOST_PAIRED = 8
 MOST_LEVELS = 64
+# Within a group, a covariate may differ by this share, as it does after some arithmetic.
+ROUNDING = 1e-12
 
 
 class Level(NamedTuple):
@@ -55,6 +57,31 @@ def is_auto(levels: Any) -> bool:
     return levels is None or (isinstance(levels, str) and levels == AUTO)
 
 
+class KeyedTable:
+    """A table with the key columns of a summary, whose rows are matched to its groups by those."""
+
+    def __init__(self, keys: Keys, table: Groups, control: Control) -> None:
+        owners = table._keys.match(keys, control)
+        for group in np.flatnonzero(owners == _core.UNKNOWN)[:1]:
+            raise ValueError(f"data has no row for the group {keys.describe(group)}")
+        self.rows, self._table, self._owners = table._core.rows, table, owners
+
+    @classmethod
+    def find(cls, keys: Keys, source: Source, control: Control) -> KeyedTable | None:
+        names = [column.name for column in keys.columns]
+        is_keyed = all(map(source.has, names))
+        return cls(keys, Groups._of(names, source, control), control) if is_keyed else None
+
+    def first_rows(self) -> NDArray[np.int64]:
+        return self._table._core.first_rows()[self._owners]
+
+    def codes(self, control: Control) -> NDArray[np.int64]:
+        """Each row's group, or -1 if the summary lacks it."""
+        groups = np.full(len(self._table), -1)
+        groups[self._owners] = np.arange(len(self._owners))
+        return groups[self._table._core.codes(control)]
+
+
 class Describer:
     """Reads the columns that describe groups.
 
@@ -65,13 +92,16 @@ class Describer:
     def __init__(
         self,
         keys: Keys,
-        groups: _core.Groups | None,
+        groups: _core.Groups | KeyedTable | None,
         source: Source,
         control: Control,
         chosen: NDArray[np.int64] | None = None,
+        has_keys: bool = True,
     ) -> None:
         self.keys, self.source, self.control = keys, source, control
         self._groups, self._chosen = groups, chosen
+        # The numbers of lines say nothing about which groups those are.
+        self.has_keys = has_keys
 
     def only(self, chosen: NDArray[np.int64]) -> Describer:
         return Describer(self.keys, self._groups, self.source, self.control, chosen)
@@ -83,6 +113,8 @@ class Describer:
         return name is not None and (name in self._key_names or self.source.has(name))
 
     def levels(self, asked: Any) -> list[Level]:
+        if isinstance(asked, Mapping):
+            return self._within(asked).levels(list(asked))
         if is_auto(asked):
             count = len(self.keys.columns)
             sizes = range(1, min(count, 3 if count <= MOST_PAIRED else 2))
@@ -101,6 +133,10 @@ class Describer:
                 places.append(at := self._key_names.index(part))
                 columns.append(self.key(at))
                 continue
+            if isinstance(part, Groups | Mapping):
+                raise TypeError(
+                    f"a level is a column or a list of columns, not {type(part).__name__}"
+                )
             found = read_key_columns(part, self.source, "levels")
             columns += [self._level_column(column, place) for column in found]
             places += [None] * len(found)
@@ -111,6 +147,8 @@ class Describer:
         return column if self._chosen is None else column.take(self._chosen)
 
     def covariates(self, asked: Any) -> Covariates:
+        if isinstance(asked, Mapping):
+            return self._within(asked).covariates(list(asked))
         named: list[tuple[str | None, Any]] = []
         for item in self._items([] if asked is None else asked, "covariates"):
             if isinstance(item, str) and item in self._key_names:
@@ -130,6 +168,9 @@ class Describer:
     @functools.cached_property
     def _key_names(self) -> list[str | None]:
         return [column.name for column in self.keys.columns]
+
+    def _within(self, columns: Mapping[str, Any]) -> Describer:
+        return Describer(self.keys, self._groups, Source(columns), self.control, self._chosen)
 
     def _is_name(self, value: Any) -> bool:
         return isinstance(value, str) and self.has(value)
@@ -193,8 +234,11 @@ class Describer:
             )
 
     def _varying_group(self, values: NDArray[Any]) -> int | None:
-        differs = values[self._all_first_rows].take(self._codes) != values
-        groups = self._codes[differs]
+        firsts = values[self._all_first_rows].take(self._codes)
+        rows = np.flatnonzero(firsts != values)
+        if values.dtype.kind == "f":
+            rows = rows[~np.isclose(firsts[rows], values[rows], rtol=ROUNDING, atol=0)]
+        groups = self._codes[rows][self._codes[rows] >= 0]
         groups = groups if self._chosen is None else groups[np.isin(groups, self._chosen)]
         return int(groups[0]) if groups.size else None
 

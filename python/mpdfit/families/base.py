@@ -79,7 +79,7 @@ class Family(Spec):
             )
 
     def __repr__(self) -> str:
-        prior = [] if self.prior is None else [f"prior={self.prior!r}"]
+        prior = [] if self.prior is None else [f"prior={self.prior!r}".partition("\n")[0]]
         return f"{type(self).__name__}({', '.join(self._shown_arguments() + prior)})"
 
     def fit(
@@ -140,7 +140,8 @@ class Family(Spec):
             gives all groups one centre. A level that means nothing is dropped.
         covariates
             Under a learned prior, a list of columns of numbers that describe each group. With
-            `axis` or a `Summary`, these and the levels have one entry for each group.
+            `axis` or a `Summary`, these and the levels have one entry for each group, in the order
+            of its keys, unless `data` has the keys' columns too.
         method
             `"mpd"`, or for comparison `"mle"` or `"map"`, the posterior mode in `params`.
         tol

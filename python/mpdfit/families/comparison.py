@@ -171,10 +171,20 @@ def _score(
     family = copy.copy(family)
     if family.prior is None and family._can_learn and (by is not None or axis is not None):
         family.prior = LEARN
-    with warnings.catch_warnings(action="ignore", category=FitWarning):
-        fit = family.fit(x, by=by, data=data, axis=axis, **given, **options)
-    for group, *_ in fit._summaries.faults()[:1]:
-        raise EstimateError(fit._take(group).reason)
+
+    def fit_by(method: Any) -> Fit[Family]:
+        with warnings.catch_warnings(action="ignore", category=FitWarning):
+            fit = family.fit(x, by=by, data=data, axis=axis, method=method, **given, **options)
+        for group, *_ in fit._summaries.faults()[:1]:
+            raise EstimateError(fit._take(group).reason)
+        return fit
+
+    try:
+        fit = fit_by("mpd")
+    except EstimateError:
+        # Learning may have failed for rows outside the support, which a plain fit names.
+        fit_by("mle")
+        raise
     if family.prior == LEARN:
         return fit, left_out(fit, fit._kept)
     with fit._origin.work("checking") as control:

@@ -9,11 +9,19 @@ from numpy.typing import NDArray
 
 from mpdfit import _core, priors
 from mpdfit._errors import EstimateError
-from mpdfit._input.levels import Describer, is_auto
+from mpdfit._input.levels import Describer, KeyedTable, is_auto
 from mpdfit._input.rows import Rows
 from mpdfit._input.source import Source
 from mpdfit._later import Later
-from mpdfit.families.sweeps import Design, Sweep, advance, find_sites, is_done, structured_prior
+from mpdfit.families.sweeps import (
+    Design,
+    Sweep,
+    advance,
+    find_sites,
+    first_sweep,
+    is_done,
+    structured_prior,
+)
 from mpdfit.results.fit import Fit
 from mpdfit.results.left_out import LeftOut, sample_rows
 from mpdfit.results.origin import Origin
@@ -48,8 +56,10 @@ class Described(NamedTuple):
             raise ValueError('levels and covariates belong to a learned prior: give prior="learn"')
 
     def groups(self, summary: Summary, rows: _core.Groups | None) -> Describer:
-        rows = rows if summary._origin.line is None else None
-        return Describer(summary._index, rows, Source(self.data), (summary._origin.threads, None))
+        keys, source, control = summary._index, Source(self.data), (summary._origin.threads, None)
+        if summary._keys is None or summary._origin.line is not None:
+            return Describer(keys, None, source, control, has_keys=summary._keys is not None)
+        return Describer(keys, rows or KeyedTable.find(keys, source, control), source, control)
 
 
 NOTHING = Described()
@@ -90,13 +100,15 @@ def finish(
     return learn_centre(summary) if sweep is None else structured_prior(sweep, design, centre)
 
 
-def learn_prior(summary: Summary, described: Described = NOTHING, rows: _core.Groups | None = None) -> priors.Prior:
+def learn_prior(
+    summary: Summary, described: Described = NOTHING, rows: _core.Groups | None = None
+) -> priors.Prior:
     design = None
     if summary._batch and len(summary) and has_structure(summary._origin.family):
         design = Design.read(described.groups(summary, rows), summary._keys, *described[:2])
-    if design is None:
+    if design is None or (sweep := first_sweep(design, summary)) is None:
         return learn_centre(summary)  # type: ignore[no-any-return]
-    centre, sweep = learn_centre(summary, is_pilot=True), Sweep.first(design)
+    centre = learn_centre(summary, is_pilot=True)
     while True:
         sites = find_sites(summary, centre, sweep.cavities)
         following = advance(sweep, sites, design, centre, summary._origin)

@@ -18,6 +18,11 @@ from mpdfit.results.structure import Effects, Slopes, Structure
 from mpdfit.results.structured_prior import StructuredPrior
 from mpdfit.results.summary import Summary
 
+# Single rows cannot tell their noise from their groups' own effects, and sweeps take the word of
+# the few other groups for it. With fewer than so many, and than this share, one centre is the
+# safer.
+LEAST_SEVERAL = 20, 0.05
+
 
 class Design(NamedTuple):
     """What describes the groups."""
@@ -52,9 +57,13 @@ class Sweep(NamedTuple):
     damping: float = 1.0
     result: Any = None
 
-    @classmethod
-    def first(cls, design: Design) -> Sweep:
-        return cls(0, list(range(len(design.levels))), [], np.empty(0), np.empty(0))
+
+def first_sweep(design: Design, summary: Summary) -> Sweep | None:
+    several = np.count_nonzero(summary._core.counts() > 1)
+    is_unsure = several < min(LEAST_SEVERAL[0], LEAST_SEVERAL[1] * len(summary))
+    if design.is_optional and is_unsure and len(summary._origin.family._parameters) > 1:
+        return None
+    return Sweep(0, list(range(len(design.levels))), [], np.empty(0), np.empty(0))
 
 
 def is_done(sweep: Sweep | None) -> bool:

@@ -1,7 +1,7 @@
 """A regression for each of many groups, on its own or pooled with the others."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,7 +26,7 @@ from mpdfit._input.matrices import (
 from mpdfit._input.source import Source, library_of
 from mpdfit._storage import Arrays, Manifest
 from mpdfit._storage.values import decode, encode
-from mpdfit._types import Column, Floats, Labels
+from mpdfit._types import Column, Floats, Labels, Unknown
 from mpdfit.regression.base import Regression
 from mpdfit.regression.estimators import LinearRegression, LogisticRegression
 from mpdfit.regression.grouped_rows import Rows
@@ -35,6 +35,7 @@ from mpdfit.regression.posterior import Predictive
 from mpdfit.regression.shared_prior import learned_prior, name_parameters, read_prior
 from mpdfit.results.failures import warn_of_failures
 from mpdfit.results.grouped import Columns, Grouped
+from mpdfit.results.new_keys import check_unknown
 
 if TYPE_CHECKING:
     from mpdfit._core._models import _Options
@@ -52,8 +53,6 @@ SHOWN_COEFFICIENTS = 8
 MODELS = {kind.__name__: kind for kind in Regression.__subclasses__()}
 # The names in a file of a pool's state.
 POOL_ARRAYS = ("pool_scaling", "pool_prior", "pool_groups")
-
-type Unknown = Literal["prior", "raise", "nan"] | None
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -121,7 +120,7 @@ class GroupedFit(Grouped):
         *,
         by: Column | Groups,
         exposure: Column | None = None,
-        unknown: Unknown = None,
+        unknown: Unknown | None = None,
     ) -> Floats:
         """Each row's mean response under its own group: for classes, the second's probability.
 
@@ -158,7 +157,7 @@ class GroupedFit(Grouped):
         *,
         by: Column | Groups,
         exposure: Column | None = None,
-        unknown: Unknown = None,
+        unknown: Unknown | None = None,
     ) -> Predictive:
         """The full predictive at each row, if the groups were pooled. It takes what `predict` does.
 
@@ -189,10 +188,11 @@ class GroupedFit(Grouped):
         rows = x, self._estimator._known_exposure(exposure, len(x))
         return PooledPredictive(self._pool, rows, groups, owners, self.classes, work)
 
-    def _owners(self, groups: Groups, unknown: Unknown, control: Control) -> NDArray[np.int64]:
+    def _owners(
+        self, groups: Groups, unknown: Unknown | None, control: Control
+    ) -> NDArray[np.int64]:
         """Each key's group. That of a new key follows the last, and -1 stands for no estimate."""
-        if unknown not in (None, "prior", "raise", "nan"):
-            raise ValueError(f'unknown must be "prior", "raise" or "nan", not {unknown!r}')
+        check_unknown(unknown)
         if unknown == "prior" and self._pool is None:
             raise ValueError('unknown="prior" needs pooling: give the estimator prior="learn"')
         found = self._keys.match(groups._keys, control)

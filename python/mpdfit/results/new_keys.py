@@ -14,7 +14,10 @@ from mpdfit._input.matching import in_order
 from mpdfit._input.source import Source
 from mpdfit.results.estimates import Estimates
 
-CHOICES = ("prior", "raise", "nan")
+
+def check_unknown(unknown: str | None) -> None:
+    if unknown not in (None, "prior", "raise", "nan"):
+        raise ValueError(f'unknown must be "prior", "raise" or "nan", not {unknown!r}')
 
 
 class NewKeys(NamedTuple):
@@ -25,8 +28,7 @@ class NewKeys(NamedTuple):
     unknown: str | None = None
 
     def checked(self, fit: Estimates) -> NewKeys:
-        if self.unknown is not None and self.unknown not in CHOICES:
-            raise ValueError(f"unknown must be one of {CHOICES}, not {self.unknown!r}")
+        check_unknown(self.unknown)
         if self.unknown == "prior" and fit._unseen is None:
             raise ValueError('unknown="prior" needs a learned prior: fit with prior="learn"')
         return self

@@ -75,7 +75,7 @@ class Structure:
     def priors(self, groups: Describer, levels: Any, covariates: Any) -> Floats:
         """For groups that are fitted again, and for new ones."""
         is_same = groups.keys is self.keys
-        if not (self.keys and (is_same or _are_alike(self.keys, groups.keys))):
+        if not (self.keys and groups.has_keys and (is_same or _are_alike(self.keys, groups.keys))):
             return self.new_priors(groups, levels, covariates, has_same_keys=False)
         owners = np.arange(len(groups)) if is_same else self.keys.match(groups.keys, groups.control)
         is_new = owners == _core.UNKNOWN

@@ -3,8 +3,9 @@
 //! A normal's thin tails would drag an odd group to the others, or explain its level by an absurd
 //! spread. So the prior has a small Cauchy part as well. That has no moments, and would make D
 //! infinite, so near a group's own values it is replaced by a wide normal of the same height. The
-//! group's prior is then the normal with the mean and the covariance of all parts, weighted by their
-//! posterior probabilities. It moves smoothly from the crowd's prior to one that the rows outweigh.
+//! group's prior is then the normal with the mean and the covariance of all parts, weighted by
+//! their posterior probabilities. It moves smoothly from the crowd's prior to one that the rows
+//! outweigh.
 
 use super::{LogPosterior, Quadrature};
 use crate::family::{Joint, Method, Peaks, Prior, Sample, ScalarFamily};
@@ -81,11 +82,14 @@ impl<F: ScalarFamily> Quadrature<F> {
         let log_cauchy = |squares: f64| -squares.min(f64::MAX).ln_1p();
         let log_height = |index: usize| {
             let own = match index {
-                3 => log_cauchy((own_u - likely.0).powi(2) / uu) + log_cauchy(((own_v - likely.1) / wide).powi(2)),
+                3 => {
+                    log_cauchy((own_u - likely.0).powi(2) / uu)
+                        + log_cauchy(((own_v - likely.1) / wide).powi(2))
+                }
                 _ => log_cauchy(-2.0 * log_prior(points[index])),
             };
-            // A few close rows may be chance, and too small a spread costs dearly. In the mixture of
-            // the predictives, a narrower part only tells once it holds most of the variance.
+            // A few close rows may be chance, and too small a spread costs dearly. In the mixture
+            // of the predictives, a narrower part only tells once it holds most of the variance.
             let narrowing = 2.0 * (points[index].0 - likely.0).min(0.0);
             LOG_HEIGHT + own + narrowing
         };
@@ -152,8 +156,8 @@ impl<F: ScalarFamily> Quadrature<F> {
         })
     }
 
-    /// The normal with the moments of a mixture of parts. Its covariance is kept as a list of roots,
-    /// so that no square overflows.
+    /// The normal with the moments of a mixture of parts. Its covariance is kept as a list of
+    /// roots, so that no square overflows.
     fn match_moments(&self, sample: &Sample, joint: Joint, parts: &[(f64, &Part)]) -> Joint {
         let (domains, parts) = (self.family.domains(), || parts.iter().filter(|part| part.0 > 0.0));
         let Some((_, heaviest)) = parts().max_by(|a, b| a.0.total_cmp(&b.0)) else { return joint };

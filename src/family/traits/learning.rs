@@ -30,8 +30,8 @@ pub trait Learner: Sync {
     }
 
     /// The share of a group that this one counts as, which is less if it is odd. With it come the
-    /// posterior mean, and then the covariance, of the free values less the prior's mean, over its sd.
-    /// A group that contradicts the prior has none.
+    /// posterior mean, and then the covariance, of the free values less the prior's mean, over its
+    /// sd. A group that contradicts the prior has none.
     fn standard_moments(
         &self,
         job: &Job,

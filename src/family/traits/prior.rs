@@ -132,7 +132,8 @@ impl From<&JointNormal> for Joint {
 }
 
 impl Joint {
-    /// The normal with a mean and then a covariance that are measured from this one's mean, in its sds.
+    /// The normal with a mean and then a covariance that are measured from this one's mean, in its
+    /// sds.
     #[inline]
     pub fn part(&self, moments: &[f64]) -> Self {
         let (mean, variances, across) = match *moments {

@@ -5,7 +5,8 @@
 //! of two sds leaves 2% of their effective number.
 //!
 //! Where the loss has jumps, much of a resample's effect is not a shift: it digs new dips, to which
-//! the minimiser leaps. So the shift is scaled up to the whole variance of the resample's log weight.
+//! the minimiser leaps. So the shift is scaled up to the whole variance of the resample's log
+//! weight.
 
 use faer::{ColRef, Mat};
 
@@ -27,7 +28,8 @@ const SHARPENING: f64 = 30.0;
 /// The shift's variance is divided by this power of its share. At 1 it becomes the whole variance,
 /// which leaves no margin for data that look sharp by chance, and so get a high rate.
 const LEAPS: f64 = 1.5;
-/// A draw is an outlier beyond this many interquartile ranges from the quartiles: 6 sds of a normal.
+/// A draw is an outlier beyond this many interquartile ranges from the quartiles: 6 sds of a
+/// normal.
 const OUTLYING: f64 = 4.0;
 
 pub fn choose(job: &Job, objective: &dyn Objective, rule: Rule, seed: u64) -> Result<Choice> {

@@ -62,8 +62,8 @@ impl Search<'_> {
         rounds.map(|rounds| rounds.gaussian.clone()).ok_or(UNBOUNDED)
     }
 
-    /// The rate at which rate²·tr(variance of the gradient), in standard coordinates, is the effective
-    /// number of parameters. For a true log loss that is the rate 1.
+    /// The rate at which rate²·tr(variance of the gradient), in standard coordinates, is the
+    /// effective number of parameters. For a true log loss that is the rate 1.
     fn information(&mut self, start: f64) -> Result<(f64, bool)> {
         solve(start, Steps::information(0.02), |rate| {
             let gaussian = self.visit(rate)?;

@@ -77,9 +77,11 @@ impl Steps {
     }
 }
 
-/// The rate at which `factor` is 1, and whether there is one, by false position on their logarithms.
+/// The rate at which `factor` is 1, and whether there is one, by false position on their
+/// logarithms.
 ///
-/// Each trial is a noisy fit that may fail, so the bracket is narrowed here, in at most `MAX_TRIALS`.
+/// Each trial is a noisy fit that may fail, so the bracket is narrowed here, in at most
+/// `MAX_TRIALS`.
 fn solve(
     start: f64,
     Steps { stride, tolerance, gain }: Steps,

@@ -1,5 +1,5 @@
-//! Gauss–Hermite quadrature of a density that is nearly normal, with the rule moved to the density's
-//! own moments (Naylor and Smith, 1982). It takes a tenth of the nodes that lines do.
+//! Gauss–Hermite quadrature of a density that is nearly normal, with the rule moved to the
+//! density's own moments (Naylor and Smith, 1982). It takes a tenth of the nodes that lines do.
 
 use std::sync::LazyLock;
 
@@ -12,8 +12,8 @@ use crate::numeric::vector::{add_each, inlined, weighted_sums, widened};
 const OUTER: usize = 6;
 const INNER: usize = 8;
 const MOST_MOVES: usize = 4;
-/// The most χ² divergence of the density from the rule's normal. A shift of a third of an sd has it,
-/// and leaves an error of about 1e-5.
+/// The most χ² divergence of the density from the rule's normal. A shift of a third of an sd has
+/// it, and leaves an error of about 1e-5.
 const MOST_DIVERGENCE: f64 = 0.12;
 /// If the density is so many times the normal's at any node, it has a tail that the rule cuts off.
 const MOST_RATIO: f64 = 20.0;

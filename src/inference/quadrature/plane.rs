@@ -133,8 +133,8 @@ impl Nodes {
         }
     }
 
-    /// Every other slice, and in each every other node, if members of this `width` then still overlap.
-    /// The trapezoid rule's error grows to about a percent.
+    /// Every other slice, and in each every other node, if members of this `width` then still
+    /// overlap. The trapezoid rule's error grows to about a percent.
     #[must_use]
     pub fn halved(self, width: impl Fn(f64, f64) -> f64) -> Self {
         let (mut kept, mut start) = (Vec::new(), 0);

@@ -17,9 +17,11 @@ use crate::numeric::matrix::columns;
 use crate::runtime::{Result, Stream, fill};
 
 const CHAINS: usize = 64;
-/// The steps of a trajectory, a quarter of a period, after which a Gaussian's draw is independent of its start.
+/// The steps of a trajectory, a quarter of a period, after which a Gaussian's draw is independent
+/// of its start.
 const STEPS: usize = 4;
-/// The trajectories that are measured, after one to settle. More are taken while noise may be to blame.
+/// The trajectories that are measured, after one to settle. More are taken while noise may be to
+/// blame.
 const TRAJECTORIES: std::ops::RangeInclusive<usize> = 3..=24;
 /// It moves the ends of a 95% interval by 0.14 sd.
 const MOST_SKEWNESS: f64 = 0.3;

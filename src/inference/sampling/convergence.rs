@@ -1,4 +1,5 @@
-//! Bulk effective sample size and split R-hat, on normal scores of the ranks (Vehtari et al., 2021).
+//! Bulk effective sample size and split R-hat, on normal scores of the ranks (Vehtari et al.,
+//! 2021).
 
 use crate::distribution::{Normal, Univariate};
 use crate::runtime::{Job, Result};

@@ -14,7 +14,8 @@ pub struct Run {
     pub draws: Vec<f64>,
     /// Importance weights, which sum to 1. Chains have none.
     pub weights: Option<Vec<f64>>,
-    /// The effective sample size of the weights, or of chains the smallest bulk one of a coordinate.
+    /// The effective sample size of the weights, or of chains the smallest bulk one of a
+    /// coordinate.
     pub ess: f64,
     /// The largest split R-hat of a coordinate.
     pub r_hat: f64,

@@ -1,5 +1,5 @@
-//! Samplers that know no family or loss: importance sampling for a small posterior, NUTS where there
-//! is a gradient, and tempered SMC where not.
+//! Samplers that know no family or loss: importance sampling for a small posterior, NUTS where
+//! there is a gradient, and tempered SMC where not.
 
 mod approximation;
 mod convergence;

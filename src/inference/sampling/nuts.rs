@@ -59,8 +59,9 @@ impl Nuts {
         Ok(Run { draws, weights: None, ess, r_hat, divergences: divergences.iter().sum() })
     }
 
-    /// Draws of chains that agree and are worth `ess` independent draws. Each new attempt is twice as
-    /// long and takes shorter steps. The last may fall short, as far as its means are still usable.
+    /// Draws of chains that agree and are worth `ess` independent draws. Each new attempt is twice
+    /// as long and takes shorter steps. The last may fall short, as far as its means are still
+    /// usable.
     pub fn converge(
         self,
         job: &Job,

@@ -1,5 +1,5 @@
-//! Sampling-importance-resampling, for a small posterior that no Gaussian stands for. It takes about
-//! a millisecond, where NUTS takes from twenty to a thousand.
+//! Sampling-importance-resampling, for a small posterior that no Gaussian stands for. It takes
+//! about a millisecond, where NUTS takes from twenty to a thousand.
 
 use rand::seq::SliceRandom;
 
@@ -13,8 +13,8 @@ const SCALE: f64 = 0.625;
 /// The draws of the first run, which mostly serves to correct the guide.
 const PILOT: usize = 400;
 
-/// Equally weighted rows that are worth about `worth` independent draws, unless the proposals cannot
-/// be made to fit. `log_densities` takes rows of points.
+/// Equally weighted rows that are worth about `worth` independent draws, unless the proposals
+/// cannot be made to fit. `log_densities` takes rows of points.
 pub fn resample(
     job: &Job,
     mut guide: Gaussian,

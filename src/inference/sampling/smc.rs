@@ -145,9 +145,9 @@ impl Population {
     }
 }
 
-/// Metropolis moves of two kinds. Fresh draws of the population's Gaussian mix at once where it fits.
-/// Steps along the difference of two particles (differential evolution) follow any shape, and at
-/// full length they cross between modes.
+/// Metropolis moves of two kinds. Fresh draws of the population's Gaussian mix at once where it
+/// fits. Steps along the difference of two particles (differential evolution) follow any shape, and
+/// at full length they cross between modes.
 struct Moves<'a> {
     job: &'a Job<'a>,
     target: &'a dyn Target,

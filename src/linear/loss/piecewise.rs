@@ -101,7 +101,8 @@ impl<const N: usize> Piecewise<N> {
         let (u, sd, shrink) = self.rescaled(u, sd);
         let power = power / shrink;
         let (mut knots, mut modes, mut widths) = ([f64::NEG_INFINITY; N], [0.0; N], [0.0; N]);
-        // The density is log-concave, so its mode is the last piece's own that lies beyond its knot.
+        // The density is log-concave, so its mode is the last piece's own that lies beyond its
+        // knot.
         let mut peak = f64::NEG_INFINITY;
         for j in 0..N {
             let variance = 1.0 / (precision + power * self.0[j].curvature * sd * sd);

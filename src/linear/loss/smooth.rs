@@ -2,12 +2,11 @@
 
 use std::sync::LazyLock;
 
-use faer::{Mat, Side};
-
 use super::normal::density_and_cdf;
 use super::{Loss, Marginals, Pointwise, Rowwise};
 use crate::linear::{BLOCK, each_row};
 use crate::numeric::elementary::{exp, ln_normal, logistic};
+use crate::numeric::integral::hermite_rule;
 use crate::numeric::newton::maximize;
 use crate::numeric::root::Bracket;
 
@@ -28,17 +27,10 @@ pub trait Smooth: Pointwise {
 pub struct Logistic;
 
 /// The points and weights of a Gauss–Hermite rule for the standard normal distribution, fine
-/// enough for a function that changes over `1 / width`. They come from the eigenvectors of the
-/// Jacobi matrix (Golub and Welsch, 1969).
+/// enough for a function that changes over `1 / width`.
 pub fn hermite(width: f64) -> &'static [(f64, f64)] {
-    static RULES: LazyLock<[Vec<(f64, f64)>; 4]> = LazyLock::new(|| {
-        [4, 6, 10, 16].map(|count| {
-            let jacobi =
-                Mat::from_fn(count, count, |i, j| if i == j + 1 { (i as f64).sqrt() } else { 0.0 });
-            let eigen = jacobi.self_adjoint_eigen(Side::Lower).expect("the matrix is fixed");
-            (0..count).map(|k| (eigen.S()[k], eigen.U()[(0, k)].powi(2))).collect()
-        })
-    });
+    static RULES: LazyLock<[Vec<(f64, f64)>; 4]> =
+        LazyLock::new(|| [4, 6, 10, 16].map(hermite_rule));
     &RULES[[0.15, 0.5, 1.2].partition_point(|&limit| limit < width)]
 }
 

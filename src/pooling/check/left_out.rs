@@ -212,6 +212,8 @@ impl Trials {
         let rows: Vec<Row> = self.rows.iter().map(|&(_, row, ..)| row).collect();
         let trial = Trial { group: 0, summary: rule.summarize(&rows)?, rows };
         let scored = rule.score(job, &trial, false)?.into_iter().zip(&self.rows);
-        Ok(scored.map(|(own, &(group, row, ..))| Scored { group, weight: row.weight, ..own }).collect())
+        Ok(scored
+            .map(|(own, &(group, row, ..))| Scored { group, weight: row.weight, ..own })
+            .collect())
     }
 }

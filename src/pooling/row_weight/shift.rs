@@ -7,7 +7,8 @@ use crate::numeric::newton::maximize;
 use crate::pooling::check::Rule;
 use crate::runtime::{Job, Result, chunks};
 
-/// The step of the differences in a free value, in natural units. It is long enough to pass over kinks.
+/// The step of the differences in a free value, in natural units. It is long enough to pass over
+/// kinks.
 const STEP: f64 = 0.01;
 /// Differences may point a little off the peak, so the search for it gets only so many tries.
 const MOST_TRIES: usize = 12;
@@ -20,10 +21,15 @@ pub fn shifted(priors: &[Joint], shift: [f64; 2]) -> Vec<Joint> {
         .collect()
 }
 
-/// The shift at which the priors alone best predict the rows, by fixed-point steps: each moves the priors
-/// as their estimates should move. Where the levels differ far more than the rows of a group, the mean's
-/// spread has no say in the estimate, and stays near where it was.
-pub fn best_shift(job: &Job, domains: &[Domain], rule: Rule, sample: &[&[Row]]) -> Result<[f64; 2]> {
+/// The shift at which the priors alone best predict the rows, by fixed-point steps: each moves the
+/// priors as their estimates should move. Where the levels differ far more than the rows of a
+/// group, the mean's spread has no say in the estimate, and stays near where it was.
+pub fn best_shift(
+    job: &Job,
+    domains: &[Domain],
+    rule: Rule,
+    sample: &[&[Row]],
+) -> Result<[f64; 2]> {
     let (Some(first), nothing, mut shift) = (rule.priors.first(), rule.summarize(&[])?, [0.0; 2])
     else {
         return Ok([0.0; 2]);
@@ -94,7 +100,8 @@ fn peak(function: impl Fn([f64; 2]) -> f64, size: usize) -> [f64; 2] {
         if tries.next().is_none() {
             return f64::NAN;
         }
-        let place = |step: [f64; 2]| [0, 1].map(|i| point.get(i).map_or(0.0, |own| own + STEP * step[i]));
+        let place =
+            |step: [f64; 2]| [0, 1].map(|i| point.get(i).map_or(0.0, |own| own + STEP * step[i]));
         let here = function(place([0.0; 2]));
         let along = |step: [f64; 2]| {
             let [up, down] = [1.0, -1.0].map(|side| function(place(step.map(|own| side * own))));

@@ -16,13 +16,14 @@ const LEAST_GAIN: f64 = 0.1;
 /// Multiplicative steps find the covariances' sizes, until none changes by more than this factor.
 const ROUGHLY: f64 = 3.0;
 const MOST_ROUGH_STEPS: usize = 12;
-/// The sites hold only near the cavities that they were made under, and may promise much to a far wider
-/// one. So within a sweep, each group pays this times x⁴/4 for raising a log variance of its own by x.
+/// The sites hold only near the cavities that they were made under, and may promise much to a far
+/// wider one. So within a sweep, each group pays this times x⁴/4 for raising a log variance of its
+/// own by x.
 const RESTRAINT: f64 = 0.15;
 
-/// What the marginal likelihood says of one covariance. Each of its effects has the score α of its mean,
-/// and the information J on that. The covariance then has the score Σ(α·αᵀ − J)/2, and about the
-/// information Σ J⊗J/2.
+/// What the marginal likelihood says of one covariance. Each of its effects has the score α of its
+/// mean, and the information J on that. The covariance then has the score Σ(α·αᵀ − J)/2, and about
+/// the information Σ J⊗J/2.
 #[derive(Clone, Copy)]
 pub struct Sums<const K: usize> {
     pub squares: Square<K>,
@@ -100,7 +101,9 @@ impl<const K: usize> Covariances<K> {
             }
         }
         let least_gain = LEAST_GAIN * model.slack;
-        let survey = |own: &Self| Ok(model.update(own.each())?.map(|sums| Score::new(own, &sums, restraint)));
+        let survey = |own: &Self| {
+            Ok(model.update(own.each())?.map(|sums| Score::new(own, &sums, restraint)))
+        };
         let (top, _) = ascend(self, least_gain, survey)?.ok_or_else(no_convergence)?;
         if model.covariances != top.each() {
             model.update(top.each())?.ok_or_else(no_convergence)?;
@@ -108,8 +111,9 @@ impl<const K: usize> Covariances<K> {
         Ok(top)
     }
 
-    /// Multiplies each covariance by the ratio of its score's two terms, which lands near the top from any
-    /// distance if the effects are well known (Wood and Fasiolo, 2017). Returns the largest factor.
+    /// Multiplies each covariance by the ratio of its score's two terms, which lands near the top
+    /// from any distance if the effects are well known (Wood and Fasiolo, 2017). Returns the
+    /// largest factor.
     fn rescale(&mut self, sums: &[Sums<K>]) -> f64 {
         let mut largest: f64 = 1.0;
         for (root, sums) in self.0.iter_mut().zip(sums) {
@@ -160,20 +164,30 @@ struct Score<const K: usize> {
 }
 
 impl<const K: usize> Score<K> {
-    /// `anchor` whitens the groups' own covariance as it was, and its growth is resisted with this `force`.
+    /// `anchor` whitens the groups' own covariance as it was, and its growth is resisted with this
+    /// `force`.
     fn new(at: &Covariances<K>, sums: &[Sums<K>], (anchor, force): (Square<K>, f64)) -> Self {
-        let (identity, mut gradients, mut informations) = (Square::identity(), Vec::new(), Vec::new());
+        let (identity, mut gradients, mut informations) =
+            (Square::identity(), Vec::new(), Vec::new());
         for (place, (&root, sums)) in at.0.iter().zip(sums).enumerate() {
             let (back, force) = (root.transpose(), force * f64::from(place + 1 == at.0.len()));
             let growth = (anchor * root).transpose().sandwich(identity);
-            let resistance = |power: i32| growth.spectral(|own| force * own.ln().max(0.0).powi(power));
-            gradients.push((back.sandwich(sums.squares - sums.information - identity) + identity) * 0.5 - resistance(3));
+            let resistance =
+                |power: i32| growth.spectral(|own| force * own.ln().max(0.0).powi(power));
+            gradients.push(
+                (back.sandwich(sums.squares - sums.information - identity) + identity) * 0.5
+                    - resistance(3),
+            );
             let bend = back * root * 0.25 + resistance(2) * 1.5;
             let column = |at: usize| {
                 let change = Square::from_fn(|i, j| f64::from(i * K + j == at));
-                back * sums.curvature(root * change * back) * root * 0.5 + change * 0.25 + bend * change + change * bend
+                back * sums.curvature(root * change * back) * root * 0.5
+                    + change * 0.25
+                    + bend * change
+                    + change * bend
             };
-            informations.push((0..K * K).flat_map(|at| column(at).0.into_iter().flatten()).collect());
+            informations
+                .push((0..K * K).flat_map(|at| column(at).0.into_iter().flatten()).collect());
         }
         Self { gradient: joined(gradients.into_iter()), informations }
     }

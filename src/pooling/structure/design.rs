@@ -32,8 +32,8 @@ impl<'a> Design<'a> {
             return Err(Error::invalid(message));
         }
         let scale = |j: usize| {
-            // Counted from the first value and in the widest step, a constant has no sd at all, and no
-            // square overflows.
+            // Counted from the first value and in the widest step, a constant has no sd at all, and
+            // no square overflows.
             let steps = || covariates[j..].iter().step_by(count).map(|x| x - covariates[j]);
             let unit = steps().fold(f64::MIN_POSITIVE, |widest, step| step.abs().max(widest));
             let mean = steps().map(|step| step / unit).sum::<f64>() / groups as f64;
@@ -108,9 +108,10 @@ pub struct Tier {
     pub nodes: Range<usize>,
 }
 
-/// The levels as chains, in which each lies within the one before. A chain's values are a tree, on which
-/// inference is exact. Each tree has an intercept as its root, so that it does not trade its effects'
-/// mean against another's, which would take the solver long (Papaspiliopoulos, Roberts and Zanella, 2020).
+/// The levels as chains, in which each lies within the one before. A chain's values are a tree, on
+/// which inference is exact. Each tree has an intercept as its root, so that it does not trade its
+/// effects' mean against another's, which would take the solver long (Papaspiliopoulos, Roberts and
+/// Zanella, 2020).
 #[derive(Default)]
 pub struct Forest<'a> {
     /// Chain after chain, each from its root down.
@@ -126,7 +127,8 @@ impl<'a> Forest<'a> {
         let size = |place: usize| design.levels[levels[place]].1;
         let mut order: Vec<usize> = (0..levels.len()).collect();
         order.sort_by_key(|&place| Reverse(size(place)));
-        // From the finest level up, each with its values' parents. A level tops the chain nearest to it.
+        // From the finest level up, each with its values' parents. A level tops the chain nearest
+        // to it.
         let mut chains: Vec<Vec<(usize, Vec<u32>)>> = Vec::new();
         for place in order {
             let nests = |(index, chain): (usize, &Vec<(usize, Vec<u32>)>)| {

@@ -28,9 +28,9 @@ pub fn vouch<const K: usize>(design: &Design, levels: &[usize], sites: &[f64]) -
     vouched
 }
 
-/// As for one centre, zeros must not put the priors' mean counts far beyond the groups' own. So the groups'
-/// own covariance may be narrowed, and their cavities with it. A `unit` of the first parameter adds so much
-/// to the log mean.
+/// As for one centre, zeros must not put the priors' mean counts far beyond the groups' own. So the
+/// groups' own covariance may be narrowed, and their cavities with it. A `unit` of the first
+/// parameter adds so much to the log mean.
 pub fn limit_overshoot<const K: usize>(
     unit: f64,
     sites: &[f64],

@@ -1,9 +1,10 @@
-//! A prior with structure. A group's free parameters are the sum of its covariates' slopes, one effect
-//! for each of its levels, and an effect of its own. All effects are normal.
+//! A prior with structure. A group's free parameters are the sum of its covariates' slopes, one
+//! effect for each of its levels, and an effect of its own. All effects are normal.
 //!
 //! It is learned by expectation propagation (Minka, 2001), in sweeps. In each, `sites` turns every
 //! group's likelihood into a normal one, and `sweep` learns the model that those give. A group's
-//! cavity, which is what the other groups say of it, is its prior in the next sweep, and in the fit.
+//! cavity, which is what the other groups say of it, is its prior in the next sweep, and in the
+//! fit.
 //!
 //! All is measured from the mean of a prior with one centre, in its sds.
 
@@ -25,8 +26,8 @@ use crate::runtime::{Error, Job, Result};
 
 /// Most priors take three sweeps, and those of groups that say next to nothing about ten.
 pub const MOST_SWEEPS: usize = 30;
-/// The sweeps end when one moves what the groups' priors predict by so many nats each. The next would move them by
-/// a small part of that, and the estimates by less.
+/// The sweeps end when one moves what the groups' priors predict by so many nats each. The next
+/// would move them by a small part of that, and the estimates by less.
 const SETTLED: f64 = 3e-3;
 /// The first sweep's sites are rough, so its errors may cost so many times the usual nats.
 const ROUGHNESS: f64 = 10.0;
@@ -131,7 +132,8 @@ fn advance<const K: usize>(
     let mut cavities = model.cavities()?;
     let change =
         if is_first { f64::MAX } else { mean_divergence::<K>(&cavities, &last.cavities, sites) };
-    // Groups that move together may overshoot together. Steps that do not shrink are then cut short.
+    // Groups that move together may overshoot together. Steps that do not shrink are then cut
+    // short.
     let damping = match is_first {
         true => 1.0,
         false if change < last.change => (1.3 * last.damping).min(1.0),
@@ -169,8 +171,8 @@ fn advance<const K: usize>(
     }))
 }
 
-/// The KL divergence between what two priors predict of a group's site, to second order. It is the mean
-/// over the groups that count.
+/// The KL divergence between what two priors predict of a group's site, to second order. It is the
+/// mean over the groups that count.
 fn mean_divergence<const K: usize>(new: &[f64], old: &[f64], sites: &[f64]) -> f64 {
     let each = |table| <[f64]>::chunks(table, Moments::<K>::LENGTH).map(Moments::<K>::read);
     let (mut total, mut count) = (0.0, 0.0);

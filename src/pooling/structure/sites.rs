@@ -1,4 +1,5 @@
-//! Each group's likelihood, as the normal one that gives the same posterior moments under its cavity.
+//! Each group's likelihood, as the normal one that gives the same posterior moments under its
+//! cavity.
 
 use crate::batch::Summaries;
 use crate::estimate::Engine;
@@ -9,12 +10,13 @@ use crate::pooling::{is_usable, learning, record};
 use crate::runtime::{Error, Job, Output, Result, chunks};
 
 const TASK_GROUPS: usize = 256;
-/// In the prior's variances: the least that a posterior's counts as, and the most that a deficit does.
+/// In the prior's variances: the least that a posterior's counts as, and the most that a deficit
+/// does.
 const VARIANCES: (f64, f64) = (1e-12, 0.8);
 /// In the prior's precisions, the least that a site has.
 const FLATTEST: f64 = 1e-3;
-/// A flat site with a slope would promise any gain to a prior that is wide enough. So it is bent until
-/// its peak lies at most half of this above the posterior's mean, in nats.
+/// A flat site with a slope would promise any gain to a prior that is wide enough. So it is bent
+/// until its peak lies at most half of this above the posterior's mean, in nats.
 const MOST_PROMISE: f64 = 5.0;
 
 #[derive(Clone, Copy)]
@@ -44,7 +46,8 @@ pub struct Site<const K: usize> {
     pub shift: Vector<K>,
     pub precision: Square<K>,
     /// A posterior may be wider than its prior, which no normal likelihood can do. The information
-    /// that a site with this precision has is then to be taken off. Else the groups would look too alike.
+    /// that a site with this precision has is then to be taken off. Else the groups would look too
+    /// alike.
     pub deficit: Square<K>,
 }
 

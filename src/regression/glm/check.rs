@@ -9,8 +9,8 @@ use crate::linear::Sites;
 use crate::regression::Settings;
 use crate::runtime::{Error, Result, stream};
 
-/// The logistic and Poisson losses have a third derivative below their second, so where a predictor's sd is below
-/// this, its row cannot skew the posterior much.
+/// The logistic and Poisson losses have a third derivative below their second, so where a
+/// predictor's sd is below this, its row cannot skew the posterior much.
 const NARROW: f64 = 0.75;
 /// Predictors with this sd see a row's likelihood as a step, which no Gaussian follows.
 const WIDE: f64 = 3.0;
@@ -107,8 +107,8 @@ impl LogPosterior<'_> {
             };
             objection
         };
-        // Draws that are worth N independent ones lose load/(2N) nats on average. The chains are run
-        // again unless they are worth 15% of their length.
+        // Draws that are worth N independent ones lose load/(2N) nats on average. The chains are
+        // run again unless they are worth 15% of their length.
         let draws = (load / tol).clamp(2000.0, MAX_DRAWS);
         let nuts = Nuts { draws: draws as usize / CHAINS, ..Nuts::default() };
         let chains = nuts.converge(job, self, guide.clone(), 0.15 * draws, seed, &mut report);

@@ -90,7 +90,8 @@ pub fn posterior(training: &Training, conditioning: Conditioning) -> Result<Foun
     Ok((approximation, spread, report))
 }
 
-/// The sum of a row's predictors' variances. A few blocks, evenly spaced, tell its mean well enough.
+/// The sum of a row's predictors' variances. A few blocks, evenly spaced, tell its mean well
+/// enough.
 fn mean_variance(design: &Design, covariance: &Mat<f64>) -> f64 {
     let (size, mut variances) = (design.size, Vec::new());
     for x in design.blocks.iter().step_by(design.blocks.len().div_ceil(8)) {

@@ -84,7 +84,8 @@ impl<'a> Glm<'a> {
         let problem = Problem { job, design, weights, loss, prior, rate: 1.0 };
         let mut rounds = Rounds::new(self.laplace(design, prior)?, 1.0);
         if for_counts {
-            // Laplace's approximation may give a row of no events so wide a predictor that its mean overflows.
+            // Laplace's approximation may give a row of no events so wide a predictor that its mean
+            // overflows.
             let factor = &mut rounds.gaussian.factor;
             *factor /= design.blocks.iter().map(|x| (x * &*factor).norm_max()).fold(1.0, f64::max);
             let mut sites = problem.blank_sites();
@@ -97,8 +98,8 @@ impl<'a> Glm<'a> {
         Ok(rounds.converged.then_some(rounds.gaussian).ok_or(Status::NoConvergence)?)
     }
 
-    /// Writes the typical rows' mean counts. Far from a group's own rows, the posterior's tail would
-    /// set those, and they the whole estimate. So their variances are capped.
+    /// Writes the typical rows' mean counts. Far from a group's own rows, the posterior's tail
+    /// would set those, and they the whole estimate. So their variances are capped.
     fn settle_counts(&self, gaussian: &Gaussian, means: &mut [f64]) {
         let (mut standard, mut sds) = (vec![0.0; means.len() * gaussian.size()], means.to_vec());
         predict(&self.typical.blocks[0], gaussian, &mut standard, means, &mut sds);

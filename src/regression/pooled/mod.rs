@@ -35,7 +35,8 @@ trait Model: Learner {
     /// A group as it is learned from. The first number is that of its cases.
     fn record(&self, group: usize) -> Vec<f64>;
 
-    /// Something that writes a group's standardised coefficients and dispersion, and then its state.
+    /// Something that writes a group's standardised coefficients and dispersion, and then its
+    /// state.
     fn estimator<'a>(&'a self, prior: &'a Gaussian) -> Estimator<'a>;
 }
 

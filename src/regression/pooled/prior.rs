@@ -87,7 +87,8 @@ fn mapped(mut gaussian: Gaussian, size: usize, map: impl Fn(&mut [f64])) -> Gaus
     gaussian
 }
 
-/// What the learner takes: a posterior's mean and covariance, less the prior's mean and over its sd.
+/// What the learner takes: a posterior's mean and covariance, less the prior's mean and over its
+/// sd.
 pub fn standard_moments(
     prior: &JointNormal,
     mean: &[f64],

@@ -60,8 +60,8 @@ impl Response for Multinomial {
         self.softmax(scores, f64::MIN);
     }
 
-    /// The loss is ln Σ exp(score) − Σ y·score. By the scores, its gradient is p − y and its Hessian
-    /// diag(p) − p·pᵀ.
+    /// The loss is ln Σ exp(score) − Σ y·score. By the scores, its gradient is p − y and its
+    /// Hessian diag(p) − p·pᵀ.
     fn losses(&self, Run { targets, predictors, losses, curvatures }: Run) {
         let (contrasts, count) = (Contrasts(self.0), losses.len());
         let mut means = vec![0.0; contrasts.0 * count];

@@ -87,7 +87,8 @@ impl Ridge {
             self.data.push(if seen { data } else { 0.0 });
             self.scores.push(if seen { short_dot(axis, &self.origin) } else { 0.0 });
         }
-        // Only the rows can tell a direction of little spread from one that redundant columns leave free.
+        // Only the rows can tell a direction of little spread from one that redundant columns leave
+        // free.
         (!self.data.contains(&0.0) || (!flat && squares(unseen) < NULL * count)).then_some(weakest)
     }
 

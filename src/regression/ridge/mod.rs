@@ -40,7 +40,8 @@ pub struct Ridge {
     /// The prior mean, and later the posterior's, less the level.
     centre: Vec<f64>,
     origin: Vec<f64>,
-    /// Along each axis: the precisions of data and prior, and XᵀW times the residuals of the prior mean.
+    /// Along each axis: the precisions of data and prior, and XᵀW times the residuals of the prior
+    /// mean.
     data: Vec<f64>,
     prior: Vec<f64>,
     scores: Vec<f64>,

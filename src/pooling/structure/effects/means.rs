@@ -1,12 +1,12 @@
-//! The effects' posterior means, by conjugate gradients. Each chain alone is solved exactly, as a tree,
-//! and so are the slopes. Those solutions are the preconditioner.
+//! The effects' posterior means, by conjugate gradients. Each chain alone is solved exactly, as a
+//! tree, and so are the slopes. Those solutions are the preconditioner.
 
 use super::{Model, Precisions, WIDE, add_to, effect, gain, groups};
 use crate::numeric::small::{Square, Vector};
 use crate::runtime::Result;
 
-/// The solver stops when the preconditioner promises fewer nats than this. Levels that stand in for each
-/// other may hide a hundred times as many.
+/// The solver stops when the preconditioner promises fewer nats than this. Levels that stand in for
+/// each other may hide a hundred times as many.
 const LEAST_GAIN: f64 = 1e-3;
 /// Crossed levels take under ten steps, and levels that nearly repeat each other some hundreds.
 const MOST_STEPS: usize = 5000;

@@ -48,7 +48,8 @@ struct Part<'a, const K: usize> {
     rows: Vec<f64>,
     /// What each group says of the sum of its shared effects.
     precisions: Vec<Square<K>>,
-    /// What it says of its node in each chain, and then of its slopes' part, given doubt of the others.
+    /// What it says of its node in each chain, and then of its slopes' part, given doubt of the
+    /// others.
     messages: Vec<Square<K>>,
 }
 
@@ -211,8 +212,8 @@ impl<'a, const K: usize> Model<'a, K> {
         }
     }
 
-    /// Finds the posterior under each level's covariance and the groups' own, and what it says of each.
-    /// There is none if rounding has spoiled it.
+    /// Finds the posterior under each level's covariance and the groups' own, and what it says of
+    /// each. There is none if rounding has spoiled it.
     pub fn update(&mut self, covariances: Vec<Square<K>>) -> Result<Option<Vec<Sums<K>>>> {
         self.covariances = covariances;
         if !self.find_means()? {

@@ -20,8 +20,8 @@ pub struct Effects {
     pub parents: Vec<u32>,
     /// Each value's effect, as its mean and its covariance, and then the covariance of its total.
     pub table: Vec<f64>,
-    /// That of the total above the level, for a group with no known value there. Only the first level of a
-    /// chain needs it.
+    /// That of the total above the level, for a group with no known value there. Only the first
+    /// level of a chain needs it.
     pub root: Vec<f64>,
 }
 
@@ -33,11 +33,11 @@ pub struct Slopes {
 }
 
 impl<const K: usize> Model<'_, K> {
-    /// For each level, the nats that the marginal likelihood would lose without it: the log ratio of the
-    /// prior to the posterior density at no effects (Dickey, 1971).
+    /// For each level, the nats that the marginal likelihood would lose without it: the log ratio
+    /// of the prior to the posterior density at no effects (Dickey, 1971).
     ///
-    /// The covariance below could take over as far as the level's values have single children. So the loss
-    /// is scaled by the share of the information that comes from pairs of children.
+    /// The covariance below could take over as far as the level's values have single children. So
+    /// the loss is scaled by the share of the information that comes from pairs of children.
     pub fn evidence(&self) -> Vec<f64> {
         let mut children = vec![0.0; self.shape().0];
         for part in &self.parts {
@@ -51,7 +51,8 @@ impl<const K: usize> Model<'_, K> {
             let (covariance, mut nats, mut information, mut from_pairs) =
                 (self.covariance(tier), 0.0, 0.0, 0.0);
             let beliefs = &self.beliefs.nodes;
-            // For each parent: the precision that it would gain, and the pull of its children's effects.
+            // For each parent: the precision that it would gain, and the pull of its children's
+            // effects.
             let mut parents = BTreeMap::<usize, (Square<K>, Vector<K>)>::new();
             for (node, parent) in self.family(tier) {
                 let (mean, Belief { below, own, .. }) =
@@ -78,7 +79,8 @@ impl<const K: usize> Model<'_, K> {
         evidence
     }
 
-    /// Each group's prior: the posterior of its shared effects without its own site, and its own effect.
+    /// Each group's prior: the posterior of its shared effects without its own site, and its own
+    /// effect.
     pub fn cavities(&self) -> Result<Vec<f64>> {
         let (own, length) = (self.own(), Moments::<K>::LENGTH);
         let mut table = Output::new(self.design.groups(), length)?;
@@ -139,8 +141,8 @@ impl<const K: usize> Model<'_, K> {
         Ok(Structure { intercept: intercept.entries().to_vec(), chains, slopes })
     }
 
-    /// A covariate may describe a level, and its slope is then far less certain than belief propagation
-    /// has it. So each column of their covariance is solved for.
+    /// A covariate may describe a level, and its slope is then far less certain than belief
+    /// propagation has it. So each column of their covariance is solved for.
     fn slopes(&mut self) -> Result<Slopes> {
         let ((preconditioner, _), first) = (self.prepare()?, self.shape().0 + 1);
         let entries = |all: &[Vector<K>]| {

@@ -1,5 +1,6 @@
-//! The effects' posterior variances, by Gaussian belief propagation (Weiss and Freeman, 2001). It is exact
-//! within a chain. Between chains, it takes the errors of a group's nodes to be independent.
+//! The effects' posterior variances, by Gaussian belief propagation (Weiss and Freeman, 2001). It
+//! is exact within a chain. Between chains, it takes the errors of a group's nodes to be
+//! independent.
 
 use super::{Model, Part, Place, Precisions, Sums, effect, gain, groups, through};
 use crate::numeric::small::Square;
@@ -7,7 +8,8 @@ use crate::runtime::Result;
 
 /// The passes end when one changes no level's score by more than so many of its standard errors.
 const SETTLED: f64 = 0.02;
-/// Each pass at least halves the error, unless levels nearly repeat each other. It then hardly matters.
+/// Each pass at least halves the error, unless levels nearly repeat each other. It then hardly
+/// matters.
 const MOST_PASSES: usize = 20;
 
 #[derive(Default)]
@@ -21,14 +23,15 @@ pub struct Beliefs<const K: usize> {
 pub struct Belief<const K: usize> {
     /// The posterior precision of the node's total.
     pub total: Square<K>,
-    /// What the groups below say of that total, and of its own effect given the doubt about its parent.
+    /// What the groups below say of that total, and of its own effect given the doubt about its
+    /// parent.
     pub below: Square<K>,
     pub own: Square<K>,
 }
 
 impl<const K: usize> Beliefs<K> {
-    /// Writes the variance of each of a group's shared effects, less what it has said itself, and returns
-    /// their sum.
+    /// Writes the variance of each of a group's shared effects, less what it has said itself, and
+    /// returns their sum.
     #[inline(always)]
     pub(super) fn doubts(
         &self,
@@ -82,8 +85,8 @@ impl<const K: usize> Model<'_, K> {
         Ok(sums)
     }
 
-    /// Has each group send its messages, at first without doubt of its other effects. Returns what the
-    /// groups say of their own covariance.
+    /// Has each group send its messages, at first without doubt of its other effects. Returns what
+    /// the groups say of their own covariance.
     fn send(&mut self, has_doubts: bool) -> Result<Sums<K>> {
         let (own, shape, means, beliefs) = (self.own(), self.shape(), &self.means, &self.beliefs);
         let parts = self.job.map(&mut self.parts, |part| {
@@ -120,7 +123,8 @@ impl<const K: usize> Model<'_, K> {
         Ok(sums)
     }
 
-    /// Spreads the groups' messages over each tree. Returns what the nodes say of the levels' covariances.
+    /// Spreads the groups' messages over each tree. Returns what the nodes say of the levels'
+    /// covariances.
     fn believe(&mut self) -> Vec<Sums<K>> {
         let received = self.received.as_ref().expect("the groups have sent");
         let (below, mut nodes) = (self.pass_up(received.nodes.clone()), Vec::<Belief<K>>::new());

@@ -1,7 +1,7 @@
 //! A group's rows, turned so that each tells of one direction of the coefficients alone.
 //!
-//! Under the prior, log σ = μ + τ·t and the coefficients are m + c·t + L·u, for standard normal t and
-//! u. Rotations make the rows of R·L orthogonal. Given t, their residuals are then independent.
+//! Under the prior, log σ = μ + τ·t and the coefficients are m + c·t + L·u, for standard normal t
+//! and u. Rotations make the rows of R·L orthogonal. Given t, their residuals are then independent.
 
 use super::Triangle;
 use crate::inference::sampling::Gaussian;
@@ -26,7 +26,8 @@ pub struct Axes {
 }
 
 impl Axes {
-    /// The last sweep is the first to meet no cosine above `tolerance`, and leaves about its square.
+    /// The last sweep is the first to meet no cosine above `tolerance`, and leaves about its
+    /// square.
     #[inline(always)]
     pub fn turn(&mut self, prior: &Gaussian, triangle: Triangle, size: usize, tolerance: f64) {
         let width = size + 2;

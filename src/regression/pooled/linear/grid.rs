@@ -76,7 +76,8 @@ impl Marginal<'_> {
         Block { t, noise, weights, widening: self.widening }
     }
 
-    /// Appends blocks that hold the whole posterior. Their weights include the spacing, and `share`.
+    /// Appends blocks that hold the whole posterior. Their weights include the spacing, and
+    /// `share`.
     #[inline(always)]
     fn cover(
         self,

@@ -84,7 +84,8 @@ impl<'a> Linear<'a> {
         &self.triangles[group * length..][..length]
     }
 
-    /// The variance that the coefficients' uncertainty adds to a response, on a group's future rows.
+    /// The variance that the coefficients' uncertainty adds to a response, on a group's future
+    /// rows.
     fn uncertainty(&self, own: Triangle, covariance: &[f64]) -> f64 {
         let (size, borrowed, mut total) = (self.size, self.rows.borrowed_weight, 0.0);
         for (i, entries) in covariance.chunks(size + 1).take(size).enumerate() {

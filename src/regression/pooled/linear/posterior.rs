@@ -47,7 +47,8 @@ fn conditional(axis: Axis, length: f64, block: &Block, i: usize) -> (f64, f64) {
 }
 
 impl Posterior {
-    /// Finds `mean` and `covariance`. Returns the log odds of any part of the prior that is dropped.
+    /// Finds `mean` and `covariance`. Returns the log odds of any part of the prior that is
+    /// dropped.
     pub fn summarize(
         &mut self,
         prior: &Gaussian,
