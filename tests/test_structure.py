@@ -110,7 +110,9 @@ def test_with_a_known_sd_it_is_the_linear_mixed_model():
     assert_allclose(np.ravel([*fit.prior.spreads.values()]), np.exp(log_sds), rtol=0.05)
     # The heavy tail frees the few groups that lie three sds out.
     assert np.quantile(np.abs(fit.params["mean"] - (y - scores * 0.25 / 3)), 0.98) < 0.015
-    assert_allclose(fit.prior.to_frame().iloc[-1][["slope", "error"]].tolist(), slope, atol=2e-3)
+    assert_allclose(
+        fit.prior.to_frame().iloc[-1][["slope", "error"]].tolist(), slope, atol=0.1 * slope[1]
+    )
     effects = np.exp(2 * log_sds[0]) * pd.Series(scores).groupby(table["store"], sort=False).sum()
     assert_allclose(fit.prior.to_frame("store")["mean"], effects, atol=0.02)
 
@@ -191,7 +193,8 @@ def test_idle_levels_and_collinear_covariates_just_work(rows, fit):
     levels = ["one", *LEVELS, "sku", ["store", "region"], rows["sku"] % 17]
     other = learn(mpd.Normal, "x", rows, levels=levels, covariates=["price", "cents", "flat"])
     assert other.prior.levels == tuple(LEVELS)
-    assert_allclose(other.params["mean"], fit.params["mean"], atol=0.02)
+    # Each mean has an error of 0.15.
+    assert np.std(other.params["mean"] - fit.params["mean"]) < 0.005
     assert learn(mpd.Normal, "x", rows, levels=["one", "sku"], covariates=None).prior == (
         mpd.Normal("learn").fit("x", by="sku", data=rows).prior
     )

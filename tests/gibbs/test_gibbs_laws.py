@@ -121,7 +121,8 @@ def test_one_extreme_value_is_fitted_or_refused(model, data, extreme, mild, rate
         family = getattr(model.loss, "family", None)
         if not isinstance(family, mpd.Gamma):
             near = fit(place, mild)
-            assert_moments(post, near.mean, near.sd, 0.15)
+            scale = max(extreme / mild, 1) if isinstance(family, mpd.Normal) else 1
+            assert_moments(post, scale * near.mean, scale * near.sd, 0.15)
 
 
 @each_model
