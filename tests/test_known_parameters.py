@@ -74,7 +74,7 @@ def rows(name, censored):
 @pytest.mark.parametrize(
     ("name", "known", "censored"),
     [(*pair, False) for pair in PAIRS]
-    + [(*pair, True) for pair in PAIRS if "censored" in BY_NAME[pair[0]].family._extras],
+    + [(*pair, True) for pair in PAIRS if pair[0] not in ("VonMises", "NegativeBinomial")],
 )
 def test_the_estimates_against_a_grid(name, known, censored):
     curve, (x, upper, horizon) = Curve(name, known), rows(name, censored)

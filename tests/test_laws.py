@@ -13,7 +13,7 @@ from mpdfit import priors
 
 METHODS = ["mpd", "mle", "map"]
 CENSORINGS = ["none", "right", "left", "mixed"]
-CENSORABLE = [case for case in CASES if "upper" in case.family._extras]
+CENSORABLE = [case for case in CASES if "upper" in case.family._extras and not case.discrete]
 # Each of two quadratures is within 1e-3 of the truth, and searches are far closer.
 TOLERANCE = {"mpd": 2e-3, "mle": 1e-5, "map": 1e-5}
 

@@ -25,8 +25,9 @@ from mpdfit._input.key_column import KeyColumn
 from mpdfit._input.keys import Keys
 from mpdfit._input.levels import AUTO, Describer, is_auto
 from mpdfit._input.source import Source
+from mpdfit._input.times import Duration
 from mpdfit.families.base import Family
-from mpdfit.families.call import summarize_rows
+from mpdfit.families.call import Call, summarize_rows
 from mpdfit.families.categorical import Categorical
 from mpdfit.families.learning import (
     LEARN,
@@ -36,12 +37,15 @@ from mpdfit.families.learning import (
     fit_summary,
     has_structure,
     learn_centre,
+    learn_clock,
     learning_sample,
+    ready,
     tune_prior,
     under_prior,
 )
 from mpdfit.families.sweeps import Design, Sweep, advance, find_sites, first_sweep, is_done
-from mpdfit.results.left_out import check_sample, sample_rows
+from mpdfit.results.clock import Clock
+from mpdfit.results.left_out import LeftOut, check_sample
 from mpdfit.results.origin import Origin
 from mpdfit.results.spec import PLAIN, Settings
 from mpdfit.results.structured_prior import StructuredPrior
@@ -55,11 +59,18 @@ FAN_IN = 8
 MOST_SHIPPED = 1 << 17
 # The numbers that are shuffled for each group: where it came from, its counts, its fault's row,
 # status and value, and from `VALUES` on its summary.
-PARTITION, MISSING, FRACTION, ROW, STATUS, FAULT, VALUES = range(7)
+PARTITION, MISSING, INVALID, FRACTION, ROW, STATUS, FAULT, VALUES = range(8)
 # The options that are about the whole call, with the defaults of `Family.fit`.
-DEFAULTS: dict[str, Any] = {"horizon": None, "method": "mpd", "tol": PLAIN.tol, "rng": None}
+DEFAULTS: dict[str, Any] = {"invalid": "fail", "horizon": None, "tol": PLAIN.tol, "rng": None}
 
-type Option = str | float | Sequence[str | Sequence[str]] | tuple[float | None, float | None] | Seed
+type Option = (
+    str
+    | float
+    | Sequence[str | Sequence[str]]
+    | tuple[float | None, float | None]
+    | Duration
+    | Seed
+)
 
 
 def fit(
@@ -74,7 +85,7 @@ def fit(
     """A lazy Dask frame with one row for each group, and the columns of `Fit.to_frame`.
 
     Groups may span partitions. Where the family has summaries, only those are shuffled, and
-    otherwise the rows. A group without an estimate shows in `status`; there is no warning.
+    otherwise, or with `time`, the rows. A group without an estimate shows in `status`; there is no warning.
 
     Parameters
     ----------
@@ -90,9 +101,9 @@ def fit(
     npartitions
         Of the result; by default as many as `frame` has.
     **options
-        `weights`, `censored`, `upper`, `exposure` and `trials` as names or single numbers,
-        `levels` and `covariates` as names, and `horizon`, `method`, `tol` and `rng`, as
-        `Family.fit` takes them.
+        `weights`, `censored`, `event`, `upper`, `entry`, `exposure` and `trials` as names or single
+        numbers; `time`, `levels` and `covariates` as names; and `half_life`, `invalid`, `horizon`,
+        `method`, `tol` and `rng`, as `Family.fit` takes them.
 
     Examples
     --------
@@ -104,11 +115,12 @@ def fit(
     [1.75, 2.75]
     """
     plan = _Plan(family, frame, x, by, **options)
-    shares = plan.shares(frame, npartitions)
+    timed = plan.timed(frame)
+    shares = plan.shares(frame, npartitions, timed[1])
     own = plan.origin.family.prior
     is_learned = own == LEARN or isinstance(own, StructuredPrior)
     meta = plan.fit(plan.summarize(frame._meta), None if is_learned else own)
-    prior = plan.learned(frame, shares) if own == LEARN else plan.given_prior(frame)
+    prior = plan.learned(frame, shares, timed) if own == LEARN else plan.given_prior(frame)
     tables = [delayed(plan.fit)(share, prior) for share in shares]
     return cast(dd.DataFrame, dd.from_delayed(tables, meta=meta, verify_meta=False))
 
@@ -132,7 +144,8 @@ def learn(
     ('log rate',)
     """
     plan = _Plan(family, frame, x, by, **options)
-    return cast(Delayed, plan.learned(frame, plan.shares(frame, None), calibrates=True))
+    shares = plan.shares(frame, None, (timed := plan.timed(frame))[1])
+    return cast(Delayed, plan.learned(frame, shares, timed, calibrates=True))
 
 
 def _names(columns: Any, argument: str) -> list[str]:
@@ -169,7 +182,10 @@ class _Plan:
             raise TypeError(f"family must be one such as mpd.Normal(), not {family!r}")
         if not isinstance(frame, dd.DataFrame):
             raise TypeError(f"frame must be a Dask frame, not a {type(frame).__name__}")
-        horizon, method, tol, rng = (options.pop(name, own) for name, own in DEFAULTS.items())
+        asked = {name: options.pop(name, own) for name, own in DEFAULTS.items()}
+        method, self.half_life = options.pop("method", "mpd"), options.pop("half_life", None)
+        if self.half_life is not None and options.get("time") is None:
+            raise TypeError("half_life= needs the rows' time=")
         self.described = Described(options.pop("levels", AUTO), options.pop("covariates", None))
         self.described.check(family)
         self.x, self.by, self.given = x, _names(by, "by"), family._accept(**options)
@@ -187,26 +203,45 @@ class _Plan:
             labels = frame[x].drop_duplicates(split_out=1).compute()
             family = copy.copy(family)
             family._set_categories(Categorical().summarize(labels).family.categories)
-        settings = Settings.of("censored" in self.given, "upper" in self.given, horizon, tol, rng)
+        settings = Settings.of(self.given, **asked)
         # Each task has one thread, since Dask spreads the tasks.
         self.origin = Origin(family, settings, threads=1, progress=False, method=method)
         self.origin = self.summarize(frame._meta)._origin
-        self.length = self.origin.with_prior(None).build().summary_length()
+        length = self.origin.with_prior(None).build().summary_length()
+        self.length = None if self.origin.clock else length
         # Longer than any key's name.
         self.prefix = "_" * (1 + max(map(len, self.by)))
 
-    def summarize(self, rows: Any, groups: Groups | None = None) -> Summary:
+    def call(self, rows: Any, groups: Groups | None = None) -> Call:
         by = self.by if groups is None else groups
-        return summarize_rows(self.origin, self.x, by, rows, None, self.given)[0]
+        return summarize_rows(self.origin, self.x, by, rows, None, self.given)
 
-    def shares(self, frame: Any, npartitions: int | None) -> list[Any]:
+    def summarize(self, rows: Any, groups: Groups | None = None) -> Summary:
+        return self.call(rows, groups).summary
+
+    def timed(self, frame: Any) -> tuple[Any, Any]:
+        """The delayed rows that a check would leave out, and the half-life."""
+        parts = enumerate(frame[self.columns].to_delayed())
+        rows = _reduce(self.gather, [delayed(self.rank)(part, number) for number, part in parts])
+        is_learned = self.origin.clock and self.half_life is None
+        return rows, delayed(self.learn_half_life)(rows) if is_learned else self.half_life
+
+    def learn_half_life(self, rows: Any) -> Duration:
+        return cast(Clock, learn_clock(self.call(rows), None)).shown_half_life()
+
+    def fade(self, rows: Any, half_life: Duration | None) -> Summary:
+        clock = learn_clock(call := self.call(rows), half_life)
+        return (call if clock is None else call.faded(clock)).summary._settled()
+
+    def shares(self, frame: Any, npartitions: int | None, half_life: Any) -> list[Any]:
         """Delayed summaries, no two of which have a key in common."""
         table = frame[self.columns]
         if self.length is not None:
             table = table.map_partitions(self.tabulate, meta=self.tabulate(table._meta))
-        shuffled = table.shuffle(on=self.by, npartitions=npartitions, ignore_index=True)
-        finish = delayed(self.summarize if self.length is None else self.merge)
-        return [finish(share) for share in shuffled.to_delayed()]
+        parts = table.shuffle(on=self.by, npartitions=npartitions, ignore_index=True).to_delayed()
+        if self.length is None:
+            return [delayed(self.fade)(share, half_life) for share in parts]
+        return [delayed(self.merge)(share) for share in parts]
 
     def tabulate(self, rows: Any, partition_info: dict[str, Any] | None = None) -> Any:
         """A partition's summary as a frame: the keys, and then columns that are only numbered."""
@@ -215,6 +250,7 @@ class _Plan:
         numbers = np.zeros((len(core), VALUES + length))
         numbers[:, PARTITION] = (partition_info or {}).get("number", 0)
         numbers[:, MISSING], numbers[:, VALUES:] = core.missing(), core.values().reshape(-1, length)
+        numbers[:, INVALID] = core.invalid()
         # The core leaves the fractions out if all are 1.
         numbers[:, FRACTION] = fractions if len(fractions := core.fractions()) else 1
         for group, *fault in core.faults():
@@ -231,11 +267,14 @@ class _Plan:
             for group in np.flatnonzero(numbers[:, STATUS]).tolist()
         ]
         family, values = self.origin.with_prior(None).build(), numbers[:, VALUES:].ravel()
-        missing, fractions = numbers[:, MISSING].astype(np.int64), numbers[:, FRACTION].copy()
-        core = _core.Summaries.from_parts(family, values, missing, faults, fractions)
+        skipped = [numbers[:, own].astype(np.int64) for own in (MISSING, INVALID)]
+        shares = numbers[:, FRACTION], np.zeros(0)
+        core = _core.Summaries.from_parts(family, values, skipped, faults, shares)
         return merge([Summary(core, self.origin, Keys(read_key_columns(self.by, Source(table))))])
 
-    def learned(self, frame: Any, shares: list[Any], calibrates: bool = False) -> Any:
+    def learned(
+        self, frame: Any, shares: list[Any], timed: tuple[Any, Any], calibrates: bool = False
+    ) -> Any:
         if self.origin.method == "mle":
             return delayed(None)
         sample = _reduce(_sample, shares)
@@ -245,9 +284,7 @@ class _Plan:
             len(self.by) == 1 or not is_auto(self.described.levels)
         )
         prior = delayed(learn_centre)(sample) if is_flat else self.swept(frame, shares, sample)
-        parts = enumerate(frame[self.columns].to_delayed())
-        rows = _reduce(self.gather, [delayed(self.rank)(part, number) for number, part in parts])
-        return delayed(self.tune)(prior, rows, calibrates)
+        return delayed(self.tune)(prior, *timed, calibrates)
 
     def swept(self, frame: Any, shares: list[Any], sample: Any) -> Any:
         """The prior with its structure. The graph has the most sweeps, and spare ones idle."""
@@ -319,11 +356,12 @@ class _Plan:
         rows = rows[chosen]
         return rows[rows[self.prefix].groupby(codes[chosen]).rank() <= MOST_SHIPPED]
 
-    def tune(self, prior: priors.JointNormal, rows: Any, calibrates: bool) -> Any:
+    def tune(self, prior: priors.JointNormal, rows: Any, half_life: Any, calibrates: bool) -> Any:
         call = summarize_rows(
             self.origin.with_prior(prior), self.x, self.by, rows, None, self.given
         )
-        prior = tune_prior(under_prior(call[0], NOTHING, None), sample_rows(*call)).family.prior
+        summary, kept = ready(call, learn_clock(call, half_life))
+        prior = tune_prior(under_prior(summary, NOTHING, None), cast(LeftOut, kept)).family.prior
         # The prior is to hold no rows, so its calibration is found now or never.
         numbers = np.ravel(prior.calibration) if calibrates else ()
         return dataclasses.replace(prior, calibration=numbers)

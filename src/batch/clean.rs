@@ -4,9 +4,9 @@ use std::borrow::Cow;
 
 use super::Selection;
 use crate::distribution::Range;
-use crate::family::{Block, Layout, Size, Summarizer};
+use crate::family::{Block, Layout, Row, Size, Summarizer};
 use crate::numeric::vector::{inlined, widened};
-use crate::runtime::Status;
+use crate::runtime::{Result, Status, collect};
 
 /// Floats count exactly up to here.
 const TRIALS: Range = Range { high: (1u64 << 53) as f64, ..Range::COUNTS };
@@ -20,17 +20,45 @@ pub struct Fault {
     pub value: f64,
 }
 
+/// Groups in their order, each with a number of rows. A group may stand more than once.
+#[derive(Clone, Default)]
+pub struct Skipped(pub Vec<(usize, usize)>);
+
+impl Skipped {
+    pub fn new(counts: &[i64]) -> Self {
+        let some = counts.iter().enumerate().filter(|&(_, &count)| count > 0);
+        Self(some.map(|(group, &count)| (group, count as usize)).collect())
+    }
+
+    pub fn push(&mut self, group: usize, count: usize) {
+        self.0.extend((count > 0).then_some((group, count)));
+    }
+
+    pub fn of(&self, group: usize) -> usize {
+        let own = self.0[self.0.partition_point(|&(other, _)| other < group)..].iter();
+        own.take_while(|&&(other, _)| other == group).map(|&(_, count)| count).sum()
+    }
+
+    /// The number for each of so many groups.
+    pub fn counts(&self, groups: usize) -> Result<Vec<i64>> {
+        let mut counts = collect(std::iter::repeat_n(0, groups))?;
+        self.0.iter().for_each(|&(group, count)| counts[group] += count as i64);
+        Ok(counts)
+    }
+}
+
 /// What was taken out, in the order of the groups.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Removed {
-    /// Groups, each with its number of missing rows. A group may stand more than once.
-    pub missing: Vec<(usize, usize)>,
+    pub missing: Skipped,
+    pub invalid: Skipped,
     pub faults: Vec<Fault>,
 }
 
 impl Removed {
     pub fn append(&mut self, mut other: Self) {
-        self.missing.append(&mut other.missing);
+        self.missing.0.append(&mut other.missing.0);
+        self.invalid.0.append(&mut other.invalid.0);
         self.faults.append(&mut other.faults);
     }
 }
@@ -79,6 +107,12 @@ fn is_clean(block: &Block, layout: Layout) -> bool {
                 inlined!(|(&end, &x): (&f64, _)| (end >= x) & (end.is_finite() | may_be_open(x)));
             is_clean &= all(upper.iter().zip(x), fits);
         }
+        if let Some(entries) = &block.entries {
+            is_clean &= all(entries.iter().zip(x), inlined!(|(entry, x)| entry < x));
+        }
+        if let Some(ages) = &block.ages {
+            is_clean &= all(ages.iter(), inlined!(|age: &f64| !age.is_nan()));
+        }
         is_clean
     })
 }
@@ -93,12 +127,11 @@ enum Verdict {
 #[inline(always)]
 fn inspect(block: &Block, row: usize, layout: Layout, possible: bool) -> Verdict {
     let x = &block.x[row * layout.components..][..layout.components];
-    let (weight, support) = (block.weight(row), layout.support);
-    let size = block.sizes.as_ref().map_or(1.0, |sizes| sizes[row]);
-    let upper = block.upper.as_ref().map_or(x[0], |upper| upper[row]);
+    let (Row { upper, weight, size, entry, age, .. }, support) =
+        (block.row(row, layout.components), layout.support);
     if weight == 0.0 {
         return Verdict::Weightless;
-    } else if x.iter().chain([&weight, &size, &upper]).any(|value| value.is_nan()) {
+    } else if x.iter().chain([&weight, &size, &upper, &entry, &age]).any(|value| value.is_nan()) {
         return Verdict::Missing;
     } else if !Range::ABOVE_ZERO.contains(weight) {
         return Verdict::Fault(Status::BadWeight, weight);
@@ -109,7 +142,7 @@ fn inspect(block: &Block, row: usize, layout: Layout, possible: bool) -> Verdict
     if is_open && (upper >= top || support.wraps) {
         // The row could be anything, as could an arc that has no start.
         return Verdict::Missing;
-    } else if is_open && upper <= bottom {
+    } else if is_open && (upper < bottom || (upper == bottom && !support.whole)) {
         return Verdict::Fault(Status::OutsideSupport, upper);
     } else if let Some(&x) = x.iter().find(|&&x| !support.contains(x) && !is_open) {
         return Verdict::Fault(Status::OutsideSupport, x);
@@ -128,6 +161,13 @@ fn inspect(block: &Block, row: usize, layout: Layout, possible: bool) -> Verdict
         Some(kind) if !(kind.is_valid(size) && kind.allows(size, x[0])) => {
             Verdict::Fault(Status::BadExposure, size)
         }
+        _ if is_open && upper > entry => Verdict::Keep,
+        // A recorded time may equal its entry by rounding, and a count may not.
+        _ if x[0] < entry || (x[0] == entry && (support.whole || is_open)) => {
+            Verdict::Fault(Status::BadEntry, entry)
+        }
+        // It was never at risk.
+        _ if x[0] == entry && upper == f64::INFINITY => Verdict::Missing,
         _ => Verdict::Keep,
     }
 }
@@ -139,6 +179,7 @@ pub fn clean(
     layout: Layout,
     rows: &Selection,
     first_group: usize,
+    skips_invalid: bool,
 ) -> Removed {
     let (mut removed, possible) = (Removed::default(), summarizer.screen(&block.x));
     if is_clean(block, layout)
@@ -148,7 +189,7 @@ pub fn clean(
     }
     let (mut kept, mut bounds) = (Vec::with_capacity(block.x.len() / layout.components), vec![0]);
     for (group, places) in (first_group..).zip(block.groups()) {
-        let (mut missing, mut fault) = (0, None);
+        let (mut missing, mut invalid, mut fault) = (0, 0, None);
         for place in places {
             match inspect(
                 block,
@@ -159,12 +200,14 @@ pub fn clean(
                 Verdict::Keep => kept.push(place),
                 Verdict::Weightless => {}
                 Verdict::Missing => missing += 1,
+                Verdict::Fault(..) if skips_invalid => invalid += 1,
                 Verdict::Fault(status, value) => {
                     fault.get_or_insert(Fault { group, row: rows.row(place), status, value });
                 }
             }
         }
-        removed.missing.extend((missing > 0).then_some((group, missing)));
+        removed.missing.push(group, missing);
+        removed.invalid.push(group, invalid);
         removed.faults.extend(fault);
         bounds.push(kept.len());
     }
@@ -175,13 +218,23 @@ pub fn clean(
         };
     };
     keep(&mut block.x, layout.components);
-    [&mut block.weights, &mut block.sizes, &mut block.upper]
+    [&mut block.weights, &mut block.sizes, &mut block.upper, &mut block.entries, &mut block.ages]
         .into_iter()
         .flatten()
         .for_each(|values| keep(values, 1));
     block.bounds = bounds;
     if block.upper.is_some() {
         block.x.to_mut().iter_mut().for_each(|x| *x = x.max(layout.support.low.floor()));
+    }
+    if let Some(entries) = &block.entries {
+        // A row that is open below starts at its entry.
+        let least = |entry: f64| if layout.support.whole { entry.floor() + 1.0 } else { entry };
+        block
+            .x
+            .to_mut()
+            .iter_mut()
+            .zip(&**entries)
+            .for_each(|(x, &entry)| *x = x.max(least(entry)));
     }
     removed
 }

@@ -12,7 +12,7 @@ mod rows;
 mod summaries;
 mod text;
 
-pub use clean::Fault;
+pub use clean::{Fault, Removed, Skipped};
 pub use column::{Column, Selection};
 pub use fit::Fit;
 pub use groups::Groups;
@@ -20,5 +20,5 @@ pub use keys::{Key, stable_hashes};
 pub use lookup::{Lookup, UNKNOWN};
 pub use query::{Owners, Target};
 pub use rows::{Censoring, Rows};
-pub use summaries::Summaries;
+pub use summaries::{Shares, Summaries, faded};
 pub use text::Text;

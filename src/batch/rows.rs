@@ -12,6 +12,11 @@ pub struct Rows<'a> {
     /// The exposure or the trials.
     pub sizes: Option<Column<'a>>,
     pub censoring: Option<Censoring<'a>>,
+    pub entries: Option<Column<'a>>,
+    /// With the half-lives in one of their units.
+    pub ages: Option<(Column<'a>, f64)>,
+    /// Whether an impossible row is skipped, and does not cost its group the estimate.
+    pub skips_invalid: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -25,13 +30,16 @@ pub enum Censoring<'a> {
 
 impl<'a> Rows<'a> {
     pub fn new(x: impl Into<Column<'a>>) -> Self {
-        Self { x: x.into(), weights: None, sizes: None, censoring: None }
+        let (weights, sizes, censoring, entries, ages) = Default::default();
+        Self { x: x.into(), weights, sizes, censoring, entries, ages, skips_invalid: false }
     }
 
     pub fn check_length(&self, rows: usize, components: usize) -> Result<()> {
         let censoring =
             self.censoring.map(|(Censoring::Flags(column) | Censoring::Upper(column))| column);
-        let mut others = [self.weights, self.sizes, censoring].into_iter().flatten();
+        let ages = self.ages.map(|(ages, _)| ages);
+        let mut others =
+            [self.weights, self.sizes, censoring, self.entries, ages].into_iter().flatten();
         if self.x.count() == rows * components && others.all(|column| column.count() == rows) {
             return Ok(());
         }
@@ -53,7 +61,7 @@ impl<'a> Rows<'a> {
         bounds: Vec<usize>,
     ) -> Result<Block<'a>> {
         let mut block = self.read(rows, bounds, engine.layout().components);
-        clean(&mut block, engine.summarizer()?, engine.layout(), rows, 0);
+        clean(&mut block, engine.summarizer()?, engine.layout(), rows, 0, true);
         Ok(block)
     }
 
@@ -90,6 +98,9 @@ impl<'a> Rows<'a> {
             }
         });
         let read = |column: Column<'a>| column.floats(rows, 1);
-        Block { x, weights: self.weights.map(read), sizes: self.sizes.map(read), upper, bounds }
+        let [weights, sizes, entries] =
+            [self.weights, self.sizes, self.entries].map(|own| own.map(read));
+        let ages = self.ages.map(|(ages, rate)| read(ages).iter().map(|age| age * rate).collect());
+        Block { x, weights, sizes, upper, entries, ages, bounds }
     }
 }

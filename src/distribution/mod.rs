@@ -24,6 +24,7 @@ mod poisson;
 mod quantile;
 mod student_t;
 mod table;
+mod truncated;
 mod von_mises;
 
 pub use beta_binomial::BetaBinomial;
@@ -45,6 +46,7 @@ pub use negative_binomial::NegativeBinomial;
 pub use normal::Normal;
 pub use poisson::Poisson;
 pub use student_t::StudentT;
+pub use truncated::Truncated;
 pub use von_mises::VonMises;
 
 use crate::numeric::elementary::ln_1m_exp;
@@ -188,11 +190,12 @@ pub trait Univariate: Send + Sync {
         quantile::invert(self, p)
     }
 
-    /// ln P(low < X ≤ high), for any two values.
+    /// ln P(low ≤ X ≤ high), for any two values.
     fn log_interval(&self, low: f64, high: f64) -> f64 {
         let range = self.range();
+        let (low, high) = if range.whole { (low.ceil() - 1.0, high.floor()) } else { (low, high) };
         let log_tails = |x: f64| match x {
-            _ if x <= range.low => (f64::NEG_INFINITY, 0.0),
+            _ if x < range.low || (x == range.low && !range.whole) => (f64::NEG_INFINITY, 0.0),
             _ if x >= range.high => (0.0, f64::NEG_INFINITY),
             _ => self.log_tails(x),
         };
@@ -201,7 +204,7 @@ pub trait Univariate: Send + Sync {
             if below_high < above_low { (below_high, below_low) } else { (above_low, above_high) };
         if larger == f64::NEG_INFINITY {
             larger
-        } else if larger - smaller < NARROW {
+        } else if larger - smaller < NARROW && !range.whole {
             // The tails would cancel, and the density is all but constant.
             self.log_density(low.midpoint(high)) + (high - low).ln()
         } else {

@@ -18,6 +18,10 @@ const NEGLIGIBLE: f64 = 1e-7;
 /// Beyond this log mean, which the tail of one or two rows reaches, log densities are linear.
 const FAR: f64 = 300.0;
 
+/// Up to the first number, a count's gamma functions are quickest as a product. Up to the second
+/// number of rows and events, the terms that then cancel leave nine digits of a nat.
+const SMALL: (f64, f64) = (48.0, 1e5);
+
 /// A larger shape is a Poisson to every digit, and would overflow its products.
 const LARGEST_SHAPE: f64 = 1e200;
 
@@ -67,6 +71,10 @@ impl ScalarFamily for NegativeBinomial {
     /// mean from there costs them what it costs their total.
     fn add_rows_likelihood(&self, sample: &Sample, u: &[f64], v: &[f64], out: &mut [f64]) {
         let (origin, counts) = (sample.frame.origin, &sample.columns[0]);
+        if sample.columns[1].is_empty() {
+            return add_small_counts(sample, u, v, out);
+        }
+        let n: f64 = sample.exact.iter().map(|row| row.weight).sum();
         let least = if sample.exact.len() == 1 { counts[0] } else { 0.0 };
         // A slice has one dispersion, and a stencil three.
         let (mut known, mut shapes) = ([(f64::NAN, 0.0, 0.0); 3], Vec::with_capacity(u.len()));
@@ -81,11 +89,7 @@ impl ScalarFamily for NegativeBinomial {
                         true => parts.map(|part| log_masses::<false>(part, shape)).sum(),
                         false => parts.map(|part| log_masses::<true>(part, shape)).sum(),
                     };
-                    known = [
-                        (run[0], shape, sum - sample.count * stirling_rest(shape)),
-                        known[0],
-                        known[1],
-                    ];
+                    known = [(run[0], shape, sum - n * stirling_rest(shape)), known[0], known[1]];
                     known[0]
                 });
             out[shapes.len()..][..run.len()].iter_mut().for_each(|out| *out += sum);
@@ -154,7 +158,8 @@ impl Coordinates for NegativeBinomial {
     }
 
     /// The sample has one row for each exposure, counted in mean exposures, with the mean count.
-    /// Its columns have each distinct count, the mean at its exposure, and its weight.
+    /// Its columns have each distinct count, the mean at its exposure, and its weight. For small
+    /// counts they have each number from 1 on, nothing, and the weight of the rows above it.
     fn read_rows(&self, rows: Vec<Row>, fallback: Frame) -> Sample {
         let mut exact: Vec<Exact> = checked(rows.into_iter())
             .filter(|row| row.size > 0.0)
@@ -180,11 +185,22 @@ impl Coordinates for NegativeBinomial {
         let dispersion = (squares / n - 1.0 / mean).max(1.0 / ((mean + 1.0) * (n + 1.0).sqrt()));
         let frame = Frame { log_unit: size.ln(), ..Frame::counts(mean.ln(), size) };
         let (mut columns, mut classes) = ([const { Vec::new() }; 3], Vec::new());
+        let largest = exact.iter().map(|row| row.value).fold(0.0, f64::max);
+        let is_small = largest <= SMALL.0 && n + events < SMALL.1;
+        if is_small {
+            let length = (largest as usize).saturating_sub(1).next_multiple_of(8);
+            columns = [(1..=length).map(|j| j as f64).collect(), Vec::new(), vec![0.0; length]];
+            for row in &exact {
+                columns[2][..(row.value as usize).saturating_sub(1)]
+                    .iter_mut()
+                    .for_each(|above| *above += row.weight);
+            }
+        }
         for rows in checked(exact.chunk_by(|a, b| a.size == b.size)) {
             let weight: f64 = rows.iter().map(|row| row.weight).sum();
             let value = rows.iter().map(|row| row.weight * row.value).sum::<f64>() / weight;
             classes.push(Exact { value, weight, ..rows[0] });
-            for row in rows {
+            for row in rows.iter().filter(|_| !is_small) {
                 columns
                     .iter_mut()
                     .zip([row.value, value, row.weight])
@@ -286,6 +302,36 @@ impl Projection for NegativeBinomial {
 
     fn is_separable(&self) -> bool {
         true
+    }
+}
+
+/// At the dispersion α and the mean m, the log probability of k is
+/// Σ_{j<k} ln(1 + αj) + k·ln m − (k + 1/α)·ln(1 + αm), up to a term in k alone.
+fn add_small_counts(sample: &Sample, u: &[f64], v: &[f64], out: &mut [f64]) {
+    let (origin, [steps, _, above], mut rest) = (sample.frame.origin, &sample.columns, &mut *out);
+    for run in u.chunk_by(|a, b| a == b) {
+        let dispersion = exp((2.0 * run[0]).min(FAR));
+        let [sum] = weighted_sums(
+            steps,
+            steps,
+            above,
+            inlined!(move |j, _| [fused::ln(dispersion.mul_add(j, 1.0))]),
+        );
+        rest.split_off_mut(..run.len()).into_iter().flatten().for_each(|out| *out += sum);
+    }
+    for &Exact { value: own, weight, size } in checked(sample.exact.iter()) {
+        add_each(
+            u,
+            v,
+            out,
+            inlined!(move |u: f64, v: f64| {
+                let log_dispersion = (2.0 * u).clamp(-FAR, FAR);
+                let log_excess = log_dispersion + origin + v;
+                let spread = fused::ln_1p(size * fused::exp(log_excess.min(FAR)))
+                    + (log_excess - FAR).max(0.0);
+                weight * (own * v - (own + fused::exp(-log_dispersion)) * spread)
+            }),
+        );
     }
 }
 

@@ -1,10 +1,11 @@
 //! What is learned across groups: one prior, by marginal likelihood under a weak hyperprior, and
-//! from left-out rows the weight of a row and a calibration.
+//! from left-out rows the weight of a row, a calibration and a half-life.
 
 mod ascent;
 mod calibration;
 mod categorical;
 pub mod check;
+pub mod half_life;
 pub mod joint;
 mod multivariate;
 mod row_weight;
@@ -16,7 +17,7 @@ use self::check::{RowSample, Rule, Scored, Trials};
 use crate::batch::Summaries;
 use crate::distribution::Calibration;
 use crate::estimate::Engine;
-use crate::family::{Learning, NormalInverseWishart};
+use crate::family::{Learning, NormalInverseWishart, RowList};
 use crate::inference::JointNormal;
 use crate::runtime::{Error, Job, Result};
 
@@ -54,8 +55,6 @@ fn no_convergence() -> Error {
 fn record<'a>(engine: &dyn Engine, summaries: &'a Summaries, group: usize) -> Cow<'a, [f64]> {
     let (mut record, factor) = (Cow::from(summaries.get(group)), summaries.kish_factor(group));
     if factor != 1.0 {
-        // Rounding must not make one row more than one.
-        let factor = if record[0] * factor < 1.0 + 1e-9 { record[0].recip() } else { factor };
         engine.family().summarizer().reweigh(record.to_mut(), factor);
     }
     let has_spread = |learning| matches!(learning, Learning::Joint(own) if own.domains().len() > 1);
@@ -103,8 +102,14 @@ fn lowest_first(mut ranked: &mut [(u64, usize)], batch: usize) -> impl Iterator<
     batches.flatten().map(|&(_, group)| group)
 }
 
-/// Learns from all these summaries, which `learning_sample` has chosen.
-pub fn learn(job: &Job, engine: &dyn Engine, summaries: &Summaries) -> Result<Learned> {
+/// Learns from all these summaries, which `learning_sample` has chosen. A pilot need only be right
+/// to about its standard error.
+pub fn learn<'a>(
+    job: &Job,
+    engine: &dyn Engine,
+    summaries: &'a Summaries,
+    is_pilot: bool,
+) -> Result<Learned> {
     summaries.check_layout(engine.layout())?;
     if summaries.count() < LEAST_GROUPS {
         return Err(Error::NoEstimate(format!(
@@ -113,10 +118,19 @@ pub fn learn(job: &Job, engine: &dyn Engine, summaries: &Summaries) -> Result<Le
             summaries.count()
         )));
     }
+    let (layout, learning) = (engine.layout(), learning(engine)?);
+    // Every pass reads each row, and most counts are equal.
+    let has_ties =
+        layout.per_row > 0 && layout.support.whole && matches!(learning, Learning::Joint(_));
+    let tallied =
+        |own: Cow<'a, [f64]>| if has_ties { RowList(layout).tallied(&own).into() } else { own };
     let records: Vec<_> =
-        (0..summaries.count()).map(|group| record(engine, summaries, group)).collect();
+        (0..summaries.count()).map(|group| tallied(record(engine, summaries, group))).collect();
     let records: Vec<&[f64]> = records.iter().map(AsRef::as_ref).collect();
-    Ok(match learning(engine)? {
+    Ok(match learning {
+        Learning::Joint(learner) if is_pilot => {
+            Learned::Joint(joint::learn_to(job, learner, &records, joint::PILOT_GAIN)?)
+        }
         Learning::Joint(learner) => Learned::Joint(joint::learn(job, learner, &records)?),
         Learning::Categorical => {
             Learned::Dirichlet(categorical::learn(job, engine.layout(), &records)?)

@@ -82,6 +82,12 @@ impl PyRowSample {
         control.run(|job| pooling::weigh(job, rule, &self.0))
     }
 
+    /// In the units of the rows' ages.
+    fn half_life(&self, family: &PyFamily, control: Control) -> PyResult<f64> {
+        let rule = Rule { engine: &*family.0, priors: &[], row_weight: 1.0, method: Method::Mpd };
+        control.run(|job| pooling::half_life::learn(job, rule, &self.0.groups()))
+    }
+
     fn calibrate(
         &self,
         family: &PyFamily,

@@ -48,7 +48,8 @@ fn lines<'a, T: Element>(array: &'a PyReadonlyArrayDyn<T>) -> ArrayView2<'a, T> 
     flat.or_else(|_| view.into_dimensionality::<Ix2>()).expect("the axes were counted on entry")
 }
 
-/// `x`, `weights`, `sizes`, `censored` and `upper`.
+/// `x`, `weights`, `sizes`, `censored`, `upper`, `entries`, `ages`, the half-lives in one unit of those,
+/// and whether invalid rows are skipped.
 #[derive(FromPyObject)]
 pub struct RowArrays<'py>(
     Numbers<'py>,
@@ -56,14 +57,20 @@ pub struct RowArrays<'py>(
     Option<Numbers<'py>>,
     Option<Numbers<'py>>,
     Option<Numbers<'py>>,
+    Option<Numbers<'py>>,
+    Option<Numbers<'py>>,
+    f64,
+    bool,
 );
 
 impl RowArrays<'_> {
     pub fn rows(&self) -> Rows<'_> {
-        let [weights, sizes, flags, upper] =
-            [&self.1, &self.2, &self.3, &self.4].map(|array| array.as_ref().map(Numbers::column));
+        let [weights, sizes, flags, upper, entries, ages] =
+            [&self.1, &self.2, &self.3, &self.4, &self.5, &self.6]
+                .map(|array| array.as_ref().map(Numbers::column));
         let censoring = flags.map(Censoring::Flags).or(upper.map(Censoring::Upper));
-        Rows { x: self.0.column(), weights, sizes, censoring }
+        let ages = ages.map(|ages| (ages, self.7));
+        Rows { x: self.0.column(), weights, sizes, censoring, entries, ages, skips_invalid: self.8 }
     }
 }
 

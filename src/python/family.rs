@@ -75,12 +75,12 @@ impl PyFamily {
         df: f64,
         known: Option<(usize, f64)>,
         prior: (Prior, f64),
-        keeps_rows: bool,
+        rows: (bool, bool),
         horizons: [Option<f64>; 2],
     ) -> PyResult<Self> {
         let (prior, row_weight) = prior;
         let known = known.map(|(index, value)| Known { index: index.min(1), value });
-        let censoring = Censoring { present: keeps_rows, horizons };
+        let censoring = Censoring { present: rows.0, has_entries: rows.1, horizons };
         Self::new(Spec::Scalar(Scalar { name, df, known, prior, row_weight, censoring }))
     }
 

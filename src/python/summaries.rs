@@ -12,7 +12,8 @@ use super::groups::PyGroups;
 use super::input::Input1;
 use super::output::Array;
 use super::structure::Priors;
-use crate::batch::{Fault, Summaries};
+use crate::batch::{Fault, Removed, Shares, Skipped, Summaries};
+use crate::family::{Row, RowList};
 use crate::pooling::{self, Learned};
 use crate::runtime::{Status, checked_chunks, collect, reserve};
 
@@ -48,14 +49,14 @@ impl PySummaries {
         Ok(control.run(|job| Summaries::new(job, &*family.0, &rows, &groups.0))?.into())
     }
 
+    /// The numbers of missing and invalid rows, and the fractions and fadings, may each be empty.
     #[staticmethod]
-    #[pyo3(signature = (family, values, missing, faults, fractions=None))]
     fn from_parts(
         family: &PyFamily,
         values: Input1<f64>,
-        missing: Input1<i64>,
+        skipped: [Input1<i64>; 2],
         faults: Vec<FaultRow>,
-        fractions: Option<Input1<f64>>,
+        shares: [Input1<f64>; 2],
     ) -> PyResult<Self> {
         let fault = |(group, row, code, value): FaultRow| {
             Ok(Fault { group, row, status: status(code)?, value })
@@ -65,9 +66,15 @@ impl PySummaries {
             Ok(values) => collect(values.iter().copied()),
             Err(_) => collect(array.as_array().iter().copied()),
         };
-        let summaries =
-            Summaries::from_parts(family.0.layout(), copy(values)?, missing.as_slice()?, faults)?
-                .with_fractions(fractions.map(copy).transpose()?.unwrap_or_default())?;
+        let [missing, invalid] = skipped.map(|counts| Skipped::new(&counts.as_array().to_vec()));
+        let [fractions, fadings] = shares.each_ref().map(|own| own.as_array());
+        let shares = |(group, &fraction)| Shares {
+            fraction,
+            fading: fadings.get(group).copied().unwrap_or(1.0),
+        };
+        let removed = Removed { missing, invalid, faults };
+        let summaries = Summaries::from_parts(family.0.layout(), copy(values)?, removed)?
+            .with_shares(fractions.iter().enumerate().map(shares).collect())?;
         let mut all = (0..summaries.count()).map(|group| summaries.get(group));
         match family.0.implicit().is_none_or(|implicit| all.all(|own| implicit.is_sound(own))) {
             true => Ok(summaries.into()),
@@ -121,12 +128,31 @@ impl PySummaries {
     }
 
     fn missing(&self) -> PyResult<Array<i64>> {
-        Ok(Array(self.0.missing()?))
+        Ok(Array(self.0.removed().missing.counts(self.0.count())?))
+    }
+
+    fn invalid(&self) -> PyResult<Array<i64>> {
+        Ok(Array(self.0.removed().invalid.counts(self.0.count())?))
     }
 
     /// One for each group, or none if all are 1.
     fn fractions(&self) -> PyResult<Array> {
-        Ok(Array(collect(self.0.fractions().iter().copied())?))
+        Ok(Array(collect(self.0.shares().iter().map(|own| own.fraction))?))
+    }
+
+    /// Likewise.
+    fn fadings(&self) -> PyResult<Array> {
+        let has_faded = self.0.shares().iter().any(|own| own.fading != 1.0);
+        let shares = if has_faded { self.0.shares() } else { &[] };
+        Ok(Array(collect(shares.iter().map(|own| own.fading))?))
+    }
+
+    fn aged(&self, family: &PyFamily, half_lives: f64, control: Control) -> PyResult<Self> {
+        Ok(control.run(|_| self.0.aged(&*family.0, half_lives))?.into())
+    }
+
+    fn settled(&self, family: &PyFamily, control: Control) -> PyResult<Self> {
+        Ok(control.run(|_| self.0.settled(&*family.0))?.into())
     }
 
     fn faults(&self) -> Vec<FaultRow> {
@@ -157,10 +183,13 @@ impl PySummaries {
         Ok(Array(weights))
     }
 
-    /// The first group's rows, one after another, if its summary lists them.
-    fn rows(&self) -> Option<Array> {
-        let rows = (self.0.count() > 0).then(|| self.0.rows(0))??;
-        Some(Array(rows.to_vec()))
+    /// If the first group's summary lists its rows, the value, weight, upper end and entry of each.
+    fn rows(&self, family: &PyFamily) -> PyResult<Option<Array>> {
+        let list = RowList(family.0.layout());
+        self.0.check_layout(list.0)?;
+        let numbers = |row: Row| [row.value, row.weight, row.upper, row.entry];
+        let has_rows = self.0.count() > 0 && list.0.per_row > 0;
+        Ok(has_rows.then(|| Array(list.rows(self.0.get(0)).flat_map(numbers).collect())))
     }
 
     fn learning_sample<'py>(
@@ -190,9 +219,14 @@ impl PySummaries {
         ))
     }
 
-    fn learn(&self, family: &PyFamily, control: Control) -> PyResult<Vec<Vec<f64>>> {
+    fn learn(
+        &self,
+        family: &PyFamily,
+        is_pilot: bool,
+        control: Control,
+    ) -> PyResult<Vec<Vec<f64>>> {
         let _room = self.0.reserve(0..self.0.count())?;
-        Ok(match control.run(|job| pooling::learn(job, &*family.0, &self.0))? {
+        Ok(match control.run(|job| pooling::learn(job, &*family.0, &self.0, is_pilot))? {
             Learned::Joint(prior) => vec![prior.mean, prior.sd, prior.correlation],
             Learned::Dirichlet(shapes) => vec![shapes],
             Learned::NormalInverseWishart(prior) => {

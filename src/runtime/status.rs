@@ -42,6 +42,8 @@ pub enum Status {
     HeavyTail,
     /// One value of a column leaves the others no digits.
     FarValue,
+    /// A row lies below the value that it had to exceed to be seen.
+    BadEntry,
 }
 
 impl Status {

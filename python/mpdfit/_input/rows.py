@@ -9,9 +9,12 @@ from numpy.typing import NDArray
 
 from mpdfit._input.numbers import read_numbers
 from mpdfit._input.source import Source, check_limit
+from mpdfit._input.times import read_times
 
 # Of one result, as in the core.
 MAX_RESULT = 2**31
+# The ways to say where a row that is not exact ends.
+ENDS = ("censored", "event", "upper")
 
 
 class Rows(NamedTuple):
@@ -22,22 +25,32 @@ class Rows(NamedTuple):
     sizes: NDArray[Any] | None = None
     censored: NDArray[Any] | None = None
     upper: NDArray[Any] | None = None
+    entries: NDArray[Any] | None = None
+    # Until a `Clock` is started, the times themselves.
+    ages: NDArray[Any] | None = None
+    # The half-lives in one unit of age.
+    rate: float = 0.0
+    skips_invalid: bool = False
 
 
 def read_column(source: Source, value: Any, argument: str) -> NDArray[Any]:
     name = f"column {value!r}" if isinstance(value, str) else argument
-    return read_numbers(source.column(value, argument), name)
+    return (read_times if argument == "time" else read_numbers)(
+        source.column(value, argument), name
+    )
 
 
 def read_extras(source: Source, given: dict[str, Any]) -> dict[str, NDArray[Any]]:
-    if "censored" in given and "upper" in given:
-        raise ValueError("give censored or upper, not both")
+    if len(ends := [name for name in ENDS if name in given]) > 1:
+        raise ValueError(f"give {ends[0]} or {ends[1]}, not both")
     return {name: read_column(source, value, name) for name, value in given.items()}
 
 
 def _rows(x: NDArray[Any], extras: dict[str, NDArray[Any]]) -> Rows:
     get = extras.get
-    return Rows(x, get("weights"), get("exposure", get("trials")), get("censored"), get("upper"))
+    censored = 1.0 - extras["event"] if "event" in extras else get("censored")
+    sizes = get("exposure", get("trials"))
+    return Rows(x, get("weights"), sizes, censored, get("upper"), get("entry"), get("time"))
 
 
 def flat_rows(x: NDArray[Any], extras: dict[str, NDArray[Any]]) -> Rows:

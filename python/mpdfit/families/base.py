@@ -13,14 +13,15 @@ from mpdfit._control import Progress, thread_count
 from mpdfit._input.draws import read_draws, summarize_draws
 from mpdfit._input.groups import Groups
 from mpdfit._input.levels import AUTO
+from mpdfit._input.times import Duration
 from mpdfit._types import Column, Data, Draws, Levels, Seed
 from mpdfit.families.call import read_call, summarize_rows
-from mpdfit.families.learning import LEARN, NOTHING, Described, fit_rows, fit_summary
+from mpdfit.families.learning import LEARN, NOTHING, Described, fit_rows, fit_summary, learn_clock
 from mpdfit.results.failures import report_failures
 from mpdfit.results.fit import Fit
 from mpdfit.results.left_out import keep
 from mpdfit.results.origin import Origin
-from mpdfit.results.spec import PLAIN, Settings, Spec, copy_prior
+from mpdfit.results.spec import Settings, Spec, copy_prior
 from mpdfit.results.structured_prior import StructuredPrior
 from mpdfit.results.summary import Summary
 
@@ -91,10 +92,15 @@ class Family(Spec):
         axis: int | None = None,
         weights: Column | None = None,
         censored: Column | None = None,
+        event: Column | None = None,
         upper: Column | None = None,
+        entry: Column | None = None,
         horizon: float | tuple[float | None, float | None] | None = None,
         exposure: Column | None = None,
         trials: Column | None = None,
+        time: Column | None = None,
+        half_life: Duration | None = None,
+        invalid: Literal["fail", "skip"] = "fail",
         levels: Levels = "auto",
         covariates: Levels | None = None,
         method: Literal["mpd", "mle", "map"] = "mpd",
@@ -122,18 +128,30 @@ class Family(Spec):
         weights
             Frequencies: a weight of 3 equals three copies of the row.
         censored
-            True where the real value lies above `x`.
+            True where the real value lies above `x`, or for a count is at least `x`.
+        event
+            The opposite of `censored`: true where the value was seen.
         upper
             Instead of `censored`, the upper end of the interval that starts at `x`. A row is exact
             where this is missing or equal to `x`, and open below where `x` is missing.
+        entry
+            The row was only seen because its value exceeds this, as when a unit joins a study late.
         horizon
             In a group with censored rows, the value up to which the estimate should predict well.
             By default it is the group's largest recorded value. A pair `(low, high)` also sets the
-            value down to which it should, under left censoring.
+            value down to which it should, under left censoring or late entry. Counts take none.
         exposure
             For counts of events, how long or how much was watched.
         trials
             For the Binomial, the number of trials.
+        time
+            Each row's time, as numbers or dates. Older rows then count for less.
+        half_life
+            The age at which a row counts half: a number, or for dates a duration. By default it is
+            learned, and is infinite where nothing drifts.
+        invalid
+            What a row does that cannot be, such as one outside the support: `"fail"` costs its
+            group the estimate, and `"skip"` leaves the row out and counts it in `n_invalid`.
         levels
             Under a learned prior, what the groups share: a list in which each level is a column or
             a list of columns. `"auto"` tries each column of `by` and each pair of them, and `[]`
@@ -174,30 +192,39 @@ class Family(Spec):
         array([1.75, 1.1 ])
         """
         given = self._accept(
-            weights=weights, censored=censored, upper=upper, exposure=exposure, trials=trials
-        )
-        flagged = x._origin.settings.censored if isinstance(x, Summary) else censored is not None
-        settings = Settings.of(flagged, upper is not None, horizon, tol, rng)
+            weights=weights, censored=censored, event=event, upper=upper, entry=entry,
+            exposure=exposure, trials=trials, time=time,
+        )  # fmt: skip
+        if half_life is not None and time is None:
+            raise TypeError("half_life= needs the rows' time=")
+        named = ["censored"] * x._origin.settings.censored if isinstance(x, Summary) else given
+        settings = Settings.of(named, invalid, horizon, tol, rng)
         workers, described = thread_count(threads), NOTHING
         if covariates is not None or levels is not AUTO or data is not None:
             (described := Described(levels, covariates, data)).check(self)
         if isinstance(x, Summary):
             unused = (by, axis, trials, data if described.is_plain else None)
-            if given.keys() - {"trials"} or any(it is not None for it in unused):
+            if (
+                given.keys() - {"trials"}
+                or invalid != "fail"
+                or any(it is not None for it in unused)
+            ):
                 raise TypeError("a summary already holds what came with each row")
             family = self._adopt(x.family)
+            settings = settings._replace(skips_invalid=x._origin.settings.skips_invalid)
             origin = x._origin._replace(
                 family=family, settings=settings, threads=workers, progress=progress, method=method
             )
             fit = fit_summary(
                 Summary(family._recast(x.family, x._core), origin, x._keys), described
             )
-        elif self.prior == LEARN or isinstance(self.prior, StructuredPrior):
+        elif self.prior == LEARN or isinstance(self.prior, StructuredPrior) or time is not None:
             asked = Origin(self, settings, threads=workers, progress=progress, method=method)
-            fit = fit_rows(*summarize_rows(asked, x, by, data, axis, given), described)
+            fit = fit_rows(summarize_rows(asked, x, by, data, axis, given), described, half_life)
         else:
             with Progress(workers, progress, "fitting") as control:
                 own, found, rows, groups, keys = read_call(self, x, by, data, axis, given, control)
+                rows = rows._replace(skips_invalid=True) if settings.skips_invalid else rows
                 core = _core.Fit(built := own._build(settings), rows, groups, method, control)
             fit = Fit(core, Origin(own, settings, *found, workers, progress, method), keys)
             vars(fit)["_kept"] = None if own._vector else keep(built, rows, groups)
@@ -214,14 +241,19 @@ class Family(Spec):
         axis: int | None = None,
         weights: Column | None = None,
         censored: Column | None = None,
+        event: Column | None = None,
         exposure: Column | None = None,
         trials: Column | None = None,
+        time: Column | None = None,
+        half_life: Duration | None = None,
+        invalid: Literal["fail", "skip"] = "fail",
         threads: int | None = None,
     ) -> Summary[Self]:
         """Each group's sufficient statistics, for data that come in parts.
 
         The arguments are those of `fit`. The summaries of the parts add up with `+`, and `fit`
-        takes the sum, under any prior.
+        takes the sum, under any prior. With `time`, the `half_life` must be given, such as that of
+        an earlier fit; the sum then ages each part to the latest time.
 
         Raises
         ------
@@ -236,13 +268,25 @@ class Family(Spec):
         >>> family.fit(total).params
         {'rate': 2.125}
         """
-        given = self._accept(weights=weights, censored=censored, exposure=exposure, trials=trials)
-        asked = Origin(self, Settings(censored is not None), threads=thread_count(threads))
+        given = self._accept(
+            weights=weights,
+            censored=censored,
+            event=event,
+            exposure=exposure,
+            trials=trials,
+            time=time,
+        )
+        if (time is None) != (half_life is None):
+            raise TypeError(
+                "a summary takes time= and half_life= together; `fit` can learn the second"
+            )
+        asked = Origin(self, Settings.of(given, invalid), threads=thread_count(threads))
         self._check_summaries(asked.settings)
-        if censored is None and self._summarizes_censored:
+        if not asked.settings.censored and self._summarizes_censored:
             # Another part may have censored rows, and then this one's longest time counts.
             given["censored"] = False
-        return summarize_rows(asked, x, by, data, axis, given)[0]
+        call = summarize_rows(asked, x, by, data, axis, given)
+        return (call.faded(clock) if (clock := learn_clock(call, half_life)) else call).summary
 
     def project(
         self,
@@ -287,9 +331,10 @@ class Family(Spec):
         family._bind_draws(values, None if labels is None else labels.tolist())
         family._columns, family.prior = {}, None if self.prior == LEARN else family.prior
         table, count = summarize_draws(values, family._domains)
-        settings, workers = Settings.of(False, False, None, PLAIN.tol, rng), thread_count(threads)
+        settings, workers = Settings.of((), rng=rng), thread_count(threads)
         origin = Origin(family, settings, keys is not None, threads=workers, draws=count)
-        core = _core.Summaries.from_parts(origin.build(), table, np.zeros(0, np.int64), [])
+        skipped, shares = [np.zeros(0, np.int64)] * 2, [np.zeros(0)] * 2
+        core = _core.Summaries.from_parts(origin.build(), table, skipped, [], shares)
         fit = fit_summary(Summary(core, origin, keys))
         if not fit._core.all_ok():
             report_failures(fit)

@@ -1,6 +1,6 @@
 """From the arguments of `fit` or `summarize` to rows and groups for the core."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
 
@@ -9,8 +9,9 @@ from mpdfit._control import Control
 from mpdfit._input.groups import Groups
 from mpdfit._input.key_column import KeyColumn
 from mpdfit._input.keys import Keys
-from mpdfit._input.rows import Rows, flat_rows, matrix_rows, read_extras
+from mpdfit._input.rows import ENDS, Rows, flat_rows, matrix_rows, read_extras
 from mpdfit._input.source import Source, column_name, is_frame
+from mpdfit.results.clock import Clock
 from mpdfit.results.origin import Origin
 from mpdfit.results.spec import Spec
 from mpdfit.results.summary import Summary
@@ -49,15 +50,43 @@ def read_call(
     return family, found, rows, groups, keys
 
 
+class Call(NamedTuple):
+    """A summary, and the rows that it was made from."""
+
+    summary: Summary
+    rows: Rows
+    groups: _core.Groups
+
+    @classmethod
+    def of(cls, origin: Origin, rows: Rows, groups: _core.Groups, keys: Keys | None) -> Call:
+        with origin.work("summarising") as control:
+            core = _core.Summaries(origin.with_prior(None).build(), rows, groups, control)
+        return cls(Summary(core, origin, keys), rows, groups)
+
+    def faded(self, clock: Clock) -> Call:
+        """Under another half-life."""
+        summary = self.summary
+        if clock == summary._origin.clock:
+            return self
+        origin = summary._origin._replace(clock=clock, weighted=True)
+        return Call.of(
+            origin, self.rows._replace(rate=1 / clock.half_life), self.groups, summary._keys
+        )
+
+
 def summarize_rows(
     asked: Origin, x: Any, by: Any, data: Any, axis: int | None, given: dict[str, Any]
-) -> tuple[Summary, Rows, _core.Groups]:
+) -> Call:
+    """Rows with times do not fade yet."""
     with asked.work("summarising") as control:
-        call = read_call(asked.family, x, by, data, axis, given, control)
-        family, found, rows, groups, keys = call
-        origin = Origin(family, asked.settings, *found, asked.threads, asked.progress, asked.method)
-        core = _core.Summaries(origin.with_prior(None).build(), rows, groups, control)
-    return Summary(core, origin, keys), rows, groups
+        family, found, rows, groups, keys = read_call(
+            asked.family, x, by, data, axis, given, control
+        )
+    origin = Origin(family, asked.settings, *found, asked.threads, asked.progress, asked.method)
+    if rows.ages is not None:
+        clock, rows = Clock.start(rows)
+        origin = origin._replace(clock=clock)
+    return Call.of(origin, rows._replace(skips_invalid=asked.settings.skips_invalid), groups, keys)
 
 
 def _columns_to_remember(
@@ -67,11 +96,13 @@ def _columns_to_remember(
     columns: dict[str, str | None] = {}
     for argument, values in extras.items():
         name = column_name(given[argument])
-        if argument in ("censored", "upper"):
+        if argument in (*ENDS, "entry"):
             # These belong to one column of values.
             if name is not None:
                 columns |= {argument: name, "x": column_name(x)}
-        elif argument != "weights" and (values.ndim or (argument == "exposure" and values != 1)):
+        elif argument in ("exposure", "trials") and (
+            values.ndim or (argument == "exposure" and values != 1)
+        ):
             columns[argument] = name
     return columns
 

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from mpdfit import _core
 from mpdfit._errors import EstimateError, FitWarning
 from mpdfit._input.groups import Groups
+from mpdfit._input.times import Duration
 from mpdfit._types import Column, Data, Levels, Library, NativeFrame
 from mpdfit.families.base import Family
 from mpdfit.families.call import read_call
@@ -89,10 +90,14 @@ def compare(
     axis: int | None = None,
     weights: Column | None = None,
     censored: Column | None = None,
+    event: Column | None = None,
     upper: Column | None = None,
+    entry: Column | None = None,
     horizon: float | tuple[float | None, float | None] | None = None,
     exposure: Column | None = None,
     trials: Column | None = None,
+    time: Column | None = None,
+    half_life: Duration | None = None,
     levels: Levels = "auto",
     covariates: Levels | None = None,
     threads: int | None = None,
@@ -122,9 +127,9 @@ def compare(
     """
     _check_kinds(families)
     extras = {"weights": weights, "censored": censored, "upper": upper}
-    extras |= {"exposure": exposure, "trials": trials}
+    extras |= {"exposure": exposure, "trials": trials, "event": event, "entry": entry, "time": time}
     options: dict[str, Any] = {"horizon": horizon, "threads": threads, "progress": progress}
-    options |= {"levels": levels, "covariates": covariates}
+    options |= {"levels": levels, "covariates": covariates, "half_life": half_life}
     scored, failed = [], []
     for family in families:
         try:
@@ -185,7 +190,7 @@ def _score(
         # Learning may have failed for rows outside the support, which a plain fit names.
         fit_by("mle")
         raise
-    if family.prior == LEARN:
+    if family.prior == LEARN or "time" in given:
         return fit, left_out(fit, fit._kept)
     with fit._origin.work("checking") as control:
         _, _, rows, groups, _ = read_call(family, *call, control)

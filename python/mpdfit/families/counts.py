@@ -18,7 +18,6 @@ LEAST_EXCESS, LEAST_MEAN = 1e-8, 1e-300
 class CountFamily(ScalarFamily):
     _discrete = True
     _support = "whole numbers from 0 on"
-    _extras: tuple[str, ...] = ()
 
 
 class Poisson(CountFamily, NaturalFamily):
@@ -40,7 +39,7 @@ class Poisson(CountFamily, NaturalFamily):
 
     _declared = {"rate": "positive"}
     _needs = "some exposure"
-    _extras = ("exposure",)
+    _extras = (*CountFamily._extras, "exposure")
 
     def _twin(self, stats: Any, rate: Any) -> Any:
         return stats.poisson(rate)
@@ -65,6 +64,7 @@ class Bernoulli(CountFamily, NaturalFamily):
 
     _declared = {"p": "unit"}
     _support = "0 and 1"
+    _extras = ()
     _needs = "at least one value"
 
     def _twin(self, stats: Any, p: Any) -> Any:
@@ -90,7 +90,7 @@ class Binomial(CountFamily, NaturalFamily):
     _declared = {"p": "unit"}
     _support = "whole numbers from 0 to the row's trials"
     _needs = "at least one trial"
-    _extras = ("trials",)
+    _extras = (*CountFamily._extras, "trials")
 
     def _bind(self, source: Source, x: Any, extras: dict[str, NDArray[Any]]) -> NDArray[Any]:
         if (trials := extras.get("trials")) is None:
@@ -152,7 +152,7 @@ class NegativeBinomial(CountFamily):
 
     _declared = {"mean": "positive", "dispersion": "positive"}
     _needs = "some exposure"
-    _extras = ("exposure",)
+    _extras = (*CountFamily._extras, "exposure")
 
     def _twin(self, stats: Any, mean: Any, dispersion: Any) -> Any:
         mean = np.maximum(mean, LEAST_MEAN)

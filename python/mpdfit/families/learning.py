@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 from mpdfit import _core, priors
 from mpdfit._errors import EstimateError
 from mpdfit._input.levels import Describer, KeyedTable, is_auto
-from mpdfit._input.rows import Rows
 from mpdfit._input.source import Source
 from mpdfit._later import Later
+from mpdfit.families.call import Call
 from mpdfit.families.sweeps import (
     Design,
     Sweep,
@@ -22,8 +22,9 @@ from mpdfit.families.sweeps import (
     is_done,
     structured_prior,
 )
+from mpdfit.results.clock import Clock
 from mpdfit.results.fit import Fit
-from mpdfit.results.left_out import LeftOut, sample_rows
+from mpdfit.results.left_out import LeftOut, check_sample, sample_rows
 from mpdfit.results.origin import Origin
 from mpdfit.results.spec import Spec
 from mpdfit.results.structured_prior import StructuredPrior
@@ -91,7 +92,9 @@ def learn_centre(summary: Summary, is_pilot: bool = False) -> Any:
     if is_pilot:
         sample = sample.take(np.flatnonzero(np.cumsum(sample.counts() > 1) <= PILOT_GROUPS))
     with origin.work("learning") as control:
-        return origin.family._learned(sample.learn(origin.with_prior(None).build(), control))
+        return origin.family._learned(
+            sample.learn(origin.with_prior(None).build(), is_pilot, control)
+        )
 
 
 def finish(
@@ -139,10 +142,35 @@ def tune_prior(origin: Origin, rows: LeftOut) -> Origin:
     return origin.with_prior(dataclasses.replace(prior, calibration=calibration))
 
 
-def fit_rows(summary: Summary, rows: Rows, groups: _core.Groups, described: Described) -> Fit:
+def learn_clock(call: Call, half_life: Any) -> Clock | None:
+    """The call's clock with this half-life, or else with the one that its rows ask for."""
+    (summary, rows, groups), origin = call, call.summary._origin
+    if (clock := origin.clock) is None or half_life is not None:
+        return clock and clock.with_half_life(half_life)
+    if origin.family._vector or not origin.family._can_learn:
+        raise TypeError(
+            f"{type(origin.family).__name__} cannot learn its half-life: give half_life="
+        )
+    chosen = check_sample(summary) if origin.batch else None
+    if origin.family.prior == LEARN:
+        sample = summary if chosen is None else summary._take(chosen)
+        origin = origin.with_prior(learn_centre(sample, is_pilot=True))
+    kept = _core.RowSample(origin.build(), rows._replace(rate=1.0), groups, chosen)
+    with origin.work("timing") as control:
+        return clock._replace(half_life=kept.half_life(origin.build(), control))
+
+
+def ready(call: Call, clock: Clock | None) -> tuple[Summary, LeftOut | None]:
+    """The summary as it is fitted, and the rows that are kept for its check."""
+    summary, rows, groups = call if clock is None else call.faded(clock)
+    kept = None if summary._origin.family._vector else sample_rows(call.summary, rows, groups)
+    return summary._settled(), kept
+
+
+def fit_rows(call: Call, described: Described, half_life: Any) -> Fit:
     """Learns the prior from the summary, and what it can from the rows that were summarised."""
-    asked, origin = summary._origin, under_prior(summary, described, groups)
-    kept = None if origin.family._vector else sample_rows(summary, rows, groups)
+    summary, kept = ready(call, learn_clock(call, half_life))
+    asked, origin = summary._origin, under_prior(summary, described, call.groups)
     if kept and asked.family.prior == LEARN and isinstance(origin.family.prior, priors.JointNormal):
         origin = tune_prior(origin, kept)
     fit = _fit(summary, origin)
@@ -151,7 +179,7 @@ def fit_rows(summary: Summary, rows: Rows, groups: _core.Groups, described: Desc
 
 
 def fit_summary(summary: Summary, described: Described = NOTHING) -> Fit:
-    return _fit(summary, under_prior(summary, described, None))
+    return _fit(summary := summary._settled(), under_prior(summary, described, None))
 
 
 def _fit(summary: Summary, origin: Origin) -> Fit:

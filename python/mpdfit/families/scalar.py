@@ -24,7 +24,7 @@ class ScalarFamily(Family):
     """
 
     _needs = "at least 3 uncensored values"
-    _extras: tuple[str, ...] = ("censored", "upper")
+    _extras: tuple[str, ...] = ("censored", "event", "upper", "entry")
     # A prior on both parameters together.
     _conjugate: tuple[type[priors.Prior], ...] = ()
 
@@ -85,15 +85,19 @@ class ScalarFamily(Family):
         else:
             each = self._by_parameter(self.prior)
             prior = [each[name]._for_core() if name in each else None for name in self._parameters]
-        keeps_rows = settings.intervals or (settings.censored and not self._summarizes_censored)
+        if self._discrete and settings.horizons != PLAIN.horizons:
+            raise ValueError("counts take no horizon: their estimate serves all values")
+        keeps_rows = settings.intervals or settings.late_entry
+        keeps_rows |= settings.censored and not self._summarizes_censored
+        rows = keeps_rows, settings.late_entry
         for name in self._fixed:
             known = list(self._declared).index(name), self._fixed[name]
         return _core.Family.scalar(
-            self._name, df, known, (prior, row_weight), keeps_rows, settings.horizons
+            self._name, df, known, (prior, row_weight), rows, settings.horizons
         )
 
 
 @functools.cache
 def _plain_family(name: str) -> _core.Family:
     """With every default. It holds no state, and making it anew is a tenth of a small fit."""
-    return _core.Family.scalar(name, 0.0, None, ([], 1.0), False, PLAIN.horizons)
+    return _core.Family.scalar(name, 0.0, None, ([], 1.0), (False, False), PLAIN.horizons)

@@ -17,7 +17,7 @@ CAUSES = {
     "singular": "the components are linearly dependent. "
     "Drop the redundant one, or use a proper prior",
     "outside_support": "row {row} has the value {value}, outside the support of {family} "
-    "({support}). Correct or drop the row, or choose another family",
+    '({support}). Correct the row, give invalid="skip", or choose another family',
     "bad_weight": "row {row} has the weight {number}, but weights must be finite and not negative",
     "bad_exposure": "row {row} has the exposure {number}, "
     "but it must be finite, and positive where there are events",
@@ -40,6 +40,8 @@ CAUSES = {
     "describe. Use more data, or a proper prior",
     "unnormalizable": "the density cannot be normalised at any θ that was tried or drawn. "
     "Check the statistics, the support and the prior",
+    "bad_entry": "row {row} has the entry {number}, which its value does not exceed. "
+    'Correct the row, or give invalid="skip"',
     "bad_horizon": "the predictive has next to no mass within the horizon, so nothing there "
     "decides the estimate. Give a horizon that takes in some of the data",
 }

@@ -5,6 +5,7 @@ from typing import Any
 from mpdfit import priors
 from mpdfit._storage import Arrays, Manifest
 from mpdfit._storage.values import decode, encode
+from mpdfit.results.clock import Clock
 from mpdfit.results.origin import Origin
 from mpdfit.results.spec import Settings, Spec
 from mpdfit.results.structure_files import load_structure
@@ -19,20 +20,26 @@ def store_origin(origin: Origin, arrays: Arrays) -> Manifest:
     family = origin.family
     if origin.priors is not None and not origin.bare:
         arrays["priors"] = origin.priors
-    return {
-        "family": {
-            "name": family._name,
-            **store_prior(family.prior, arrays),
-            "state": {name: encode(value) for name, value in family._state().items()},
-        },
-        "settings": {name: encode(value) for name, value in origin.settings._asdict().items()},
-    } | {field: getattr(origin, field) for field in FIELDS}
+    clock = {} if origin.clock is None else {"clock": encode(origin.clock)}
+    return (
+        clock
+        | {
+            "family": {
+                "name": family._name,
+                **store_prior(family.prior, arrays),
+                "state": {name: encode(value) for name, value in family._state().items()},
+            },
+            "settings": {name: encode(value) for name, value in origin.settings._asdict().items()},
+        }
+        | {field: getattr(origin, field) for field in FIELDS}
+    )
 
 
 def load_origin(manifest: Manifest, arrays: Arrays, family: Spec) -> Origin:
     settings = Settings(**{name: decode(value) for name, value in manifest["settings"].items()})
     fields = {field: manifest[field] for field in FIELDS}
-    return Origin(family, settings, **fields, priors=arrays.get("priors"))
+    clock = Clock(*decode(manifest["clock"])) if "clock" in manifest else None
+    return Origin(family, settings, **fields, priors=arrays.get("priors"), clock=clock)
 
 
 def store_prior(prior: Any, arrays: Arrays) -> Manifest:

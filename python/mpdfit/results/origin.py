@@ -7,6 +7,7 @@ from mpdfit import _core
 from mpdfit._control import Progress, thread_count
 from mpdfit._types import Floats
 from mpdfit.priors import Prior
+from mpdfit.results.clock import Clock
 from mpdfit.results.spec import Settings, Spec
 
 
@@ -27,6 +28,8 @@ class Origin(NamedTuple):
     bare: bool = False
     # Under a prior with structure, each group's own: a row of its mean and then its covariance.
     priors: Floats | None = None
+    # If the rows came with times.
+    clock: Clock | None = None
 
     def build(self) -> _core.Family:
         family = self.family._build(self.settings)

@@ -4,7 +4,7 @@ import copy
 import itertools
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple, Self
 
 from numpy.typing import NDArray
@@ -15,6 +15,8 @@ from mpdfit._input.rows import read_column
 from mpdfit._input.source import Source
 from mpdfit._types import Floats
 
+TOL = 1e-4
+
 
 class Settings(NamedTuple):
     """What a call's arguments decide about the family in the core."""
@@ -22,22 +24,35 @@ class Settings(NamedTuple):
     censored: bool = False
     intervals: bool = False
     horizons: tuple[float | None, float | None] = (None, None)
-    tol: float = 1e-4
+    tol: float = TOL
     seed: int = 0
     # Under a learned prior, the horizon of a key that was not fitted, unless one was given.
     longest: float | None = None
+    late_entry: bool = False
+    skips_invalid: bool = False
 
     @property
     def any_censoring(self) -> bool:
-        return self.censored or self.intervals
+        return self.censored or self.intervals or self.late_entry
 
     @classmethod
-    def of(cls, censored: bool, intervals: bool, horizon: Any, tol: float, rng: Any) -> Settings:
-        if not (censored or intervals) and horizon is None and rng is None and tol == PLAIN.tol:
+    def of(
+        cls,
+        given: Container[str],
+        invalid: str = "fail",
+        horizon: Any = None,
+        tol: float = TOL,
+        rng: Any = None,
+    ) -> Settings:
+        """`given` has the names of what comes with each row."""
+        if not given and invalid == "fail" and horizon is None and rng is None and tol == TOL:
             return PLAIN
         if not tol > 0:
             raise ValueError(f"tol must be positive, not {tol}")
-        if horizon is not None and not (censored or intervals):
+        if invalid not in ("fail", "skip"):
+            raise ValueError(f'invalid must be "fail" or "skip", not {invalid!r}')
+        censored, intervals = "censored" in given or "event" in given, "upper" in given
+        if horizon is not None and not (censored or intervals or "entry" in given):
             raise ValueError("a horizon only applies to censored data: give censored= or upper=")
         mirrored = -math.inf if horizon == math.inf else None
         ends = horizon if isinstance(horizon, tuple) else (mirrored, horizon)
@@ -45,7 +60,9 @@ class Settings(NamedTuple):
         if not (-math.inf if low is None else low) < (math.inf if high is None else high):
             raise ValueError(f"the horizon must be a number, or a rising pair, not {horizon}")
         seed = 0 if rng is None else draw_seed(rng)
-        return cls(censored, intervals, (low, high), float(tol), seed)
+        own = cls(censored, intervals, (low, high), float(tol), seed)
+        own = own._replace(late_entry="entry" in given, skips_invalid=invalid == "skip")
+        return PLAIN if own == PLAIN else own
 
 
 PLAIN = Settings()
@@ -70,7 +87,7 @@ class Spec(ABC):
     _support: str
     # What an MPD estimate needs under the default prior.
     _needs: str = "at least one value"
-    # The arguments that may come with each row, besides weights.
+    # The arguments that may come with each row, besides weights and times.
     _extras: tuple[str, ...] = ()
     # Whether the last axis of x is the component.
     _vector: ClassVar[bool] = False
@@ -99,7 +116,7 @@ class Spec(ABC):
         given = {} if self._trials is None else {"trials": self._trials}
         for name, value in extras.items():
             if value is not None:
-                if name != "weights" and name not in self._extras:
+                if name not in ("weights", "time", *self._extras):
                     raise TypeError(f"{type(self).__name__} takes no {name}=")
                 given[name] = value
         return given

@@ -1,6 +1,7 @@
 """What fits and summaries have in common: a family, and a summary of each group's rows."""
 
 import copy
+import datetime as dt
 from abc import abstractmethod
 from functools import cached_property
 from typing import Any, Self, cast
@@ -50,6 +51,19 @@ class Summarized[F: Spec = Any](Grouped):
         """The number of rows that were skipped for a missing value."""
         return self._shaped(self._summaries.missing())
 
+    @cached_property
+    def n_invalid(self) -> PerGroup[np.int64]:
+        """The number of rows that were skipped under `invalid="skip"`."""
+        return self._shaped(self._summaries.invalid())
+
+    @property
+    def half_life(self) -> float | dt.timedelta | None:
+        """The age at which a row counts half, if the rows came with times.
+
+        It is infinite where nothing drifts, and otherwise a duration if the times were dates.
+        """
+        return self._origin.clock and self._origin.clock.shown_half_life()
+
     def __len__(self) -> int:
         return len(self._summaries)
 
@@ -68,8 +82,9 @@ class Summarized[F: Spec = Any](Grouped):
             migrate(manifest | {"family": {"state": origin.family._state()}}, arrays)
         family, missing = origin.build(), arrays["missing"]
         faults: Any = [(*map(int, fault[:3]), fault[3]) for fault in arrays["faults"].tolist()]
-        values, fractions = arrays["summaries"], arrays["fractions"]
-        core: Any = _core.Summaries.from_parts(family, values, missing, faults, fractions)
+        skipped = missing, arrays.get("invalid", np.zeros(0, np.int64))
+        shares = arrays["fractions"], arrays.get("fadings", np.zeros(0))
+        core: Any = _core.Summaries.from_parts(family, arrays["summaries"], skipped, faults, shares)
         if len(core) != (len(keys) if keys is not None else len(missing) if origin.batch else 1):
             raise ValueError("there must be one summary for each key")
         if "estimates" in arrays:
@@ -79,11 +94,18 @@ class Summarized[F: Spec = Any](Grouped):
 
     def _arrays(self, posterior: bool = True) -> Arrays:
         summaries = self._summaries
-        return {
-            "missing": summaries.missing(),
-            "faults": np.array(summaries.faults(), np.float64).reshape(-1, 4),
-            "fractions": summaries.fractions(),
-        } | ({"summaries": summaries.values()} if posterior else {})
+        rare: Arrays = {"fadings": summaries.fadings()} if self._origin.clock else {}
+        if self._origin.settings.skips_invalid:
+            rare["invalid"] = summaries.invalid()
+        return (
+            rare
+            | {
+                "missing": summaries.missing(),
+                "faults": np.array(summaries.faults(), np.float64).reshape(-1, 4),
+                "fractions": summaries.fractions(),
+            }
+            | ({"summaries": summaries.values()} if posterior else {})
+        )
 
     def _contents(self, posterior: bool = True) -> tuple[Manifest, Arrays]:
         from mpdfit.results.files import store_origin

@@ -10,6 +10,8 @@ from numpy.typing import NDArray
 
 from mpdfit import _core
 from mpdfit._input.keys import Keys, group_rows
+from mpdfit._input.times import Duration, read_duration
+from mpdfit.results.clock import Clock
 from mpdfit.results.origin import Origin
 from mpdfit.results.spec import Spec
 from mpdfit.results.summarized import Summarized
@@ -52,6 +54,10 @@ class Summary[F: Spec = Any](Summarized[F]):
     def __add__(self, other: Summary[F]) -> Summary[F]:
         if not isinstance(other, Summary):
             return NotImplemented
+        if (self._clock is None) != (other._clock is None):
+            # Rows without times are new at the other's present, which a later term would move.
+            _add(self, other)
+            return merge([self, other])
         total = Summary.__new__(Summary)
         total._pending = pending = _add(self, other)
         # Merging whenever the size has doubled keeps a long sum linear in time and in memory.
@@ -60,6 +66,54 @@ class Summary[F: Spec = Any](Summarized[F]):
     def __radd__(self, other: Literal[0]) -> Self:
         # `sum` starts at 0.
         return self if isinstance(other, int) and other == 0 else NotImplemented
+
+    def aged(self, elapsed: Duration, half_life: Duration | None = None) -> Summary[F]:
+        """The same rows some time later, when they count for less beside new ones.
+
+        Summaries with times need no such call, since their sum ages each to the latest. Rows
+        without times count as new when they are added.
+
+        Parameters
+        ----------
+        elapsed
+            The time that has passed: a number, or a duration if the half-life is one.
+        half_life
+            Only for a summary that has none yet.
+
+        Examples
+        --------
+        >>> import mpdfit as mpd
+        >>> family = mpd.Poisson()
+        >>> total = family.summarize([8]).aged(7, half_life=7) + family.summarize([2])
+        >>> total.n, round(family.fit(total).params["rate"], 2)
+        (1.5, 4.28)
+        """
+        clock = self._origin.clock
+        if (clock is None) == (half_life is None):
+            raise TypeError("give half_life= if the summary has none, and only then")
+        clock = clock or Clock(-math.inf, math.inf, False).with_half_life(half_life)
+        if not 0 <= (length := read_duration(elapsed, clock.is_dated, "elapsed")) < math.inf:
+            raise ValueError(f"elapsed must be finite and not negative, not {elapsed}")
+        origin = self._origin._replace(weighted=True, clock=clock._replace(now=clock.now + length))
+        return Summary(self._aged(length / clock.half_life), origin, self._keys)
+
+    def _aged(self, half_lives: float) -> _Summaries:
+        if not half_lives > 0:
+            return self._core
+        with self._origin.work("ageing") as control:
+            return self._core.aged(self._origin.with_prior(None).build(), half_lives, control)
+
+    def _settled(self) -> Summary:
+        """With each group's faded rows counted as their effective number."""
+        if self._origin.clock is None:
+            return self
+        with self._origin.work("ageing") as control:
+            core = self._core.settled(self._origin.with_prior(None).build(), control)
+        return Summary(core, self._origin, self._keys)
+
+    @property
+    def _clock(self) -> Clock | None:
+        return (self._pending.least if self._pending else self)._origin.clock
 
     def _title(self) -> str:
         name = type(self.family).__name__
@@ -109,6 +163,9 @@ def _add(left: Summary, right: Summary) -> _Pending:
     least._origin.family._adopt(other_least._origin.family)
     if least._batch != other_least._batch:
         raise ValueError("the summary of one sample cannot be added to that of a batch")
+    if left._clock and right._clock and left._clock[1:] != right._clock[1:]:
+        shown = " and ".join(str(own.shown_half_life()) for own in (left._clock, right._clock))
+        raise ValueError(f"summaries must share their half-life, but these have {shown}")
     if least._batch:
         least._index.aligned(other_least._index)
     # A term without groups would let any keys pass.
@@ -138,12 +195,23 @@ def merge(terms: Sequence[Summary]) -> Summary:
     """The summary of all the terms' rows. Equal keys merge within a term too."""
     origins = [term._origin for term in terms]
     family = _join_families([origin.family for origin in origins])
-    settings = origins[0].settings._replace(censored=any(own.settings.censored for own in origins))
+    settings = origins[0].settings._replace(
+        censored=any(own.settings.censored for own in origins),
+        skips_invalid=any(own.settings.skips_invalid for own in origins),
+    )
     weighted = any(origin.weighted for origin in origins)
-    origin = origins[0]._replace(family=family, settings=settings, weighted=weighted)
+    clock = max((own.clock for own in origins if own.clock), default=None)
+    origin = origins[0]._replace(family=family, settings=settings, weighted=weighted, clock=clock)
+
+    def present(term: Summary) -> _Summaries:
+        own = term._origin.clock
+        if clock is None or own is None or own.now == -math.inf:
+            return term._core
+        return term._aged((clock.now - own.now) / own.half_life)
+
     with origin.work("merging") as control:
         groups, keys = _core.Groups(1, len(terms)), None
         if origin.batch:
             groups, keys = group_rows(Keys.join([term._index for term in terms]).columns, control)
-        cores = [family._recast(term._origin.family, term._core) for term in terms]
+        cores = [family._recast(term._origin.family, present(term)) for term in terms]
         return Summary(_core.Summaries.merge(origin.build(), cores, groups, control), origin, keys)

@@ -28,8 +28,8 @@ def read_intervals(fit: Estimates, x: Any, given: dict[str, Any]) -> Intervals |
         rows = np.broadcast_arrays(low, extras.get("weights", 1), np.fmax(high, low))
         table = np.array(rows, float)
         table = table[:, ~np.isnan(table).any(axis=0)]
-    elif (own := fit._summaries.rows()) is not None:
-        table = own.reshape(-1, 3).T.copy()
+    elif (own := fit._summaries.rows(fit._origin.build())) is not None:
+        table = own.reshape(-1, 4).T[:3].copy()
     else:
         return None
     if "angle" not in fit.family._domains:

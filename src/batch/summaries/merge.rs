@@ -1,6 +1,7 @@
 //! The summaries of several batches, as those of one.
 
-use super::total::{Fraction, Lists, add};
+use super::total::{Lists, add};
+use super::weights::Shares;
 use super::{Report, Summaries, TASK_VALUES};
 use crate::batch::{Fault, Groups};
 use crate::estimate::Engine;
@@ -16,8 +17,8 @@ impl Summaries {
         if !fit || ends.last() != Some(&groups.rows()) {
             return Err(Error::invalid("these summaries cannot be merged"));
         }
-        let has_fractions = parts.iter().any(|part| !part.fractions.is_empty());
-        let whole = Whole { parts, ends, groups, has_fractions };
+        let has_shares = parts.iter().any(|part| !part.shares.is_empty());
+        let whole = Whole { parts, ends, groups, has_shares };
         let tasks = chunks(0..groups.count(), TASK_VALUES.div_ceil(layout.summary));
         if layout.per_row > 0 {
             // A list that grows may have twice the room that it needs.
@@ -53,14 +54,14 @@ struct Whole<'a> {
     /// The number of summaries up to the end of each part.
     ends: Vec<usize>,
     groups: &'a Groups,
-    has_fractions: bool,
+    has_shares: bool,
 }
 
 impl Whole<'_> {
     /// Hands each of the group's summaries to `add`, with whether it is the first.
     fn gather(&self, group: usize, report: &mut Report, mut add: impl FnMut(&[f64], bool)) {
         let positions = self.groups.start(group)..self.groups.start(group + 1);
-        let (mut missing, mut fault, mut fraction) = (0, None, Fraction::WHOLE);
+        let (mut fault, mut shares, mut n) = (None, Shares::WHOLE, 0.0);
         let rows = self.groups.select(positions.clone());
         for place in 0..positions.len() {
             let index = self.ends.partition_point(|&end| end <= rows.row(place));
@@ -68,12 +69,12 @@ impl Whole<'_> {
             let own = rows.row(place) + part.count() - self.ends[index];
             let summary = part.get(own);
             add(summary, place == 0);
-            fraction.add(summary[0], part.fraction(own));
-            missing += part.missing_of(own);
+            shares.add(&mut n, part.shares_of(own), summary[0]);
+            report.removed.missing.push(group, part.removed.missing.of(own));
+            report.removed.invalid.push(group, part.removed.invalid.of(own));
             fault = fault.or(part.faults(own..own + 1).first().copied());
         }
-        report.removed.missing.extend((missing > 0).then_some((group, missing as usize)));
         report.removed.faults.extend(fault.map(|fault| Fault { group, ..fault }));
-        report.fractions.extend(self.has_fractions.then_some(fraction.value));
+        report.shares.extend(self.has_shares.then_some(shares));
     }
 }

@@ -3,14 +3,16 @@
 mod merge;
 mod source;
 mod total;
+mod weights;
 
 use std::borrow::Cow;
 use std::ops::Range;
 
+pub use self::weights::{Shares, faded};
 use super::Fault;
-use super::clean::Removed;
+use super::clean::{Removed, Skipped};
 use crate::family::{Categorical, Layout};
-use crate::runtime::{Error, Reservation, Result, collect, concat, reserve, with_capacity};
+use crate::runtime::{Error, Reservation, Result, concat, reserve, with_capacity};
 
 /// The numbers that one task reads: few enough to stay in the second-level cache.
 const TASK_VALUES: usize = 1 << 14;
@@ -24,8 +26,8 @@ pub struct Summaries {
     /// Where each summary starts, if they hold rows and so differ in length.
     starts: Vec<usize>,
     removed: Removed,
-    /// One for each group, or none if all are 1.
-    fractions: Vec<f64>,
+    /// One for each group, or none if all are whole.
+    shares: Vec<Shares>,
 }
 
 /// What a task finds out about its groups, besides their summaries.
@@ -33,7 +35,7 @@ pub struct Summaries {
 struct Report {
     removed: Removed,
     /// One for each group, or none in a call without weights.
-    fractions: Vec<f64>,
+    shares: Vec<Shares>,
 }
 
 pub(super) fn task_groups(layout: Layout) -> usize {
@@ -47,12 +49,13 @@ impl Summaries {
         starts: Vec<usize>,
         reports: Vec<Report>,
     ) -> Result<Self> {
-        let fractions = concat(reports.iter().map(|report| &*report.fractions))?;
+        let shares = concat(reports.iter().map(|report| &*report.shares))?;
         let removed = Removed {
-            missing: concat(reports.iter().map(|report| &*report.removed.missing))?,
+            missing: Skipped(concat(reports.iter().map(|report| &*report.removed.missing.0))?),
+            invalid: Skipped(concat(reports.iter().map(|report| &*report.removed.invalid.0))?),
             faults: concat(reports.iter().map(|report| &*report.removed.faults))?,
         };
-        Self { layout, values, starts, removed, fractions: Vec::new() }.with_fractions(fractions)
+        Self { layout, values, starts, removed, shares: Vec::new() }.with_shares(shares)
     }
 
     /// From each task's summaries, which have no room between them.
@@ -64,36 +67,25 @@ impl Summaries {
         Self::from_reports(layout, values, starts, reports)
     }
 
-    /// From summaries that stand one after another, each group's missing rows, and the faults in
-    /// the order of their groups.
-    pub fn from_parts(
-        layout: Layout,
-        values: Vec<f64>,
-        missing: &[i64],
-        faults: Vec<Fault>,
-    ) -> Result<Self> {
+    /// From summaries that stand one after another.
+    pub fn from_parts(layout: Layout, values: Vec<f64>, removed: Removed) -> Result<Self> {
         let starts = starts(layout, &values)?;
-        let counts = missing.iter().enumerate().filter(|&(_, &count)| count > 0);
-        let removed = Removed {
-            missing: counts.map(|(group, &count)| (group, count as usize)).collect(),
-            faults,
-        };
-        let whole = Self { layout, values, starts, removed, fractions: Vec::new() };
-        let (faults, count) = (&whole.removed.faults, whole.count());
-        let is_ordered = faults.is_sorted_by(|a, b| a.group < b.group)
-            && faults.last().is_none_or(|last| last.group < count);
-        match missing.len() <= count && is_ordered {
-            true => Ok(whole),
-            false => Err(Error::invalid("these are not the summaries of this family")),
-        }
+        let whole = Self { layout, values, starts, removed, shares: Vec::new() };
+        let Removed { missing, invalid, faults } = &whole.removed;
+        let skipped = missing.0.iter().chain(&invalid.0).map(|&(group, _)| group);
+        let mut groups = skipped.chain(faults.iter().map(|fault| fault.group));
+        let is_sound = faults.is_sorted_by(|a, b| a.group < b.group)
+            && groups.all(|group| group < whole.count());
+        is_sound.ok_or_else(|| Error::invalid("these are not the summaries of this family"))?;
+        Ok(whole)
     }
 
-    /// With one fraction for each group, or none.
-    pub fn with_fractions(self, fractions: Vec<f64>) -> Result<Self> {
-        if fractions.iter().all(|&fraction| fraction == 1.0) {
-            Ok(self)
-        } else if fractions.len() == self.count() {
-            Ok(Self { fractions, ..self })
+    /// With shares for each group, or none.
+    pub fn with_shares(self, shares: Vec<Shares>) -> Result<Self> {
+        if shares.iter().all(|&own| own == Shares::WHOLE) {
+            Ok(Self { shares: Vec::new(), ..self })
+        } else if shares.len() == self.count() {
+            Ok(Self { shares, ..self })
         } else {
             Err(Error::invalid("these are not the fractions of these summaries"))
         }
@@ -126,11 +118,6 @@ impl Summaries {
         self.layout.records(&self.values[start..]).next().unwrap_or_default()
     }
 
-    /// The group's rows, one after another, if its summary lists them.
-    pub fn rows(&self, group: usize) -> Option<&[f64]> {
-        (self.layout.per_row > 0).then(|| &self.get(group)[self.layout.summary..])
-    }
-
     /// The summaries of these groups, one after another.
     pub fn table(&self, groups: Range<usize>) -> Result<Cow<'_, [f64]>> {
         let Layout { summary, per_row, .. } = self.layout;
@@ -153,33 +140,22 @@ impl Summaries {
         reserve_for(groups.map(|group| self.get(group)))
     }
 
-    /// What to multiply a group's weights by, so that their total is Kish's effective sample size
-    /// (Σw)² / Σw². A weight above 1 counts as so many rows, so without one below 1 this is 1.
+    /// What to multiply a group's weights by, so that their total is Kish's effective sample size.
     pub fn kish_factor(&self, group: usize) -> f64 {
-        self.fraction(group).recip()
+        weights::rescaling(self.get(group)[0], self.shares_of(group).fraction)
     }
 
-    /// Σ w·min(w, 1) / Σ w.
-    fn fraction(&self, group: usize) -> f64 {
-        self.fractions.get(group).copied().unwrap_or(1.0)
+    fn shares_of(&self, group: usize) -> Shares {
+        self.shares.get(group).copied().unwrap_or(Shares::WHOLE)
     }
 
-    /// One for each group, or none if all are 1.
-    pub fn fractions(&self) -> &[f64] {
-        &self.fractions
+    /// One for each group, or none if all are whole.
+    pub fn shares(&self) -> &[Shares] {
+        &self.shares
     }
 
-    /// Each group's number of missing rows.
-    pub fn missing(&self) -> Result<Vec<i64>> {
-        let mut counts = collect(std::iter::repeat_n(0, self.count()))?;
-        self.removed.missing.iter().for_each(|&(group, count)| counts[group] += count as i64);
-        Ok(counts)
-    }
-
-    fn missing_of(&self, group: usize) -> i64 {
-        let missing = &self.removed.missing;
-        let own = missing[missing.partition_point(|&(other, _)| other < group)..].iter();
-        own.take_while(|&&(other, _)| other == group).map(|&(_, count)| count as i64).sum()
+    pub fn removed(&self) -> &Removed {
+        &self.removed
     }
 
     pub fn faults(&self, groups: Range<usize>) -> &[Fault] {
@@ -196,14 +172,18 @@ impl Summaries {
         let faults = groups.iter().enumerate().flat_map(|(place, &group)| {
             self.faults(group..group + 1).iter().map(move |&fault| Fault { group: place, ..fault })
         });
-        let missing: Vec<i64> = groups.iter().map(|&group| self.missing_of(group)).collect();
+        let taken = |all: &Skipped| {
+            Skipped::new(&groups.iter().map(|&group| all.of(group) as i64).collect::<Vec<_>>())
+        };
+        let (missing, invalid) = (taken(&self.removed.missing), taken(&self.removed.invalid));
+        let values = concat(groups.iter().map(|&group| self.get(group)))?;
+        let shares = groups.iter().filter_map(|&group| self.shares.get(group)).copied().collect();
         Self::from_parts(
             self.layout,
-            concat(groups.iter().map(|&group| self.get(group)))?,
-            &missing,
-            faults.collect(),
+            values,
+            Removed { missing, invalid, faults: faults.collect() },
         )?
-        .with_fractions(groups.iter().filter_map(|&g| self.fractions.get(g)).copied().collect())
+        .with_shares(shares)
     }
 
     /// A Categorical's summaries, with class `i` as class `places[i]` of so many `classes`.
@@ -215,12 +195,11 @@ impl Summaries {
         let counts = |group| Categorical::counts(self.layout, self.get(group));
         let length = |group| layout.summary + layout.per_row * counts(group).count();
         let mut values = with_capacity(all.clone().map(length).sum())?;
-        for group in all.clone() {
+        for group in all {
             let moved = counts(group).map(|(class, count)| (places[class] as usize, count));
             Categorical::push_summary(layout, self.get(group)[0], moved, &mut values);
         }
-        Self::from_parts(layout, values, &self.missing()?, self.faults(all).to_vec())?
-            .with_fractions(self.fractions.clone())
+        Self::from_parts(layout, values, self.removed.clone())?.with_shares(self.shares.clone())
     }
 }
 

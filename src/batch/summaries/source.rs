@@ -2,12 +2,13 @@
 
 use std::ops::Range;
 
-use super::total::{Fraction, Lists, add};
+use super::total::{Lists, add};
+use super::weights::{Shares, fade};
 use super::{Report, Summaries, TASK_VALUES, task_groups};
 use crate::batch::clean::{Removed, clean};
 use crate::batch::{Fault, Groups, Rows};
 use crate::estimate::Engine;
-use crate::family::{Block, Layout, Summarizer};
+use crate::family::{Layout, Summarizer};
 use crate::runtime::{Job, Output, Result, chunks, reserve};
 
 /// Of a large group whose rows are listed, so many pieces are held at once: 25 MB or less.
@@ -136,7 +137,8 @@ impl Source<'_, '_> {
         mut add: impl FnMut(&[f64], bool),
     ) -> Result<Report> {
         let (layout, positions) = (self.layout, self.positions(&task));
-        let (mut removed, mut fraction, mut is_first) = (Removed::default(), Fraction::WHOLE, true);
+        let (mut removed, mut shares, mut n) = (Removed::default(), Shares::WHOLE, 0.0);
+        let mut is_first = true;
         let held =
             if layout.per_row > 0 { HELD_PIECES * self.task_rows() } else { positions.len() };
         let length = |rows: usize| layout.summary + layout.per_row * rows;
@@ -151,13 +153,17 @@ impl Source<'_, '_> {
             for (room, report) in pieces {
                 let summary = layout.records(&room).next().unwrap_or_default();
                 add(summary, std::mem::take(&mut is_first));
-                fraction.add(summary[0], report.fractions.first().copied().unwrap_or(1.0));
+                shares.add(
+                    &mut n,
+                    report.shares.first().copied().unwrap_or(Shares::WHOLE),
+                    summary[0],
+                );
                 removed.append(report.removed);
             }
         }
         removed.faults.truncate(1);
-        let fractions = self.rows.weights.iter().map(|_| fraction.value).collect();
-        Ok(Report { removed, fractions })
+        let is_weighted = self.rows.weights.is_some() || self.rows.ages.is_some();
+        Ok(Report { removed, shares: is_weighted.then_some(shares).into_iter().collect() })
     }
 
     fn summarize_block(
@@ -171,21 +177,10 @@ impl Source<'_, '_> {
         let _room = reserve(BLOCK_COPIES * values * size_of::<f64>())?;
         let selection = self.groups.select(positions);
         let mut block = self.rows.read(&selection, bounds, self.layout.components);
-        let removed = clean(&mut block, self.summarizer, self.layout, &selection, first_group);
+        let (layout, skips) = (self.layout, self.rows.skips_invalid);
+        let removed = clean(&mut block, self.summarizer, layout, &selection, first_group, skips);
+        let shares = fade(&mut block);
         self.summarizer.summarize(&block, summaries);
-        Ok(Report { removed, fractions: fractions(&block) })
+        Ok(Report { removed, shares })
     }
-}
-
-fn fractions(block: &Block) -> Vec<f64> {
-    let Some(weights) = block.weights.as_deref() else { return Vec::new() };
-    // Whole weights are the common case. Without an early exit, the test vectorises.
-    if weights.iter().fold(true, |all, &weight| all & (weight >= 1.0)) {
-        return vec![1.0; block.groups().len()];
-    }
-    let fraction = |(rows, n): (Range<usize>, f64)| match &weights[rows] {
-        own if own.iter().all(|&weight| weight >= 1.0) => 1.0,
-        own => own.iter().map(|weight| weight / n * weight.min(1.0)).sum(),
-    };
-    block.groups().zip(block.counts()).map(fraction).collect()
 }

@@ -59,21 +59,3 @@ impl<'a> Lists<'a> {
         self.values
     }
 }
-
-/// The fraction, Σ w·min(w, 1) / Σ w, of the parts so far.
-pub struct Fraction {
-    n: f64,
-    pub value: f64,
-}
-
-impl Fraction {
-    pub const WHOLE: Self = Self { n: 0.0, value: 1.0 };
-
-    pub fn add(&mut self, n: f64, value: f64) {
-        let total = self.n + n;
-        if total > 0.0 && self.value != value {
-            self.value = self.n / total * self.value + n / total * value;
-        }
-        self.n = total;
-    }
-}

@@ -1,5 +1,6 @@
 //! A sample and a prior, as a density over the plane of a family's points.
 
+use super::partial::{add_likelihood, add_reach};
 use crate::family::{Method, Peaks, Point, Prior, Sample, ScalarFamily};
 use crate::inference::{
     Domain, Nodes, Peak, Plane, Precision, Region, hermite_nodes, integrate, trimmed_line,
@@ -122,6 +123,9 @@ impl<'a, F: ScalarFamily> LogPosterior<'a, F> {
                 add_each(u, v, out, inlined!(move |u, v| joint.log_density(family, free(u, v))));
             }
         }
+        if (0..family.domains().len()).any(|index| prior.is_default_for(index)) {
+            add_reach(family, self.sample, u, v, out);
+        }
         if self.method == Method::Map {
             add_each(
                 u,
@@ -138,10 +142,11 @@ impl<'a, F: ScalarFamily> LogPosterior<'a, F> {
     }
 
     /// The nodes of a posterior that is nearly normal, as it often is under a learned prior.
-    pub fn few_nodes(&self) -> Option<Nodes> {
+    pub fn few_nodes(&self, tilted: bool) -> Option<Nodes> {
         let is_plain =
             matches!((self.prior, self.family.peaks()), (Prior::Joint(_), Peaks::Smooth));
-        (is_plain && self.family.domains()[0] != Domain::Angle).then(|| hermite_nodes(self))?
+        (is_plain && self.family.domains()[0] != Domain::Angle)
+            .then(|| hermite_nodes(self, tilted))?
     }
 
     /// The nodes from which the estimate is projected.
@@ -184,7 +189,7 @@ impl<F: ScalarFamily> Plane for LogPosterior<'_, F> {
             checkpoint();
         }
         out.fill(0.0);
-        self.family.add_likelihood(self.sample, u, v, out);
+        add_likelihood(self.family, self.sample, u, v, out);
         if self.method != Method::Mle {
             self.add_prior(u, v, out);
         }

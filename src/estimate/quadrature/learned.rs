@@ -27,12 +27,14 @@ impl<F: ScalarFamily> Quadrature<F> {
         let share = parts.map_or(1.0, |parts| 0.5 - 0.5 * (parts.log_odds() - LEFT_OUT) / DECIDED);
         if !(share > 0.0) {
             return None;
-        } else if let Some(shortcut) = self.family.under_joint(&sample, &joint) {
+        } else if let Some(shortcut) =
+            self.family.under_joint(&sample, &joint).filter(|_| sample.is_whole())
+        {
             return Some((share, shortcut.moments));
         }
         let (family, frame) = (&self.family, sample.frame);
         let posterior = LogPosterior::new(family, &sample, Prior::Joint(joint), Method::Mpd);
-        let nodes = posterior.few_nodes().or_else(|| integrate(&posterior, MOMENTS, false))?;
+        let nodes = posterior.few_nodes(false).or_else(|| integrate(&posterior, MOMENTS, false))?;
         let [a, b, aa, ab, bb] = nodes.average(inlined!(move |u, v| {
             let [a, b] = joint.standardize(family, family.free(&frame, u, v));
             [a, b, a * a, a * b, b * b]
@@ -77,7 +79,7 @@ impl<F: ScalarFamily> Learner for Quadrature<F> {
     }
 
     fn is_nearly_tied(&self, summary: &[f64], prior: &JointNormal) -> bool {
-        if !self.censoring.present || !self.has_spread() {
+        if !self.censoring.present || !self.has_spread() || self.family.support().whole {
             return false;
         }
         let frame = self.sample(summary, self.fallback).frame;

@@ -4,6 +4,7 @@
 mod density;
 mod learned;
 mod odd;
+mod partial;
 mod peaks;
 mod project;
 mod pseudo;
@@ -17,14 +18,11 @@ use super::{Answer, Batch, Engine};
 use crate::distribution::{Distribution, Mapped, Mixture};
 use crate::family::*;
 use crate::inference::{Domain, Nodes, Plane, Posterior, Precision, ScoreTable, integrate};
-use crate::numeric::vector::inlined;
 use crate::project::divergence;
 use crate::runtime::{Job, Result, Status};
 
 /// The predictive that users see reaches further than an estimate needs.
 const PREDICTIVE: Precision = Precision { depth: 18.0, mismatch: 0.025, ..Precision::FAST };
-/// Below this posterior variance of a point, the moments of D lie within an sd of its mean.
-const NARROW: f64 = 0.25;
 /// One quadrature takes at least as long as summarising so many values.
 const GROUP_COST: usize = 256;
 /// A log mass beyond the first number, and the second for each row, has lost a posterior's few
@@ -34,7 +32,9 @@ const DROWNED: (f64, f64) = (1e12, 1e3);
 /// How a call's rows may be censored, and the horizons below and above, if they are given.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Censoring {
+    /// Whether the rows must be kept, for their upper ends or their entries.
     pub present: bool,
+    pub has_entries: bool,
     pub horizons: [Option<f64>; 2],
 }
 
@@ -56,10 +56,12 @@ pub struct Quadrature<F> {
 impl<F: ScalarFamily> Quadrature<F> {
     pub fn new(family: F, prior: Prior, row_weight: f64, censoring: Censoring) -> Self {
         let layout = Layout::new(family.support(), RowList::HEADER, family.domains().len());
+        let is_full = censoring.has_entries || (censoring.present && family.size().is_some());
+        let per_row = if is_full { RowList::FULL } else { 3 };
         Self {
             formulas: family.closed_form(prior, censoring.horizons[1]),
             mle_formulas: family.closed_form(Prior::DEFAULT, None),
-            list: RowList(Layout { size: family.size(), per_row: 3, ..layout }),
+            list: RowList(Layout { size: family.size(), per_row, ..layout }),
             fallback: sample::frame_at_prior(&family, prior),
             family,
             prior,
@@ -135,6 +137,7 @@ impl<F: ScalarFamily> Quadrature<F> {
         let prior =
             if method == Method::Mle { Prior::DEFAULT } else { self.prior_for(group, sample) };
         let quick = match (method, prior) {
+            _ if !sample.is_whole() => None,
             _ if prior.is_default() => family.quick_estimate(sample, method, &|sample| {
                 let posterior = LogPosterior::new(family, sample, Prior::DEFAULT, Method::Mpd);
                 self.project_nodes(&sample.frame, &posterior.nodes(Precision::FINE)?)
@@ -157,14 +160,9 @@ impl<F: ScalarFamily> Quadrature<F> {
         let precision = if needs_tails { Precision::FINE } else { Precision::FAST };
         // Few nodes serve a projection by moments, if those do not lie far out.
         let by_moments = sample.window == Window::OPEN && !needs_tails && !family.is_trimmed();
-        let is_narrow = |nodes: &Nodes| {
-            let [u, v] = nodes.average(inlined!(|u, v| [u, v]));
-            nodes.average(inlined!(move |at_u, at_v| [(at_u - u).powi(2) + (at_v - v).powi(2)]))[0]
-                < NARROW
-        };
-        let few = family.projection().filter(|_| by_moments).and_then(|_| posterior.few_nodes());
-        let nodes =
-            few.filter(is_narrow).or_else(|| posterior.nodes(precision)).ok_or(Status::Diverges)?;
+        let few =
+            family.projection().filter(|_| by_moments).and_then(|_| posterior.few_nodes(true));
+        let nodes = few.or_else(|| posterior.nodes(precision)).ok_or(Status::Diverges)?;
         Status::Ok
             .unless(cuts_off_data && !self.covers(frame, &nodes, sample.window), Status::BadHorizon)
             .unless(nodes.log_mass.abs() > DROWNED.0 + DROWNED.1 * sample.count, Status::OutOfRange)
@@ -185,7 +183,9 @@ impl<F: ScalarFamily> Quadrature<F> {
         let sample = self.prepare(group, Method::Mpd);
         let (frame, prior) = (&sample.frame, self.prior_for(group, &sample));
         let quick = match prior {
-            Prior::Joint(joint) => self.family.predictive_under_joint(&sample, &joint),
+            Prior::Joint(joint) if sample.is_whole() => {
+                self.family.predictive_under_joint(&sample, &joint)
+            }
             _ => None,
         };
         let posterior = || LogPosterior::new(&self.family, &sample, prior, Method::Mpd);
@@ -297,7 +297,10 @@ impl<F: ScalarFamily> Engine for Quadrature<F> {
     fn censoring(&self, summary: &[f64]) -> (f64, Option<f64>) {
         let Sample { count, window, frame, .. } = self.sample(summary, self.fallback);
         let horizon = window.high.is_finite().then(|| frame.link.backward(window.high));
-        (if self.family.support().whole { summary[0] } else { count }, horizon)
+        (
+            if self.family.support().whole && !self.censoring.present { summary[0] } else { count },
+            horizon,
+        )
     }
 
     fn is_trimmed(&self) -> bool {

@@ -7,6 +7,7 @@
 //! their posterior probabilities. It moves smoothly from the crowd's prior to one that the rows
 //! outweigh.
 
+use super::partial::add_likelihood;
 use super::{LogPosterior, Quadrature};
 use crate::family::{Joint, Method, Peaks, Prior, Sample, ScalarFamily};
 use crate::inference::{Domain, Plane, Precision, find_peak, integrate};
@@ -97,7 +98,7 @@ impl<F: ScalarFamily> Quadrature<F> {
         let all: [_; 8] =
             std::array::from_fn(|i| points.get(i).copied().unwrap_or(posterior.start()));
         let mut logs = [0.0; 8];
-        family.add_likelihood(sample, &all.map(|at| at.0), &all.map(|at| at.1), &mut logs);
+        add_likelihood(family, sample, &all.map(|at| at.0), &all.map(|at| at.1), &mut logs);
         let crowd = (0..5).map(|i| logs[i] + log_prior(all[i])).fold(f64::MIN, f64::max);
         let odd = 1..if has_spread { 4 } else { 2 };
         if odd.clone().all(|i| logs[i] + log_height(i) - crowd < least - GLANCE) {

@@ -22,15 +22,22 @@ impl<F: ScalarFamily> Quadrature<F> {
         if !self.censoring.present {
             return Some(summary.into());
         }
-        let fits = |row: Row| {
-            row.is_exact() || (sufficient.takes_censored() && row.upper == f64::INFINITY)
+        let fits = |row: Row| match sufficient.takes_censored() {
+            true => row.is_exact() || row.upper == f64::INFINITY,
+            false => row.is_exact() && !self.is_late(&row),
+        };
+        // Only a family without memory summarises censored rows, and then the time at risk counts.
+        let at_risk = |row: Row| match self.is_late(&row) {
+            true => Row { value: row.value - row.entry, upper: row.upper - row.entry, ..row },
+            false => row,
         };
         let rows = || self.list.rows(summary);
-        rows().all(fits).then(|| summarize_rows(sufficient, rows()).into())
+        rows().all(fits).then(|| summarize_rows(sufficient, rows().map(at_risk)).into())
     }
 
     pub(super) fn sample(&self, summary: &[f64], fallback: Frame) -> Sample {
         let mut sample = match self.family.sufficient().zip(self.statistics(summary)) {
+            None if self.censoring.present => self.read_partial(summary, fallback),
             None => self.family.read_rows(self.list.rows(summary).collect(), fallback),
             Some((family, summary)) if summary[0] > 0.0 => family.sample(&summary, fallback),
             Some(_) => return Sample::empty(fallback),
@@ -51,7 +58,10 @@ impl<F: ScalarFamily> Quadrature<F> {
         if let Some(&own) = group.prior.filter(|_| needs_frame) {
             sample = self.sample(&summary, frame_at_prior(&self.family, Prior::Joint(own)));
         }
-        if method == Method::Mpd && !support.whole {
+        if support.whole {
+            // A horizon could leave too few values to fix two parameters, and D is finite without.
+            return sample;
+        } else if method == Method::Mpd {
             sample.pool();
         }
         let latent = |horizon: f64| match horizon {

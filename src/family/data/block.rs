@@ -1,7 +1,7 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
-use super::{Layout, Row};
+use super::{Layout, Row, RowList};
 use crate::numeric::vector::{segment_powers, segment_sums};
 
 /// The rows of some groups, group after group: few enough to stay in cache.
@@ -15,6 +15,9 @@ pub struct Block<'a> {
     pub sizes: Option<Cow<'a, [f64]>>,
     /// Equal to `x` in an exact row, and infinite in a right-censored one.
     pub upper: Option<Cow<'a, [f64]>>,
+    pub entries: Option<Cow<'a, [f64]>>,
+    /// In half-lives. A family never reads them, since they are in the weights by then.
+    pub ages: Option<Cow<'a, [f64]>>,
     /// Group `i` has the rows `bounds[i]..bounds[i + 1]`.
     pub bounds: Vec<usize>,
 }
@@ -23,16 +26,20 @@ impl Block<'_> {
     /// One group of these rows.
     pub fn of(rows: &[Row], layout: Layout) -> Self {
         let column = |number: fn(&Row) -> f64| rows.iter().map(number).collect();
+        let is_full = layout.per_row == RowList::FULL;
         Self {
             x: column(|row| row.value),
             weights: Some(column(|row| row.weight)),
             sizes: layout.size.map(|_| column(|row| row.size)),
-            upper: layout.size.is_none().then(|| column(|row| row.upper)),
+            upper: (is_full || layout.size.is_none()).then(|| column(|row| row.upper)),
+            entries: is_full.then(|| column(|row| row.entry)),
+            ages: None,
             bounds: vec![0, rows.len()],
         }
     }
 
     /// A row of `width` numbers, with the first as its value.
+    #[inline]
     pub fn row(&self, row: usize, width: usize) -> Row {
         let value = self.x[row * width];
         Row {
@@ -40,6 +47,8 @@ impl Block<'_> {
             upper: self.upper.as_ref().map_or(value, |upper| upper[row]),
             weight: self.weight(row),
             size: self.sizes.as_ref().map_or(1.0, |sizes| sizes[row]),
+            entry: self.entries.as_ref().map_or(f64::NEG_INFINITY, |entries| entries[row]),
+            age: self.ages.as_ref().map_or(0.0, |ages| ages[row]),
         }
     }
 

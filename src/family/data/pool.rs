@@ -13,6 +13,10 @@ impl Sample {
     /// changes the likelihood by the third power of their distance at most.
     pub fn pool(&mut self) {
         let spread = self.start.0.exp();
+        if let Some(entries) = &mut self.entries {
+            entries.start = self.start;
+            entries.pool();
+        }
         if self.rows() < 4 * BINS || spread.is_nan() {
             return;
         }

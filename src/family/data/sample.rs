@@ -1,5 +1,6 @@
 //! One group's data on the latent scale, near zero whatever the units.
 
+use super::Row;
 use crate::distribution::Link;
 
 /// The logarithm `u` of a member's spread, and its location `v`, on the latent scale of a
@@ -97,6 +98,13 @@ pub struct Sample {
     pub censored: Vec<Censored>,
     /// Whatever else a family keeps of each row.
     pub columns: [Vec<f64>; 3],
+    /// Counts that are censored or entered late, which no family reads. An entry is the range above
+    /// it, with a negative weight.
+    pub ranges: Vec<Row>,
+    /// For other numbers, the rows' late entries, as rows that are censored there.
+    pub entries: Option<Box<Sample>>,
+    /// If nearly all rows are late, one such row at one of the first entries.
+    pub first_entry: Option<Box<Sample>>,
     /// The weight of the rows that have two finite ends, or of all if none is exact.
     pub count: f64,
     /// Whether no one value lies in all of those rows.
@@ -129,6 +137,11 @@ impl Sample {
     }
 
     pub fn rows(&self) -> usize {
-        self.exact.len() + self.censored.len() + self.columns[0].len()
+        self.exact.len() + self.censored.len() + self.columns[0].len() + self.ranges.len()
+    }
+
+    /// Whether the family's own methods see all of the likelihood.
+    pub fn is_whole(&self) -> bool {
+        self.ranges.is_empty() && self.entries.is_none()
     }
 }

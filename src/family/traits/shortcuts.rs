@@ -69,7 +69,7 @@ pub trait Sufficient: ScalarFamily + NaturalForm {
     /// Floats, of which the first is the total weight.
     type Summary: Pod;
 
-    /// Whether a summary holds right-censored rows too.
+    /// Whether a summary holds right-censored rows too, as it can for a family without memory.
     const TAKES_CENSORED: bool = false;
 
     fn summarize(block: &Block, summaries: &mut [Self::Summary]);

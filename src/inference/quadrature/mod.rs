@@ -1,5 +1,6 @@
 //! Quadrature over one or two parameters, from the values of a log density alone.
 
+mod grid;
 mod hermite;
 mod line;
 mod log_rate;

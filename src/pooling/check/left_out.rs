@@ -1,13 +1,16 @@
 //! Each row is scored by a fit of the other rows of its group.
 //!
 //! The group is really fitted again. Reweighting its posterior would be quicker, but fails for the
-//! rows that matter most: without an outlier, the posterior lies where it had no nodes.
+//! rows that matter most: without an outlier, the posterior lies where it had no nodes. Rows that
+//! differ in age are predicted only from older ones.
 
 use std::collections::HashMap;
 
 use rand::RngExt;
 
 use super::{Scored, score_run};
+use crate::batch::faded;
+use crate::distribution::Truncated;
 use crate::estimate::{Batch, Engine};
 use crate::family::{Block, Group, Joint, Method, Row};
 use crate::runtime::{Job, Result, Status, sort_by, stream};
@@ -20,6 +23,12 @@ const LEAST_FOLDS: usize = 4;
 /// `PREDICTED` others.
 const SMALLER_SIZES: [usize; 4] = [0, 1, 4, 16];
 const PREDICTED: usize = 2;
+/// One forecast scores so many rows, or in a long group this share of them.
+const AHEAD: (usize, usize) = (3, 256);
+/// All forecasts together are made from at most about so many rows.
+const HISTORY_ROWS: usize = 1 << 21;
+/// The rows within so many half-lives of the latest stand for a smaller group.
+const RECENT: f64 = 2.0;
 /// Trials to a task.
 const TASK: usize = 128;
 
@@ -66,11 +75,13 @@ impl<'a> Rule<'a> {
         let Some(params) = self.estimate(job, trial.group, &summary)? else { return Ok(scored) };
         let (group, mut rest) =
             (Group { summary: &summary, prior: self.prior(trial.group) }, &mut scored[..]);
-        for rows in trial.rows.chunk_by(|a, b| a.size == b.size) {
+        for rows in trial.rows.chunk_by(|a, b| (a.size, a.entry) == (b.size, b.entry)) {
             let (size, out) = (rows[0].size, rest.split_off_mut(..rows.len()).unwrap_or_default());
             let Some(estimate) = self.engine.member(&summary, &params, size) else { continue };
             let predictive =
                 if has_tails { self.engine.rough_predictive(job, group, size)? } else { None };
+            let above = |own| Truncated::above(rows[0].entry, own);
+            let (estimate, predictive) = (above(estimate), predictive.map(above));
             let x: Vec<f64> = rows.iter().map(|row| row.value).collect();
             score_run(&*estimate, predictive.as_deref(), (rows, &x), out);
         }
@@ -96,13 +107,14 @@ pub struct Trials {
 /// Some rows, and those that they are predicted from.
 type Split = [Vec<Row>; 2];
 
-/// The rows in an order that does not depend on how they came, with copies as whole weights.
+/// The rows in an order that does not depend on how they came, the oldest first, and with copies as
+/// whole weights.
 fn canonical(rows: &[Row]) -> Vec<Row> {
     let mut rows = rows.to_vec();
-    let key = |row: &Row| [row.size, row.value, row.upper, row.weight];
+    let key = |row: &Row| [-row.age, row.size, row.entry, row.value, row.upper, row.weight];
     sort_by(&mut rows, |a, b| key(a).partial_cmp(&key(b)).expect("clean rows have no NaN"));
     rows.dedup_by(|row, kept| {
-        let is_copy = key(row)[..3] == key(kept)[..3] && kept.weight >= 1.0;
+        let is_copy = key(row)[..5] == key(kept)[..5] && kept.weight >= 1.0;
         kept.weight += if is_copy { row.weight } else { 0.0 };
         is_copy
     });
@@ -126,9 +138,23 @@ fn folds(rows: &[Row], _group: usize) -> Vec<Split> {
     (0..count).map(fold).collect()
 }
 
+/// At most so many runs of rows from the later half, each with those before it, faded at this rate.
+/// Where runs must be passed over, groups take different ones.
+fn forecasts(rows: &[Row], group: usize, most: usize, rate: f64) -> Vec<Split> {
+    let runs = rows[rows.len() / 2..].rchunks(AHEAD.0.max(rows.len() / AHEAD.1));
+    let step = runs.len().div_ceil(most.max(1)).max(1);
+    let forecast = |run: &[Row]| {
+        let before = &rows[..rows.partition_point(|row| row.age > run[0].age)];
+        [run.to_vec(), faded(before, rate)]
+    };
+    runs.skip(group % step).step_by(step).map(forecast).collect()
+}
+
 /// Copies of rows in a random order, each predicted from some of those before it.
 fn prefixes(rows: &[Row], group: usize) -> Vec<Split> {
-    let (mut rest, mut order, mut rng) = (rows.to_vec(), Vec::new(), stream(0, group));
+    let recent = rows.iter().filter(|row| row.age <= rows[rows.len() - 1].age + RECENT);
+    let (mut rest, mut order) = (recent.copied().collect::<Vec<_>>(), Vec::new());
+    let mut rng = stream(0, group);
     while !rest.is_empty() && order.len() < SMALLER_SIZES[3] + PREDICTED {
         let mut place = rng.random::<f64>() * rest.iter().map(|row| row.weight).sum::<f64>();
         let passes = |row: &Row| (place -= row.weight, place < 0.0).1;
@@ -148,7 +174,24 @@ fn prefixes(rows: &[Row], group: usize) -> Vec<Split> {
 impl Trials {
     /// With each row left out of its group, from the `first` group on.
     pub fn left_out(job: &Job, rule: Rule, sample: &[&[Row]], first: usize) -> Result<Self> {
-        Self::new(job, rule, sample, first, folds)
+        match sample.iter().any(|rows| rows.iter().any(|row| row.age != rows[0].age)) {
+            true => Self::forecasts(job, rule, sample, first, usize::MAX, 1.0),
+            false => Self::new(job, rule, sample, first, folds),
+        }
+    }
+
+    /// With at most so many forecasts in each group, were the ages `rate` times as great.
+    pub fn forecasts(
+        job: &Job,
+        rule: Rule,
+        sample: &[&[Row]],
+        first: usize,
+        most: usize,
+        rate: f64,
+    ) -> Result<Self> {
+        let count: usize = sample.iter().map(|rows| rows.len()).sum();
+        let most = most.min(HISTORY_ROWS / count.max(1));
+        Self::new(job, rule, sample, first, |rows, group| forecasts(rows, group, most, rate))
     }
 
     /// With a few rows of each group predicted from fewer others.
@@ -161,7 +204,7 @@ impl Trials {
         rule: Rule,
         sample: &[&[Row]],
         first: usize,
-        split: fn(&[Row], usize) -> Vec<Split>,
+        split: impl Fn(&[Row], usize) -> Vec<Split> + Sync,
     ) -> Result<Self> {
         let groups: Vec<_> = sample.iter().enumerate().skip(first).collect();
         let parts = job.map(groups.chunks(TASK), |groups| {
@@ -179,7 +222,8 @@ impl Trials {
             if rule.priors.len() <= 1
                 && (rule.engine.layout().support.whole || trial.summary[0] == 0.0)
             {
-                let ends = trial.rows.iter().flat_map(|row| [row.value, row.upper, row.size]);
+                let ends =
+                    trial.rows.iter().flat_map(|row| [row.value, row.upper, row.size, row.entry]);
                 let key = trial.summary.iter().copied().chain(ends).map(f64::to_bits);
                 index = *known.entry(key.collect::<Vec<_>>()).or_insert(index);
             }

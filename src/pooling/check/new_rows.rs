@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use super::{Scored, score_run};
 use crate::batch::{Fit, Groups, Owners, Rows, Target};
+use crate::distribution::Truncated;
 use crate::family::Row;
 use crate::runtime::{Error, Job, Result, chunks, concat};
 
@@ -27,12 +28,12 @@ pub fn score_new_rows(
             let (fit, owner) = fit.owner(owners, group)?;
             let is_complete = |&(place, row): &(usize, Row)| {
                 let numbers = block.x[place * width..][..width].iter();
-                !numbers.chain(&[row.upper, row.weight, row.size]).any(|x| x.is_nan())
+                !numbers.chain(&[row.upper, row.weight, row.size, row.entry]).any(|x| x.is_nan())
                     && row.weight != 0.0
             };
             let own: Vec<_> =
                 places.map(|place| (place, block.row(place, width))).filter(is_complete).collect();
-            for run in own.chunk_by(|a, b| a.1.size == b.1.size) {
+            for run in own.chunk_by(|(_, a), (_, b)| (a.size, a.entry) == (b.size, b.entry)) {
                 let rows = run.iter().map(|&(_, row)| checked(row)).collect::<Result<Vec<_>>>()?;
                 let x: Vec<f64> = run
                     .iter()
@@ -48,7 +49,9 @@ pub fn score_new_rows(
                 };
                 let predictive =
                     has_tails.then(|| fit.distribution(job, &Target::Predictive, owner, size));
-                let predictive = predictive.transpose()?.flatten();
+                let above = |own| Truncated::above(rows[0].entry, own);
+                let (estimate, predictive) =
+                    (above(estimate), predictive.transpose()?.flatten().map(above));
                 score_run(&*estimate, predictive.as_deref(), (&rows, &x), &mut scored[start..]);
             }
         }

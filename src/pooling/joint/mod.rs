@@ -22,7 +22,11 @@ use crate::runtime::{Job, Result};
 /// With many groups, the first passes use only so many.
 const PILOT_GROUPS: usize = 2000;
 /// The pilot's own sampling error costs more than so many nats.
-const PILOT_GAIN: f64 = 0.3;
+pub(super) const PILOT_GAIN: f64 = 0.3;
+/// A start that is far off may take thirty passes. So many groups go ahead, until a step gains
+/// less than the second number.
+const SCOUTS: usize = 250;
+const SCOUT_GAIN: f64 = 0.1;
 /// Beyond so many groups, the prior's error may stay what it is for so many.
 const MANY_GROUPS: f64 = 10_000.0;
 /// More wild groups than this share, and than a few, are a second cluster. A new key may belong to
@@ -67,6 +71,7 @@ struct Stage<'a> {
     job: &'a Job<'a>,
     learner: &'a dyn Learner,
     freedom: Freedom<'a>,
+    least_gain: f64,
     /// Whether the start may be far off, so that a pilot pays.
     is_cold: bool,
     /// Whether to give up where the wild groups are a cluster. Where they are most, all stages do.
@@ -127,13 +132,17 @@ impl Stage<'_> {
     /// The prior with its own uncertainty, unless the stage is given up.
     fn learn(&self, state: State, records: &[&[f64]]) -> Result<Option<State>> {
         let all = tally(records);
-        let least_gain = self.learner.least_gain() * (records.len() as f64 / MANY_GROUPS).max(1.0);
+        let least_gain = self.least_gain * (records.len() as f64 / MANY_GROUPS).max(1.0);
         let pilot =
             (self.is_cold && all.len() > 2 * PILOT_GROUPS).then(|| tally(&records[..PILOT_GROUPS]));
         let (first, count, rough) = match &pilot {
             Some(pilot) => (pilot, PILOT_GROUPS, PILOT_GAIN.max(least_gain)),
             None => (&all, records.len(), least_gain),
         };
+        let is_far = self.is_cold && first.len() > 3 * SCOUTS;
+        let scouted = is_far
+            .then(|| self.climb_warily(state.clone(), &tally(&records[..SCOUTS]), SCOUT_GAIN));
+        let state = scouted.and_then(Result::ok).map_or(state, |(state, _)| state);
         let (mut state, mut score) = self.climb_warily(state, first, rough)?;
         for _ in 0..MOST_RESCALINGS {
             let Some(rescaled) = state.rescaled(self.learner) else { break };
@@ -171,8 +180,7 @@ fn start(learner: &dyn Learner, records: &[&[f64]], share: f64) -> Result<State>
 
 /// Both stages, unless one is given up.
 fn learn_in_stages(
-    job: &Job,
-    learner: &dyn Learner,
+    (job, learner, least_gain): (&Job, &dyn Learner, f64),
     records: &[&[f64]],
     start: &State,
     gives_up: bool,
@@ -181,7 +189,7 @@ fn learn_in_stages(
     let several: Vec<&[f64]> =
         records.iter().copied().filter(|record| !has_spread || record[0] > 1.0).collect();
     let freedom = Freedom { covariance: true, spread: None };
-    let whole = Stage { job, learner, freedom, is_cold: true, gives_up };
+    let whole = Stage { job, learner, freedom, least_gain, is_cold: true, gives_up };
     let state = match whole.learn(start.clone(), &several)? {
         Some(state) if several.len() < records.len() => state,
         done => return Ok(done),
@@ -195,18 +203,29 @@ fn learn_in_stages(
 }
 
 pub fn learn(job: &Job, learner: &dyn Learner, records: &[&[f64]]) -> Result<JointNormal> {
+    learn_to(job, learner, records, learner.least_gain())
+}
+
+/// Stops where a step would gain fewer nats than `least_gain`.
+pub(super) fn learn_to(
+    job: &Job,
+    learner: &dyn Learner,
+    records: &[&[f64]],
+    least_gain: f64,
+) -> Result<JointNormal> {
     let narrow = start(learner, records, 0.5)?.narrowed(&learner.domains());
     let (typical, count) = (narrow.prior(), records.len());
     let is_tied = |record: &&[f64]| learner.is_nearly_tied(record, &typical);
     let records: Vec<&[f64]> = records.iter().copied().filter(|record| !is_tied(record)).collect();
     if records.len() < count {
-        return learn(job, learner, &records);
+        return learn_to(job, learner, &records, least_gain);
     }
-    let state = match learn_in_stages(job, learner, &records, &narrow, true)? {
+    let task = (job, learner, least_gain);
+    let state = match learn_in_stages(task, &records, &narrow, true)? {
         Some(state) => state,
         None => {
             let wide = start(learner, &records, 1.0 - 0.5 * MOST_WILD)?;
-            learn_in_stages(job, learner, &records, &wide, false)?.ok_or_else(no_convergence)?
+            learn_in_stages(task, &records, &wide, false)?.ok_or_else(no_convergence)?
         }
     };
     let mut prior = state.prior();

@@ -10,6 +10,7 @@ mod shift;
 
 use self::shift::{best_shift, shifted};
 use super::check::{Rule, Scored, Trials, mean_loss};
+use crate::batch::faded;
 use crate::family::Row;
 use crate::inference::Domain;
 use crate::runtime::{Job, Result};
@@ -68,7 +69,9 @@ pub fn learn(
 
     let gain = |rows: &[Scored]| -mean_loss(rows, Some(&whole)).value;
     let needed = LEAST_GAIN.1.max(LEAST_GAIN.0 / mean_loss(&whole, None).weight);
-    let (shift, pooled_gain) = (best_shift(job, domains, rule, &groups)?, gain(&pooled));
+    let weighted: Vec<Vec<Row>> = groups.iter().map(|rows| faded(rows, 1.0)).collect();
+    let weighted: Vec<&[Row]> = weighted.iter().map(Vec::as_slice).collect();
+    let (shift, pooled_gain) = (best_shift(job, domains, rule, &weighted)?, gain(&pooled));
     let (mut best, mut last) = ((0.0, UNCHANGED), 0.0);
     for weight in WEIGHTS {
         let shift = shift.map(|whole| (1.0 - weight) * whole);
@@ -92,7 +95,7 @@ pub fn learn(
 /// A group of one row has none left to be weighed, and one that contradicts the prior is not to
 /// move it.
 fn is_telling(rule: Rule, group: usize, rows: &[Row]) -> Result<bool> {
-    let summary = rule.summarize(rows)?;
+    let summary = rule.summarize(&faded(rows, 1.0))?;
     let moments = || rule.engine.moments(&summary, rule.prior(group)?);
     Ok((rows.len() > 1 || summary[0] > 1.0) && moments().is_some_and(|(share, _)| share > 0.5))
 }

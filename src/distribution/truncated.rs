@@ -1,0 +1,66 @@
+use rand::RngExt;
+
+use super::{Distribution, Range, Univariate};
+use crate::numeric::elementary::ln_1m_exp;
+use crate::runtime::Stream;
+
+/// A distribution, given that its value exceeds some entry.
+pub struct Truncated {
+    inner: Box<dyn Distribution>,
+    range: Range,
+    /// The log probability of that.
+    log_mass: f64,
+}
+
+impl Truncated {
+    /// The distribution itself, if the entry rules nothing out.
+    pub fn above(entry: f64, inner: Box<dyn Distribution>) -> Box<dyn Distribution> {
+        let Some(own) = inner.univariate().filter(|_| entry > f64::NEG_INFINITY) else {
+            return inner;
+        };
+        let low = if own.range().whole { entry.floor() + 1.0 } else { entry };
+        if low <= own.range().low {
+            return inner;
+        }
+        let (range, log_mass) =
+            (Range { low, ..own.range() }, own.log_interval(low, f64::INFINITY));
+        Box::new(Self { inner, range, log_mass })
+    }
+
+    fn inner(&self) -> &dyn Univariate {
+        self.inner.univariate().expect("only a distribution of one number is truncated")
+    }
+}
+
+impl Univariate for Truncated {
+    fn range(&self) -> Range {
+        self.range
+    }
+
+    fn bulk(&self) -> (f64, f64) {
+        let ((centre, spread), low) = (self.inner().bulk(), self.range.low);
+        // Far out, the spread is the inverse of the hazard.
+        let spread = spread.min((self.log_mass - self.inner().log_density(low)).exp());
+        (centre.max(low + spread).min(low.midpoint(self.range.high)), spread)
+    }
+
+    fn log_density(&self, x: f64) -> f64 {
+        self.inner().log_density(x) - self.log_mass
+    }
+
+    fn tails(&self, x: f64) -> (f64, f64) {
+        let (below, above) = self.log_tails(x);
+        (below.exp(), above.exp())
+    }
+
+    fn log_tails(&self, x: f64) -> (f64, f64) {
+        let above = (self.inner().log_tails(x).1 - self.log_mass).min(0.0);
+        // Near the entry, the complement has lost its digits.
+        let below = || (self.inner().log_interval(self.range.low, x) - self.log_mass).min(0.0);
+        (if above < -1.0 { ln_1m_exp(above) } else { below() }, above)
+    }
+
+    fn sample(&self, rng: &mut Stream, out: &mut [f64]) {
+        out.fill_with(|| self.quantile(rng.random::<f64>().max(f64::MIN_POSITIVE)));
+    }
+}
