@@ -2,7 +2,7 @@
 
 import copy
 from abc import abstractmethod
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
@@ -15,6 +15,7 @@ from mpdfit._input.groups import Groups
 from mpdfit._input.levels import AUTO
 from mpdfit._types import Column, Data, Draws, Levels, Seed
 from mpdfit.families.call import read_call, summarize_rows
+from mpdfit.families.cubes import fit_cube
 from mpdfit.families.learning import LEARN, NOTHING, Described, fit_rows, fit_summary
 from mpdfit.results.failures import report_failures
 from mpdfit.results.fit import Fit
@@ -89,6 +90,7 @@ class Family(Spec):
         by: Column | Groups | None = None,
         data: Data | None = None,
         axis: int | None = None,
+        dim: Hashable | Sequence[Hashable] | None = None,
         weights: Column | None = None,
         censored: Column | None = None,
         upper: Column | None = None,
@@ -119,6 +121,8 @@ class Family(Spec):
             The frame or dict in which names are looked up.
         axis
             For a matrix, the axis along which each sample lies.
+        dim
+            For an xarray `DataArray`, the dimension or the dimensions along which each sample lies.
         weights
             Frequencies: a weight of 3 equals three copies of the row.
         censored
@@ -173,6 +177,8 @@ class Family(Spec):
         >>> fit.params["rate"].round(2)
         array([1.75, 1.1 ])
         """
+        if dim is not None:
+            return fit_cube(**locals())
         given = self._accept(
             weights=weights, censored=censored, upper=upper, exposure=exposure, trials=trials
         )
