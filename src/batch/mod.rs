@@ -10,6 +10,7 @@ mod partition;
 mod query;
 mod rows;
 mod summaries;
+mod target;
 mod text;
 
 pub use clean::Fault;
@@ -18,7 +19,8 @@ pub use fit::Fit;
 pub use groups::Groups;
 pub use keys::{Key, stable_hashes};
 pub use lookup::{Lookup, UNKNOWN};
-pub use query::{Owners, Target};
+pub use query::Owners;
 pub use rows::{Censoring, Rows};
 pub use summaries::Summaries;
+pub use target::Target;
 pub use text::Text;

@@ -4,8 +4,8 @@ use std::ops::Range;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::{Fit, Groups, Rows, Selection};
-use crate::distribution::{Calibration, Distribution, Query};
+use super::{Fit, Groups, Rows, Selection, Target};
+use crate::distribution::{Distribution, Query};
 use crate::family::{Block, Size};
 use crate::inference::Posterior;
 use crate::runtime::{
@@ -17,13 +17,6 @@ const SCORE_ROWS: usize = 1 << 10;
 const DRAW_VALUES: usize = 1 << 16;
 /// Setting up a group's distribution may take a quadrature, so a task has at most so many.
 const TASK_GROUPS: usize = 1 << 7;
-
-/// Whose distribution is meant.
-pub enum Target {
-    Estimate,
-    Predictive,
-    Calibrated(Box<Calibration>),
-}
 
 /// Which fit each group of new rows belongs to.
 #[derive(Clone, Copy)]
@@ -59,6 +52,9 @@ impl Fit {
             }
             groups.segments(positions).try_for_each(|(group, places)| {
                 let (fit, owner) = self.owner(owners, group)?;
+                if !std::ptr::eq(fit, self) && fit.statuses()[owner] == Status::Ok {
+                    target.check_new_key()?;
+                }
                 fit.score_group(job, (target, query), owner, &block, places, out)
             })?;
             self.raised()
@@ -181,9 +177,11 @@ impl Fit {
             }
             None => {
                 let _room = self.summaries().reserve(group..group + 1)?;
-                let predictive = self.engine.predictive(job, self.group(group), size)?;
-                let Target::Calibrated(calibration) = target else { return Ok(predictive) };
-                Ok(predictive.and_then(|own| calibration.apply(self.summary(group)[0], own)))
+                let own = match target.terms(group)? {
+                    1 => self.engine.predictive(job, self.group(group), size)?,
+                    k => self.engine.sum(job, self.group(group), size, k)?,
+                };
+                own.map(|own| target.calibrate(group, self.summary(group)[0], own)).transpose()
             }
         }
     }

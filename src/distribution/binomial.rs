@@ -1,7 +1,7 @@
 use rand::RngExt;
 
 use super::table::sample_counts;
-use super::{Range, Univariate};
+use super::{Form, Range, Univariate};
 use crate::numeric::special::{beta_tails, ln_beta_kernel};
 use crate::runtime::Stream;
 
@@ -24,6 +24,10 @@ impl Univariate for Binomial {
     fn range(&self) -> Range {
         let low = if self.q > 0.0 { 0.0 } else { self.trials };
         Range { low, ..Range::up_to(if self.p > 0.0 { self.trials } else { 0.0 }) }
+    }
+
+    fn form(&self) -> Form {
+        Form::Binomial { trials: self.trials, p: self.p, q: self.q }
     }
 
     fn bulk(&self) -> (f64, f64) {

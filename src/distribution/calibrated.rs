@@ -69,8 +69,24 @@ impl Curve {
         let slope = UNIT * y.cosh();
         (UNIT * y.sinh(), from_fn(|i| if i == 0 { slope } else { slope * rises[i - 1] }))
     }
+}
+
+/// An increasing map of log odds.
+pub(super) trait Bend: Send + Sync + 'static {
+    fn map(&self, log_odds: f64) -> f64;
 
     /// The derivative of `map`.
+    fn slope(&self, log_odds: f64) -> f64;
+
+    /// The inverse of `map`.
+    fn unmap(&self, log_odds: f64) -> f64;
+}
+
+impl Bend for Curve {
+    fn map(&self, log_odds: f64) -> f64 {
+        self.map(log_odds)
+    }
+
     fn slope(&self, log_odds: f64) -> f64 {
         let t = Self::squash(log_odds);
         let place = (t / STEP + (KNOTS / 2) as f64).clamp(0.0, (KNOTS - 1) as f64);
@@ -80,7 +96,6 @@ impl Curve {
         own * self.at(t).cosh() / t.cosh()
     }
 
-    /// The inverse of `map`.
     fn unmap(&self, log_odds: f64) -> f64 {
         let target = Self::squash(log_odds);
         let is_below = |t: f64| self.at(t) < target;
@@ -108,6 +123,11 @@ impl Calibration {
         if n < 1.0 { 2.0 - n } else { (self.worth + 1.0) / (self.worth + n) }
     }
 
+    /// The inverse of `place`.
+    pub(super) fn size_at(&self, place: f64) -> f64 {
+        if place > 1.0 { 2.0 - place } else { (self.worth + 1.0) / place - self.worth }
+    }
+
     /// The share of each of the three curves at a place.
     pub fn shares(place: f64) -> [f64; 3] {
         [(place - 1.0).max(0.0), 1.0 - (place - 1.0).abs(), (1.0 - place).max(0.0)]
@@ -124,19 +144,24 @@ impl Calibration {
 
     /// A group's predictive, if it is of one number, after calibration.
     pub fn apply(&self, n: f64, inner: Box<dyn Distribution>) -> Option<Box<dyn Distribution>> {
-        inner.univariate()?;
-        Some(Box::new(Calibrated { inner, curve: self.curve(n) }))
+        Calibrated::boxed(inner, self.curve(n))
     }
 }
 
-struct Calibrated {
+pub(super) struct Calibrated<B = Curve> {
     inner: Box<dyn Distribution>,
-    curve: Curve,
+    curve: B,
 }
 
-impl Calibrated {
+impl<B: Bend> Calibrated<B> {
+    /// There is none unless `inner` is of one number.
+    pub fn boxed(inner: Box<dyn Distribution>, curve: B) -> Option<Box<dyn Distribution>> {
+        inner.univariate()?;
+        Some(Box::new(Self { inner, curve }))
+    }
+
     fn inner(&self) -> &dyn Univariate {
-        self.inner.univariate().expect("`apply` has checked")
+        self.inner.univariate().expect("`boxed` has checked")
     }
 
     /// The calibrated log odds of a value up to `x`, for any `x`.
@@ -150,7 +175,7 @@ pub fn log_between(low: f64, high: f64) -> f64 {
     -softplus(-high) - softplus(low) + (-(low - high).exp_m1()).ln()
 }
 
-impl Univariate for Calibrated {
+impl<B: Bend> Univariate for Calibrated<B> {
     fn range(&self) -> Range {
         self.inner().range()
     }
@@ -186,6 +211,10 @@ impl Univariate for Calibrated {
         match self.curve.unmap(p.ln() - (-p).ln_1p()) {
             own if own.abs() < PRECISE && !self.range().whole => {
                 self.inner().quantile(logistic(own))
+            }
+            // The search only mends rounding.
+            own if own.abs() < PRECISE => {
+                quantile::search_whole(self, p, self.inner().quantile(logistic(own)))
             }
             _ => quantile::invert(self, p),
         }

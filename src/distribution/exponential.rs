@@ -1,6 +1,6 @@
 use rand_distr::Exp1;
 
-use super::{Range, Univariate};
+use super::{Form, Range, Univariate};
 use crate::numeric::elementary::ln_1m_exp;
 use crate::runtime::{Stream, fill};
 
@@ -11,6 +11,10 @@ pub struct Exponential {
 impl Univariate for Exponential {
     fn range(&self) -> Range {
         Range::POSITIVE
+    }
+
+    fn form(&self) -> Form {
+        Form::Gamma { shape: 1.0, log_mean: -self.rate.ln() }
     }
 
     fn bulk(&self) -> (f64, f64) {

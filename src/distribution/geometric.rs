@@ -2,7 +2,7 @@ use rand::RngExt;
 use rand_distr::Exp1;
 
 use super::quantile::search_whole;
-use super::{Range, Univariate};
+use super::{Form, Range, Univariate};
 use crate::runtime::Stream;
 
 /// The number of failures before a success: the whole part of an exponential variable.
@@ -20,6 +20,10 @@ impl Geometric {
 impl Univariate for Geometric {
     fn range(&self) -> Range {
         if self.p < 1.0 { Range::COUNTS } else { Range::up_to(0.0) }
+    }
+
+    fn form(&self) -> Form {
+        Form::NegativeBinomial { shape: 1.0, mean: self.rate.exp_m1().recip() }
     }
 
     fn bulk(&self) -> (f64, f64) {

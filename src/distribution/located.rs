@@ -4,7 +4,7 @@ use std::f64::consts::LN_2;
 
 use rand::distr::Open01;
 
-use super::{Query, Range, Univariate};
+use super::{Form, Query, Range, Univariate};
 use crate::numeric::elementary::{exp, ln, ln_1m_exp, ln_1p, softplus};
 use crate::numeric::fused;
 use crate::numeric::vector::widened;
@@ -12,6 +12,9 @@ use crate::runtime::{Stream, fill};
 
 /// The member at location 0 and scale 1. Its functions vectorise.
 pub trait Standard: Copy + Send + Sync + 'static {
+    /// Whether it is the logarithm of an exponential variable.
+    const IS_LOG_EXPONENTIAL: bool = false;
+
     fn log_density(self, z: f64) -> f64;
     /// ln P(Z ≤ z).
     fn log_below(self, z: f64) -> f64;
@@ -96,6 +99,8 @@ impl<const MIN: bool> Gumbel<MIN> {
 }
 
 impl<const MIN: bool> Standard for Gumbel<MIN> {
+    const IS_LOG_EXPONENTIAL: bool = MIN;
+
     #[inline(always)]
     fn log_density(self, z: f64) -> f64 {
         Self::SIGN * z - exp(Self::SIGN * z)
@@ -149,6 +154,13 @@ impl<S: Standard> Univariate for Located<S> {
     #[inline(always)]
     fn vectorises(&self, _: Query) -> bool {
         true
+    }
+
+    fn form(&self) -> Form {
+        match S::IS_LOG_EXPONENTIAL && self.scale == 1.0 {
+            true => Form::LogGamma { shape: 1.0, mode: self.loc },
+            false => Form::Located,
+        }
     }
 
     fn bulk(&self) -> (f64, f64) {

@@ -3,7 +3,7 @@ use rand_distr::{Exp1, Gamma};
 use spec_math::cephes64::ndtri;
 
 use super::quantile::search_real;
-use super::{Link, Mapped, Query, Range, Univariate};
+use super::{Form, Link, Mapped, Query, Range, Univariate};
 use crate::numeric::elementary::{exp_gap, ln_ratio};
 use crate::numeric::far_tails::{gamma_fraction, log_tails};
 use crate::numeric::special::{gamma_tails, ln_gamma_peak};
@@ -69,6 +69,10 @@ impl Univariate for LogGamma {
     #[inline(always)]
     fn vectorises(&self, query: Query) -> bool {
         query == Query::LogDensity
+    }
+
+    fn form(&self) -> Form {
+        Form::LogGamma { shape: self.shape, mode: self.mode }
     }
 
     fn bulk(&self) -> (f64, f64) {

@@ -1,5 +1,5 @@
 use super::log_gamma::add_log_gammas;
-use super::{Link, Mapped, Query, Range, Univariate};
+use super::{Form, Link, Mapped, Query, Range, Univariate};
 use crate::numeric::elementary::exp_gap;
 use crate::numeric::far_tails::{beta_fraction, log_tails};
 use crate::numeric::special::{beta_tails, ln_beta_peak, log_share_ratios, shares};
@@ -33,6 +33,10 @@ impl Univariate for LogitBeta {
     #[inline(always)]
     fn vectorises(&self, query: Query) -> bool {
         query == Query::LogDensity
+    }
+
+    fn form(&self) -> Form {
+        Form::LogitBeta { a: self.a, b: self.b }
     }
 
     fn bulk(&self) -> (f64, f64) {

@@ -1,4 +1,4 @@
-use super::{Distribution, Query, Range, Univariate};
+use super::{Distribution, Form, Query, Range, Univariate};
 use crate::numeric::elementary::{exp, ln, ln_1p, ln_ratio};
 use crate::numeric::vector::{add_each, inlined, widened};
 use crate::runtime::Stream;
@@ -98,6 +98,22 @@ impl<U: Univariate> Univariate for Mapped<U> {
                 inlined!(move |x, y| if y.is_finite() { link.log_slope(x) } else { 0.0 }),
             );
         }
+    }
+
+    fn form(&self) -> Form {
+        match (self.link, self.inner.form()) {
+            (Link::Linear { unit, .. }, Form::Normal { mean, sd }) => {
+                Form::Normal { mean: self.link.backward(mean), sd: unit * sd }
+            }
+            (Link::Log { origin }, Form::LogGamma { shape, mode }) => {
+                Form::Gamma { shape, log_mean: origin.ln() + mode }
+            }
+            _ => Form::Other,
+        }
+    }
+
+    fn latent(&self) -> Option<(Link, &dyn Univariate)> {
+        Some((self.link, &self.inner))
     }
 
     fn bulk(&self) -> (f64, f64) {

@@ -7,10 +7,13 @@ mod beta_binomial;
 mod beta_geometric;
 mod binomial;
 mod calibrated;
+mod calibrated_sum;
 mod categorical;
+mod count_mixture;
 mod dirichlet;
 mod elliptical;
 mod exponential;
+mod form;
 mod geometric;
 mod located;
 mod log_gamma;
@@ -23,6 +26,7 @@ mod normal;
 mod poisson;
 mod quantile;
 mod student_t;
+mod sum;
 mod table;
 mod von_mises;
 
@@ -30,10 +34,12 @@ pub use beta_binomial::BetaBinomial;
 pub use beta_geometric::BetaGeometric;
 pub use binomial::Binomial;
 pub use calibrated::{Calibration, Curve, log_between};
+pub use calibrated_sum::SumCalibration;
 pub use categorical::Categorical;
 pub use dirichlet::Dirichlet;
 pub use elliptical::Elliptical;
 pub use exponential::Exponential;
+pub use form::Form;
 pub use geometric::Geometric;
 pub use located::{Gumbel, Laplace, Located, Logistic, Standard};
 pub use log_gamma::{LogGamma, draw_gamma, draw_log_gamma, gamma};
@@ -45,7 +51,10 @@ pub use negative_binomial::NegativeBinomial;
 pub use normal::Normal;
 pub use poisson::Poisson;
 pub use student_t::StudentT;
+pub use sum::{MOST_TERMS, Members, no_sum, sum};
 pub use von_mises::VonMises;
+
+use std::any::Any;
 
 use crate::numeric::elementary::ln_1m_exp;
 use crate::numeric::far_tails::log_tails;
@@ -130,7 +139,7 @@ impl Range {
 }
 
 /// A distribution of one number. Its methods are only asked about values in its range.
-pub trait Univariate: Send + Sync {
+pub trait Univariate: Any + Send + Sync {
     fn range(&self) -> Range;
 
     /// A rough centre and spread, from which searches and integrals start.
@@ -143,6 +152,16 @@ pub trait Univariate: Send + Sync {
     fn tails(&self, x: f64) -> (f64, f64);
 
     fn sample(&self, rng: &mut Stream, out: &mut [f64]);
+
+    /// Is read through [`Form::of`].
+    fn form(&self) -> Form {
+        Form::Other
+    }
+
+    /// The link and the distribution of its image, if this is held that way.
+    fn latent(&self) -> Option<(Link, &dyn Univariate)> {
+        None
+    }
 
     /// Whether this query's function is inlined, takes any number and has no branches.
     #[inline(always)]

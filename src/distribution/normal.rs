@@ -2,7 +2,7 @@ use cdflib::special::error_fc_scaled;
 use rand_distr::StandardNormal;
 use spec_math::cephes64::ndtri;
 
-use super::{Query, Range, Univariate};
+use super::{Form, Query, Range, Univariate};
 use crate::numeric::special::{LN_SQRT_TAU, normal_tails};
 use crate::runtime::{Stream, fill};
 
@@ -32,6 +32,10 @@ impl Univariate for Normal {
     #[inline(always)]
     fn vectorises(&self, query: Query) -> bool {
         query == Query::LogDensity
+    }
+
+    fn form(&self) -> Form {
+        Form::Normal { mean: self.mean, sd: self.sd }
     }
 
     fn bulk(&self) -> (f64, f64) {

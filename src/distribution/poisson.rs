@@ -2,7 +2,7 @@ use rand::RngExt;
 use rand_distr::StandardNormal;
 
 use super::table::sample_counts;
-use super::{Query, Range, Univariate};
+use super::{Form, Query, Range, Univariate};
 use crate::numeric::elementary::{ln, ln_gap};
 use crate::numeric::special::{gamma_tails, ln_gamma_peak};
 use crate::runtime::Stream;
@@ -32,6 +32,10 @@ impl Univariate for Poisson {
     #[inline(always)]
     fn vectorises(&self, query: Query) -> bool {
         query == Query::LogDensity
+    }
+
+    fn form(&self) -> Form {
+        Form::NegativeBinomial { shape: f64::INFINITY, mean: self.mean }
     }
 
     fn bulk(&self) -> (f64, f64) {

@@ -3,7 +3,7 @@ use std::f64::consts::LN_2;
 use rand_distr::{Exp1, StandardUniform};
 
 use super::quantile::invert;
-use super::{Range, Univariate};
+use super::{Form, Range, Univariate};
 use crate::numeric::elementary::{cos_turns, exp_m1, ln_ratio};
 use crate::numeric::far_tails::{beta_fraction, log_tails};
 use crate::numeric::special::{LN_SQRT_TAU, beta_tails, ln_rising_rest, shares};
@@ -39,6 +39,10 @@ impl StudentT {
 impl Univariate for StudentT {
     fn range(&self) -> Range {
         Range::REAL
+    }
+
+    fn form(&self) -> Form {
+        Form::Located
     }
 
     fn bulk(&self) -> (f64, f64) {

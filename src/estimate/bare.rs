@@ -46,6 +46,10 @@ impl Engine for Bare {
         gone()
     }
 
+    fn sum(&self, _: &Job, _: Group, _: f64, _: u32) -> Answer<Box<dyn Distribution>> {
+        gone()
+    }
+
     fn discrepancy(&self, _: &Job, _: Group, _: &[f64]) -> Answer<f64> {
         gone()
     }

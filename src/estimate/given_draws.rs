@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{Answer, Batch, Engine, sampling};
-use crate::distribution::Distribution;
+use crate::distribution::{Distribution, no_sum, sum};
 use crate::family::{Family, Group, Layout, Method, Size, Summarizer};
 use crate::inference::{Draws, Posterior};
 use crate::project::HEAVY_TAIL;
@@ -53,6 +53,15 @@ impl Engine for GivenDraws {
 
     fn predictive(&self, _: &Job, group: Group, size: f64) -> Answer<Box<dyn Distribution>> {
         Ok(self.family().mixture(&self.draws(group), size))
+    }
+
+    fn sum(&self, _: &Job, group: Group, size: f64, k: u32) -> Answer<Box<dyn Distribution>> {
+        let draws = self.draws(group);
+        let members = draws.rows().map(|(_, params)| self.family().member(params, size));
+        let Some(members) = members.collect::<Option<Vec<_>>>() else { return Ok(None) };
+        let weight = (self.count as f64).recip();
+        let lent = members.iter().map(|own| Some((weight, own.univariate()?)));
+        sum(&lent.collect::<Option<Vec<_>>>().ok_or_else(no_sum)?, k).map(Some)
     }
 
     fn discrepancy(&self, _: &Job, group: Group, params: &[f64]) -> Answer<f64> {

@@ -16,7 +16,7 @@ pub use quadrature::Censoring;
 pub use sampling::{NOTES, Sampling};
 pub use spec::{Scalar, Spec};
 
-use crate::distribution::Distribution;
+use crate::distribution::{Distribution, no_sum};
 use crate::family::{Family, Group, Implicit, Joint, Layout, Method, Summarizer};
 use crate::inference::Posterior;
 use crate::runtime::{Job, Result, Status};
@@ -76,6 +76,11 @@ pub trait Engine: Send + Sync {
         size: f64,
     ) -> Answer<Box<dyn Distribution>> {
         self.predictive(job, group, size)
+    }
+
+    /// The total of `k` future values of this size, which share one draw of the parameters.
+    fn sum(&self, _: &Job, _: Group, _size: f64, _k: u32) -> Answer<Box<dyn Distribution>> {
+        Err(no_sum())
     }
 
     /// For learning, what [`crate::family::Learner::standard_moments`] gives, as two parameters.

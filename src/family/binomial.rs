@@ -248,6 +248,11 @@ impl Formulas for Conjugate {
         Some(Box::new(distribution::beta(a, b)))
     }
 
+    /// The trials add up.
+    fn sum(&self, own: Summary, trials: f64, k: f64) -> Option<Box<dyn Distribution>> {
+        Formulas::predictive(self, own, k * trials)
+    }
+
     fn predictive(&self, own: Summary, trials: f64) -> Option<Box<dyn Distribution>> {
         let BetaShapes { a, b } = self.0.update(own.successes, own.failures);
         Some(match trials <= 1.0 {

@@ -259,6 +259,16 @@ impl Formulas for Conjugate {
         Some(Box::new(distribution::gamma(shape, rate)))
     }
 
+    /// The total is a ratio of two gamma variables.
+    fn sum(&self, own: Summary, _size: f64, k: f64) -> Option<Box<dyn Distribution>> {
+        let ShapeRate { shape, rate } = self.prior.update(own.failures, own.time).proper()?;
+        let link = distribution::Link::Log { origin: k * (rate / shape) };
+        Some(Box::new(distribution::Mapped {
+            link,
+            inner: distribution::LogitBeta::new(k, shape, 0.0),
+        }))
+    }
+
     fn predictive(&self, own: Summary, _size: f64) -> Option<Box<dyn Distribution>> {
         let ShapeRate { shape, rate } = self.prior.update(own.failures, own.time).proper()?;
         Some(Box::new(Lomax { shape, scale: rate }))

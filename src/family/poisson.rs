@@ -202,6 +202,11 @@ impl Formulas for Conjugate {
         Some(Box::new(distribution::gamma(shape, rate)))
     }
 
+    /// The exposures add up.
+    fn sum(&self, own: Summary, exposure: f64, k: f64) -> Option<Box<dyn Distribution>> {
+        Formulas::predictive(self, own, k * exposure)
+    }
+
     fn predictive(&self, own: Summary, exposure: f64) -> Option<Box<dyn Distribution>> {
         let ShapeRate { shape, rate } = self.0.update(own.events, own.exposure).proper()?;
         Some(Box::new(NegativeBinomial { shape, mean: shape * (exposure / rate) }))

@@ -42,11 +42,14 @@ pub(super) use from_words;
 from_words!(Method, "method": "mpd" => Mpd, "mle" => Mle, "map" => Map);
 from_words!(Query, "query": "logpdf" => LogDensity, "cdf" => Cdf, "sf" => Sf, "ppf" => Quantile);
 
-/// A word, or the numbers of a calibration.
+/// A word; the numbers of a calibration; or for a total, its terms and any such numbers.
 impl FromPyObject<'_, '_> for Target {
     type Error = PyErr;
 
     fn extract(object: Borrowed<PyAny>) -> PyResult<Self> {
+        if let Ok((terms, calibration)) = object.extract::<(Input1<u32>, Bound<PyAny>)>() {
+            return Ok(Self::sum(terms.as_slice()?.to_vec(), calibration.extract()?)?);
+        }
         Ok(match object.extract::<&str>() {
             Ok("estimate") => Self::Estimate,
             Ok("predictive") => Self::Predictive,

@@ -7,8 +7,8 @@ from numpy.typing import NDArray
 from mpdfit._control import Control
 from mpdfit._core import Family, Groups, Scored, Summaries, _Floats, _Priors, _Rows
 
-# "estimate", "predictive", or the numbers of a calibration.
-type _Target = str | Sequence[float]
+# "estimate", "predictive", the numbers of a calibration, or a total's terms and any such numbers.
+type _Target = str | Sequence[float] | tuple[NDArray[np.uint32], Sequence[float] | None]
 
 @final
 class Fit:

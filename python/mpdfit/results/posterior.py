@@ -2,11 +2,20 @@
 
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
 from mpdfit._control import draw_seed
-from mpdfit._types import Floats, Seed
+from mpdfit._input.rows import read_column
+from mpdfit._input.source import Source
+from mpdfit._types import Column, Floats, Seed
 from mpdfit.results.estimates import Estimates
 from mpdfit.results.frozen import Frozen
 from mpdfit.results.scoring import Scorer, check_size
+from mpdfit.results.spec import Spec
+
+# The limit of the core.
+MOST_TERMS = 1000
 
 
 class _View(Frozen):
@@ -21,7 +30,71 @@ class _View(Frozen):
         return f"<{type(self).__name__.lower()} of {self._fit!r}>"
 
 
-class Predictive(_View, Scorer):
+class Sum(_View, Scorer):
+    """The total of several future values in each group, from `predictive` or `calibrated`.
+
+    Examples
+    --------
+    >>> import mpdfit as mpd
+    >>> fit = mpd.NegativeBinomial().fit([0, 3, 0, 0, 7, 1, 0, 2])
+    >>> fit.predictive.sum(3).ppf([0.5, 0.9])
+    array([ 4., 11.])
+    """
+
+    _terms: NDArray[np.uint32]
+    _is_calibrated: bool
+
+    def __init__(self, fit: Estimates, k: Column, is_calibrated: bool) -> None:
+        super().__init__(fit)
+        _check_summable(fit._origin.family)
+        vars(self).update(_terms=_read_terms(k, len(fit._core)), _is_calibrated=is_calibrated)
+
+    @property
+    def _target(self) -> Any:
+        return self._terms, self._fit._calibration if self._is_calibrated else None
+
+
+def _check_summable(family: Spec) -> None:
+    if family._vector or not family._has_tails or "angle" in family._declared.values():
+        kind = "vectors" if family._vector else "angles" if family._has_tails else "classes"
+        raise TypeError(f"{type(family).__name__} has no sum, since its values are {kind}")
+    if family._name in ("CustomFamily", "ExponentialFamily"):
+        raise TypeError(f"{type(family).__name__} has no sum, which only built-in families have")
+
+
+def _read_terms(k: Column, groups: int) -> NDArray[np.uint32]:
+    terms = read_column(Source(None), k, "k")
+    if terms.shape not in ((), (groups,)):
+        raise ValueError(f"k must be one number, or one for each of the {groups:,} groups")
+    if (wrong := ~((terms >= 1) & (terms <= MOST_TERMS) & (terms == np.floor(terms)))).any():
+        raise ValueError(
+            f"k must be a whole number from 1 to {MOST_TERMS:,}, not {terms[wrong][0]:g}"
+        )
+    return np.array(terms, dtype=np.uint32, ndmin=1)
+
+
+class _Future(_View, Scorer):
+    """The distribution of one future value."""
+
+    def sum(self, k: Column) -> Sum:
+        """The total of `k` future values, which share one draw of the parameters.
+
+        An `exposure` or a number of `trials` that is then given is that of each value.
+
+        Parameters
+        ----------
+        k
+            A whole number from 1 to 1,000, or one for each group, in the order of the fit's keys.
+
+        Raises
+        ------
+        TypeError
+            If the values are angles, classes or vectors, or the family is a user's own.
+        """
+        return Sum(self._fit, k, isinstance(self, Calibrated))
+
+
+class Predictive(_Future):
     """The full posterior predictive of each group, which the MPD estimate is closest to.
 
     It is a fit's `predictive`. Use it in place of the estimate for far tail probabilities.
@@ -37,7 +110,7 @@ class Predictive(_View, Scorer):
     _target = "predictive"
 
 
-class Calibrated(_View, Scorer):
+class Calibrated(_Future):
     """Each group's predictive, corrected by what the left-out rows of all groups show.
 
     It is a fit's `calibrated`. Where the data do not follow the family, its tails still hold what

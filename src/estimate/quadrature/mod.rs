@@ -2,6 +2,7 @@
 //! otherwise quadrature over the parameters, under any prior and any censoring.
 
 mod density;
+mod future;
 mod learned;
 mod odd;
 mod peaks;
@@ -265,6 +266,10 @@ impl<F: ScalarFamily> Engine for Quadrature<F> {
     fn rough_predictive(&self, _: &Job, group: Group, size: f64) -> Answer<Box<dyn Distribution>> {
         Ok(self
             .mix(group, size, &|frame, nodes| nodes.halved(|u, v| self.family.width(frame, u, v))))
+    }
+
+    fn sum(&self, _: &Job, group: Group, size: f64, k: u32) -> Answer<Box<dyn Distribution>> {
+        self.total(group, size, k)
     }
 
     fn moments(&self, summary: &[f64], prior: &Joint) -> Option<(f64, [f64; 6])> {

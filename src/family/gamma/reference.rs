@@ -70,6 +70,15 @@ impl Formulas for Reference {
         None
     }
 
+    /// Given the shape, the total over Σx is a ratio of gamma variables.
+    fn sum(&self, own: Summary, _size: f64, k: f64) -> Option<Box<dyn Distribution>> {
+        let (n, nodes) = (own.n, ShapePosterior { n: own.n, gap: own.gap }.nodes()?);
+        let given =
+            |shape: f64| LogitBeta::new(k * shape, n * shape + 1.0, -ln_1p(1.0 / (n * shape)));
+        let inner = Mixture::new(nodes.into_iter().map(|(weight, shape)| (weight, given(shape))));
+        Some(Box::new(Mapped { link: Link::Log { origin: k * own.mean() }, inner }))
+    }
+
     fn predictive(&self, own: Summary, _size: f64) -> Option<Box<dyn Distribution>> {
         let inner = ShapePosterior { n: own.n, gap: own.gap }.log_predictive()?;
         Some(Box::new(Mapped { link: Link::Log { origin: own.mean() }, inner }))

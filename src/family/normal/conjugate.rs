@@ -89,6 +89,14 @@ impl<P: Update, const LOG: bool> Formulas for Conjugate<P, LOG> {
         Some(Box::new(self.update(own).proper()?))
     }
 
+    /// The average of `k` values has 1/k of a value's variance, and all of the mean's.
+    fn sum(&self, own: Summary, _size: f64, k: f64) -> Option<Box<dyn Distribution>> {
+        let posterior = self.update(own).proper().filter(|_| !LOG)?;
+        let inner = posterior.student(1.0 / k + 1.0 / posterior.count);
+        let link = distribution::Link::Linear { origin: 0.0, unit: k };
+        Some(Box::new(distribution::Mapped { link, inner }))
+    }
+
     fn predictive(&self, own: Summary, _size: f64) -> Option<Box<dyn Distribution>> {
         let posterior = self.update(own).proper()?;
         Some(on_data_scale(LOG, posterior.student(1.0 + 1.0 / posterior.count)))

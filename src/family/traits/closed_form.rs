@@ -19,6 +19,11 @@ pub trait ClosedForm: Send + Sync {
 
     fn predictive(&self, summary: &[f64], size: f64) -> Option<Box<dyn Distribution>>;
 
+    /// The total of `k` future values. Without it, quadrature finds that.
+    fn sum(&self, _summary: &[f64], _size: f64, _k: f64) -> Option<Box<dyn Distribution>> {
+        None
+    }
+
     /// The divergence from the predictive to the member with these parameters.
     fn discrepancy(&self, summary: &[f64], params: &[f64]) -> Option<f64>;
 
@@ -39,6 +44,10 @@ pub trait Formulas: Send + Sync {
 
     fn predictive(&self, summary: Self::Summary, size: f64) -> Option<Box<dyn Distribution>>;
 
+    fn sum(&self, _summary: Self::Summary, _size: f64, _k: f64) -> Option<Box<dyn Distribution>> {
+        None
+    }
+
     fn discrepancy(&self, summary: Self::Summary, params: Self::Params) -> Option<f64>;
 }
 
@@ -58,6 +67,10 @@ impl<F: Formulas> ClosedForm for F {
 
     fn predictive(&self, summary: &[f64], size: f64) -> Option<Box<dyn Distribution>> {
         Formulas::predictive(self, read(summary), size)
+    }
+
+    fn sum(&self, summary: &[f64], size: f64, k: f64) -> Option<Box<dyn Distribution>> {
+        Formulas::sum(self, read(summary), size, k)
     }
 
     fn discrepancy(&self, summary: &[f64], params: &[f64]) -> Option<f64> {
