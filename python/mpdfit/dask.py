@@ -85,7 +85,8 @@ def fit(
     """A lazy Dask frame with one row for each group, and the columns of `Fit.to_frame`.
 
     Groups may span partitions. Where the family has summaries, only those are shuffled, and
-    otherwise, or with `time`, the rows. A group without an estimate shows in `status`; there is no warning.
+    otherwise, or with `time`, the rows. A group without an estimate shows in `status`; there is no
+    warning.
 
     Parameters
     ----------
