@@ -1,6 +1,6 @@
 //! Learns how fast rows go out of date, by predicting later rows from those before them.
 
-use super::check::{Mean, Rule, Trials, mean_loss};
+use super::check::{Forecasts, Mean, Rule, Trials, mean_loss};
 use crate::family::Row;
 use crate::runtime::{Job, Result};
 
@@ -30,8 +30,9 @@ pub fn learn(job: &Job, rule: Rule, sample: &[&[Row]]) -> Result<f64> {
     let total: f64 = groups.iter().map(|rows| span(rows)).sum();
     let rows: usize = groups.iter().map(|rows| rows.len()).sum();
     let score = |half_life: f64| {
-        let each = FORECASTS / groups.len();
-        Trials::forecasts(job, rule, &groups, 0, each, half_life.recip())?.score(job, rule, false)
+        let (most, rate) = (FORECASTS / groups.len(), half_life.recip());
+        let forecasts = Forecasts { most, rate, ..Forecasts::latest(groups.len()) };
+        Trials::left_out(job, rule, &groups, 0, forecasts)?.score(job, rule, false)
     };
     let never = score(f64::INFINITY)?;
     let scored = mean_loss(&never, None).weight;

@@ -13,7 +13,7 @@ pub mod structure;
 
 use std::borrow::Cow;
 
-use self::check::{RowSample, Rule, Scored, Trials};
+use self::check::{Forecasts, RowSample, Rule, Scored, Trials};
 use crate::batch::Summaries;
 use crate::distribution::Calibration;
 use crate::estimate::Engine;
@@ -149,11 +149,17 @@ pub fn weigh(job: &Job, rule: Rule, sample: &RowSample) -> Result<([f64; 2], f64
     row_weight::learn(job, &learner.domains(), rule, &sample.groups())
 }
 
-/// The calibration of the rule's predictive, and the scores of the left-out rows.
-pub fn calibrate(job: &Job, rule: Rule, sample: &RowSample) -> Result<(Calibration, Vec<Scored>)> {
+/// The calibration of the rule's predictive, and the scores of the left-out rows. The engine
+/// has the row weight already.
+pub fn calibrate(
+    job: &Job,
+    rule: Rule,
+    sample: &RowSample,
+    row_weight: f64,
+) -> Result<(Calibration, Vec<Scored>)> {
     let groups = sample.groups();
-    let scored = Trials::left_out(job, rule, &groups, 0)?.score(job, rule, true)?;
+    let scored = Trials::left_out(job, rule, &groups, 0, Forecasts::ALL)?.score(job, rule, true)?;
     let smaller = Trials::smaller(job, rule, &groups)?.score(job, rule, true)?;
-    let worth = calibration::prior_worth(rule, &groups)?;
+    let worth = calibration::prior_worth(Rule { row_weight, ..rule }, &groups)?;
     Ok((calibration::learn(job, worth, scored.iter().chain(&smaller))?, scored))
 }

@@ -13,7 +13,9 @@ use super::structure::Priors;
 use crate::distribution::{Calibration, Curve};
 use crate::family::Method;
 use crate::pooling;
-use crate::pooling::check::{Mean, RowSample, Rule, Scored, Trials, mean_loss, tail_shares};
+use crate::pooling::check::{
+    Forecasts, Mean, RowSample, Rule, Scored, Trials, mean_loss, tail_shares,
+};
 use crate::runtime::Job;
 
 impl FromPyObject<'_, '_> for Calibration {
@@ -61,7 +63,8 @@ impl PyRowSample {
         let priors = priors.as_ref().map_or(Ok(Vec::new()), Priors::each)?;
         let rule = Rule { engine: &*family.0, priors: &priors, row_weight: 1.0, method };
         let score = |job: &Job| {
-            Trials::left_out(job, rule, &self.0.groups(), 0)?.score(job, rule, has_tails)
+            Trials::left_out(job, rule, &self.0.groups(), 0, Forecasts::ALL)?
+                .score(job, rule, has_tails)
         };
         Ok(PyScored(control.run(score)?))
     }
@@ -95,10 +98,14 @@ impl PyRowSample {
         row_weight: f64,
         control: Control,
     ) -> PyResult<(Vec<f64>, PyScored)> {
-        let rule =
-            Rule { engine: &*family.0, priors: &priors.each()?, row_weight, method: Method::Mpd };
+        let rule = Rule {
+            engine: &*family.0,
+            priors: &priors.each()?,
+            row_weight: 1.0,
+            method: Method::Mpd,
+        };
         let (Calibration { curves, worth }, scored) =
-            control.run(|job| pooling::calibrate(job, rule, &self.0))?;
+            control.run(|job| pooling::calibrate(job, rule, &self.0, row_weight))?;
         Ok(([curves.as_flattened(), &[worth]].concat(), PyScored(scored)))
     }
 }

@@ -32,7 +32,7 @@ class LeftOut:
             )
 
     def calibrate(self, origin: Origin) -> list[float]:
-        family, weight = origin.with_prior(None).build(), origin.family.prior.row_weight
+        family, weight = origin.build(), origin.family.prior.row_weight
         with origin.work("calibrating") as control:
             calibration, scored = self._sample.calibrate(
                 family, self._priors(origin), weight, control

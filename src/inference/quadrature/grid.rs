@@ -13,6 +13,8 @@ const BEND: f64 = 3.5;
 const MISMATCH: f64 = 0.03;
 /// The most mass on the outermost nodes. About a tenth of that lies beyond.
 const RIM: f64 = 1e-4;
+/// The square of the longest step at a slice's peak, in that slice's own sds.
+const SHARPEST: f64 = 9.0;
 
 /// A normal distribution: the mean, the sd of `u`, and the slope and the sd of `v` given the
 /// standard score of `u`.
@@ -28,6 +30,12 @@ pub struct Placement {
 /// There are none if the grids are too coarse or too short, for the density or for its tilt.
 pub fn grid_nodes(plane: &dyn Plane, place: Placement, tilted: bool) -> Option<Nodes> {
     GRIDS.iter().find_map(|&(count, step)| try_grid(plane, place, tilted, count, step))
+}
+
+/// Whether a slice's nodes resolve its peak. One that they miss would seem to have no mass.
+fn has_peak(logs: &[f64]) -> bool {
+    let is_peak = |&[a, b, c]: &[f64; 3]| b >= a && b >= c && a + c - 2.0 * b > -SHARPEST;
+    logs.array_windows().any(is_peak)
 }
 
 fn try_grid(
@@ -58,6 +66,7 @@ fn try_grid(
     }
     let mut logs = vec![0.0; u.len()];
     plane.log_density(&u, &v, &mut logs);
+    logs.chunks(count).all(has_peak).then_some(())?;
     let top = logs.iter().copied().fold(f64::MIN, f64::max);
     widened!(for (mass, log) in masses.iter_mut().zip(&logs) {
         *mass *= exp(log - top);

@@ -27,6 +27,8 @@ const PREDICTED: usize = 2;
 const AHEAD: (usize, usize) = (3, 256);
 /// All forecasts together are made from at most about so many rows.
 const HISTORY_ROWS: usize = 1 << 21;
+/// So many rows tell two half-lives or two row weights apart, if the difference matters.
+const TUNING_ROWS: usize = 1 << 13;
 /// The rows within so many half-lives of the latest stand for a smaller group.
 const RECENT: f64 = 2.0;
 /// Trials to a task.
@@ -138,16 +140,36 @@ fn folds(rows: &[Row], _group: usize) -> Vec<Split> {
     (0..count).map(fold).collect()
 }
 
-/// At most so many runs of rows from the later half, each with those before it, faded at this rate.
-/// Where runs must be passed over, groups take different ones.
-fn forecasts(rows: &[Row], group: usize, most: usize, rate: f64) -> Vec<Split> {
-    let runs = rows[rows.len() / 2..].rchunks(AHEAD.0.max(rows.len() / AHEAD.1));
-    let step = runs.len().div_ceil(most.max(1)).max(1);
-    let forecast = |run: &[Row]| {
-        let before = &rows[..rows.partition_point(|row| row.age > run[0].age)];
-        [run.to_vec(), faded(before, rate)]
-    };
-    runs.skip(group % step).step_by(step).map(forecast).collect()
+/// Which rows are predicted where they differ in age: runs of rows from a group's later half.
+#[derive(Clone, Copy)]
+pub struct Forecasts {
+    /// Of so many of the latest runs, at most so many.
+    pub reach: usize,
+    pub most: usize,
+    /// The ages count as so many times as great.
+    pub rate: f64,
+}
+
+impl Forecasts {
+    pub const ALL: Self = Self { reach: usize::MAX, most: usize::MAX, rate: 1.0 };
+
+    /// What is tuned for the future is best judged on no older rows than it takes.
+    pub fn latest(groups: usize) -> Self {
+        Self { reach: TUNING_ROWS.div_ceil(AHEAD.0 * groups.max(1)), ..Self::ALL }
+    }
+
+    /// Each run, with the faded rows before it. Where runs must be passed over, the groups take
+    /// different ones.
+    fn split(self, rows: &[Row], group: usize) -> Vec<Split> {
+        let runs =
+            rows[rows.len() / 2..].rchunks(AHEAD.0.max(rows.len() / AHEAD.1)).take(self.reach);
+        let step = runs.len().div_ceil(self.most.max(1)).max(1);
+        let forecast = |run: &[Row]| {
+            let before = &rows[..rows.partition_point(|row| row.age > run[0].age)];
+            [run.to_vec(), faded(before, self.rate)]
+        };
+        runs.skip(group % step).step_by(step).map(forecast).collect()
+    }
 }
 
 /// Copies of rows in a random order, each predicted from some of those before it.
@@ -173,25 +195,19 @@ fn prefixes(rows: &[Row], group: usize) -> Vec<Split> {
 
 impl Trials {
     /// With each row left out of its group, from the `first` group on.
-    pub fn left_out(job: &Job, rule: Rule, sample: &[&[Row]], first: usize) -> Result<Self> {
-        match sample.iter().any(|rows| rows.iter().any(|row| row.age != rows[0].age)) {
-            true => Self::forecasts(job, rule, sample, first, usize::MAX, 1.0),
-            false => Self::new(job, rule, sample, first, folds),
-        }
-    }
-
-    /// With at most so many forecasts in each group, were the ages `rate` times as great.
-    pub fn forecasts(
+    pub fn left_out(
         job: &Job,
         rule: Rule,
         sample: &[&[Row]],
         first: usize,
-        most: usize,
-        rate: f64,
+        forecasts: Forecasts,
     ) -> Result<Self> {
+        if sample.iter().all(|rows| rows.iter().all(|row| row.age == rows[0].age)) {
+            return Self::new(job, rule, sample, first, folds);
+        }
         let count: usize = sample.iter().map(|rows| rows.len()).sum();
-        let most = most.min(HISTORY_ROWS / count.max(1));
-        Self::new(job, rule, sample, first, |rows, group| forecasts(rows, group, most, rate))
+        let forecasts = Forecasts { most: forecasts.most.min(HISTORY_ROWS / count), ..forecasts };
+        Self::new(job, rule, sample, first, |rows, group| forecasts.split(rows, group))
     }
 
     /// With a few rows of each group predicted from fewer others.

@@ -5,7 +5,7 @@ mod new_rows;
 mod sample;
 mod table;
 
-pub use left_out::{Rule, Trials};
+pub use left_out::{Forecasts, Rule, Trials};
 pub use new_rows::score_new_rows;
 pub use sample::{RowSample, check_sample};
 pub use table::{Mean, mean_loss, tail_shares};

@@ -9,7 +9,7 @@
 mod shift;
 
 use self::shift::{best_shift, shifted};
-use super::check::{Rule, Scored, Trials, mean_loss};
+use super::check::{Forecasts, Rule, Scored, Trials, mean_loss};
 use crate::batch::faded;
 use crate::family::Row;
 use crate::inference::Domain;
@@ -51,7 +51,7 @@ pub fn learn(
             groups.push(if is_telling(rule, groups.len(), own)? { own } else { &[] });
             rows += groups[groups.len() - 1].len();
         }
-        let trials = Trials::left_out(job, rule, &groups, first)?;
+        let trials = Trials::left_out(job, rule, &groups, first, Forecasts::latest(sample.len()))?;
         whole.extend(score(&trials, UNCHANGED.0, 1.0)?);
         halved.extend(score(&trials, UNCHANGED.0, WEIGHTS[0])?);
         pooled.extend(trials.pooled(job, rule.engine)?);
