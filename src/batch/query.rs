@@ -5,7 +5,7 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::{Fit, Groups, Rows, Selection, Target};
-use crate::distribution::{Distribution, Query};
+use crate::distribution::{Distribution, Query, no_moments};
 use crate::family::{Block, Size};
 use crate::inference::Posterior;
 use crate::runtime::{
@@ -157,6 +157,21 @@ impl Fit {
         group: usize,
         size: Option<f64>,
     ) -> Result<Option<Box<dyn Distribution>>> {
+        let Some(size) = self.checked_size(group, size)? else { return Ok(None) };
+        if matches!(target, Target::Estimate) {
+            return Ok(self.engine.member(self.summary(group), self.params(group), size));
+        }
+        let _room = self.summaries().reserve(group..group + 1)?;
+        let own = match target.terms(group)? {
+            1 => self.engine.predictive(job, self.group(group), size)?,
+            k => self.engine.sum(job, self.group(group), size, k)?,
+        };
+        own.map(|own| target.calibrate(group, self.summary(group)[0], own)).transpose()
+    }
+
+    /// The size of a new row, unless it is missing or the group has no estimate.
+    #[inline(always)]
+    fn checked_size(&self, group: usize, size: Option<f64>) -> Result<Option<f64>> {
         if self.statuses()[group] != Status::Ok || size.is_some_and(f64::is_nan) {
             return Ok(None);
         }
@@ -172,18 +187,28 @@ impl Fit {
             Some(Size::Exposure) => {
                 Err(Error::invalid(format!("exposure must be finite and not negative, not {size}")))
             }
-            None if matches!(target, Target::Estimate) => {
-                Ok(self.engine.member(self.summary(group), self.params(group), size))
-            }
-            None => {
-                let _room = self.summaries().reserve(group..group + 1)?;
-                let own = match target.terms(group)? {
-                    1 => self.engine.predictive(job, self.group(group), size)?,
-                    k => self.engine.sum(job, self.group(group), size, k)?,
-                };
-                own.map(|own| target.calibrate(group, self.summary(group)[0], own)).transpose()
-            }
+            None => Ok(Some(size)),
         }
+    }
+
+    /// For each group and component, the mean and the sd at the default size.
+    pub fn moments(&self, job: &Job, target: &Target) -> Result<Vec<f64>> {
+        self.per_group(job, 2 * self.layout.components, |group, out| {
+            let Some(size) = self.checked_size(group, None)? else { return Ok(None) };
+            let found = match target {
+                Target::Predictive | Target::Sum(_, None) => {
+                    let _room = self.summaries().reserve(group..group + 1)?;
+                    self.engine.sum_moments(job, self.group(group), size, target.terms(group)?)?
+                }
+                _ => (self.distribution(job, target, group, None)?)
+                    .map(|own| own.each_moments().ok_or_else(no_moments))
+                    .transpose()?,
+            };
+            Ok(found.map(|found| {
+                let pairs = out.as_chunks_mut().0.iter_mut().zip(found);
+                pairs.for_each(|(out, own)| *out = [own.mean, own.sd]);
+            }))
+        })
     }
 
     pub fn default_size(&self, group: usize) -> f64 {

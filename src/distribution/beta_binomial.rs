@@ -1,5 +1,5 @@
 use super::table::sample_counts;
-use super::{Binomial, Range, Univariate, draw_log_gamma};
+use super::{Binomial, Moments, Range, Univariate, draw_log_gamma};
 use crate::numeric::integral;
 use crate::numeric::special::{ln_beta_kernel, shares};
 use crate::runtime::Stream;
@@ -14,6 +14,11 @@ pub struct BetaBinomial {
 impl Univariate for BetaBinomial {
     fn range(&self) -> Range {
         Range::up_to(self.trials)
+    }
+
+    fn moments(&self) -> Option<Moments> {
+        let (mean, sd) = self.bulk();
+        Some(Moments { mean, sd })
     }
 
     fn bulk(&self) -> (f64, f64) {

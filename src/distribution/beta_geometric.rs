@@ -1,5 +1,5 @@
 use super::table::sample_counts;
-use super::{Geometric, Range, Univariate, beta};
+use super::{Geometric, Moments, Range, Univariate, beta};
 use crate::numeric::special::ln_rising_rest;
 use crate::runtime::Stream;
 
@@ -21,6 +21,12 @@ impl BetaGeometric {
 impl Univariate for BetaGeometric {
     fn range(&self) -> Range {
         Range::COUNTS
+    }
+
+    fn moments(&self) -> Option<Moments> {
+        let mean = self.b / (self.a - 1.0).max(0.0);
+        let excess = self.a / (self.a - 2.0).max(0.0);
+        Some(Moments { mean, sd: mean.sqrt() * ((1.0 + mean) * excess).sqrt() })
     }
 
     fn bulk(&self) -> (f64, f64) {

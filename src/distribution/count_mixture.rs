@@ -21,6 +21,8 @@ const LEAST_MASS: f64 = 1e-290;
 const LONGEST: usize = 4096;
 /// It ends here if a member's P(0) was dropped. That member's mass up to here is below 1e-15.
 const SURE: usize = 960;
+/// Beyond this count, one tail is found sooner without the table.
+const SHORT: usize = 512;
 /// The table's rounding is about 1e-14, so it gives no smaller tail than this.
 const LEAST_TAIL: f64 = 1e-4;
 
@@ -107,7 +109,7 @@ impl<U: Univariate> CountMixture<U> {
     /// P(X ≤ k), if the table has it.
     fn below(&self, k: f64) -> Option<f64> {
         let (mut table, count) = (self.table(), k as usize);
-        if count < table.limit && k == count as f64 {
+        if count < table.limit.min(SHORT) && k == count as f64 {
             table.extend(|below| below.len() > count);
             return Some(table.below[count]);
         }
@@ -141,7 +143,7 @@ impl<U: Univariate> Univariate for CountMixture<U> {
         let (count, length) = (table.below.partition_point(|&below| below < p), table.below.len());
         drop(table);
         match count < length {
-            true if p.min(1.0 - p) > LEAST_TAIL => count as f64,
+            true if count < SHORT && p.min(1.0 - p) > LEAST_TAIL => count as f64,
             true => search_whole(self, p, count as f64),
             false => invert(self, p),
         }

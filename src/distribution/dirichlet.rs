@@ -1,4 +1,4 @@
-use super::{Distribution, Query, beta, draw_log_gamma};
+use super::{Distribution, Moments, Query, beta, draw_log_gamma};
 use crate::distribution::Univariate;
 use crate::numeric::elementary::{ln_gap, log_sum_exp};
 use crate::numeric::special::ln_gamma_peak;
@@ -54,6 +54,10 @@ impl Distribution for Dirichlet {
                 _ => self.log_peak - shares.iter().zip(&self.shapes).map(term).sum::<f64>(),
             };
         }
+    }
+
+    fn each_moments(&self) -> Option<Vec<Moments>> {
+        Some(self.shapes.iter().map(|&own| Moments::of_share(own, self.total - own)).collect())
     }
 
     fn draw(&self, rng: &mut Stream, out: &mut [f64]) {

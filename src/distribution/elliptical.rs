@@ -6,7 +6,7 @@ use faer::{Accum, Mat, MatMut, Par};
 use rand::RngExt;
 use rand_distr::StandardNormal;
 
-use super::{Distribution, Query, draw_log_gamma};
+use super::{Distribution, Moments, Query, StudentT, Univariate, draw_log_gamma};
 use crate::numeric::special::{LN_SQRT_TAU, ln_rising_rest};
 use crate::runtime::{Stream, checked_chunks};
 
@@ -56,6 +56,14 @@ impl Distribution for Elliptical {
                 None => log_peak - 0.5 * distance,
             };
         }
+    }
+
+    fn each_moments(&self) -> Option<Vec<Moments>> {
+        let component = |(i, &mean): (usize, &f64)| {
+            let sd = self.factor.row(i).subcols(0, i + 1).norm_l2();
+            self.df.map_or(Some(Moments { mean, sd }), |df| StudentT::new(mean, sd, df).moments())
+        };
+        self.centre.iter().enumerate().map(component).collect()
     }
 
     fn draw(&self, rng: &mut Stream, out: &mut [f64]) {

@@ -1,6 +1,6 @@
 use rand_distr::Exp1;
 
-use super::{Form, Range, Univariate};
+use super::{Form, Moments, Range, Univariate};
 use crate::numeric::elementary::ln_1m_exp;
 use crate::runtime::{Stream, fill};
 
@@ -15,6 +15,10 @@ impl Univariate for Exponential {
 
     fn form(&self) -> Form {
         Form::Gamma { shape: 1.0, log_mean: -self.rate.ln() }
+    }
+
+    fn moments(&self) -> Option<Moments> {
+        Some(Moments { mean: self.rate.recip(), sd: self.rate.recip() })
     }
 
     fn bulk(&self) -> (f64, f64) {

@@ -1,20 +1,26 @@
 //! Distributions with a location and a scale whose functions all have short formulas.
 
-use std::f64::consts::LN_2;
+use std::f64::consts::{EULER_GAMMA, LN_2, SQRT_2};
 
 use rand::distr::Open01;
 
-use super::{Form, Query, Range, Univariate};
+use super::{ExpMoments, Form, Moments, Query, Range, Univariate};
 use crate::numeric::elementary::{exp, ln, ln_1m_exp, ln_1p, softplus};
 use crate::numeric::fused;
 use crate::numeric::vector::widened;
 use crate::runtime::{Stream, fill};
 
+/// π/√6. A logistic variable is the difference of two Gumbels.
+const GUMBEL_SD: f64 = 1.282_549_830_161_864;
+
 /// The member at location 0 and scale 1. Its functions vectorise.
 pub trait Standard: Copy + Send + Sync + 'static {
     /// Whether it is the logarithm of an exponential variable.
     const IS_LOG_EXPONENTIAL: bool = false;
+    const MOMENTS: Moments;
 
+    /// ln E[e^(tZ)], for t ≥ 0.
+    fn cumulant(t: f64) -> f64;
     fn log_density(self, z: f64) -> f64;
     /// ln P(Z ≤ z).
     fn log_below(self, z: f64) -> f64;
@@ -32,6 +38,12 @@ pub trait Standard: Copy + Send + Sync + 'static {
 pub struct Logistic;
 
 impl Standard for Logistic {
+    const MOMENTS: Moments = Moments { mean: 0.0, sd: SQRT_2 * GUMBEL_SD };
+
+    fn cumulant(t: f64) -> f64 {
+        Gumbel::<true>::cumulant(t) + Gumbel::<false>::cumulant(t)
+    }
+
     #[inline(always)]
     fn log_density(self, z: f64) -> f64 {
         -z.abs() - 2.0 * softplus(-z.abs())
@@ -62,6 +74,12 @@ impl Standard for Logistic {
 pub struct Laplace;
 
 impl Standard for Laplace {
+    const MOMENTS: Moments = Moments { mean: 0.0, sd: SQRT_2 };
+
+    fn cumulant(t: f64) -> f64 {
+        -(-(t * t).min(1.0)).ln_1p()
+    }
+
     #[inline(always)]
     fn log_density(self, z: f64) -> f64 {
         -z.abs() - LN_2
@@ -100,6 +118,11 @@ impl<const MIN: bool> Gumbel<MIN> {
 
 impl<const MIN: bool> Standard for Gumbel<MIN> {
     const IS_LOG_EXPONENTIAL: bool = MIN;
+    const MOMENTS: Moments = Moments { mean: -Self::SIGN * EULER_GAMMA, sd: GUMBEL_SD };
+
+    fn cumulant(t: f64) -> f64 {
+        libm::lgamma((1.0 + Self::SIGN * t).max(0.0))
+    }
 
     #[inline(always)]
     fn log_density(self, z: f64) -> f64 {
@@ -161,6 +184,20 @@ impl<S: Standard> Univariate for Located<S> {
             true => Form::LogGamma { shape: 1.0, mode: self.loc },
             false => Form::Located,
         }
+    }
+
+    fn moments(&self) -> Option<Moments> {
+        Some(S::MOMENTS.moved(self.loc, self.scale))
+    }
+
+    fn exp_moments(&self) -> Option<ExpMoments> {
+        let (once, twice) = (S::cumulant(self.scale), S::cumulant(2.0 * self.scale));
+        // Below this scale the difference cancels, and the first term of its series is as good.
+        let is_narrow = self.scale < 1e-5;
+        let log_ratio =
+            if is_narrow { (S::MOMENTS.sd * self.scale).powi(2) } else { twice - 2.0 * once };
+        let own = ExpMoments { log_mean: self.loc + once, log_ratio };
+        Some(if once.is_finite() { own } else { ExpMoments::INFINITE })
     }
 
     fn bulk(&self) -> (f64, f64) {

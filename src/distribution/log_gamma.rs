@@ -3,7 +3,7 @@ use rand_distr::{Exp1, Gamma};
 use spec_math::cephes64::ndtri;
 
 use super::quantile::search_real;
-use super::{Form, Link, Mapped, Query, Range, Univariate};
+use super::{ExpMoments, Form, Link, Mapped, Query, Range, Univariate};
 use crate::numeric::elementary::{exp_gap, ln_ratio};
 use crate::numeric::far_tails::{gamma_fraction, log_tails};
 use crate::numeric::special::{gamma_tails, ln_gamma_peak};
@@ -73,6 +73,10 @@ impl Univariate for LogGamma {
 
     fn form(&self) -> Form {
         Form::LogGamma { shape: self.shape, mode: self.mode }
+    }
+
+    fn exp_moments(&self) -> Option<ExpMoments> {
+        Some(ExpMoments { log_mean: self.mode, log_ratio: self.shape.recip().ln_1p() })
     }
 
     fn bulk(&self) -> (f64, f64) {

@@ -1,5 +1,5 @@
 use super::log_gamma::add_log_gammas;
-use super::{Form, Link, Mapped, Query, Range, Univariate};
+use super::{ExpMoments, Form, Link, Mapped, Query, Range, Univariate};
 use crate::numeric::elementary::exp_gap;
 use crate::numeric::far_tails::{beta_fraction, log_tails};
 use crate::numeric::special::{beta_tails, ln_beta_peak, log_share_ratios, shares};
@@ -37,6 +37,14 @@ impl Univariate for LogitBeta {
 
     fn form(&self) -> Form {
         Form::LogitBeta { a: self.a, b: self.b }
+    }
+
+    /// Those of a beta prime variable.
+    fn exp_moments(&self) -> Option<ExpMoments> {
+        let (a, b) = (self.a, self.b);
+        let log_ratio = ((a + b - 1.0) / a / (b - 2.0).max(0.0)).ln_1p();
+        let own = ExpMoments { log_mean: self.mode - (-1.0 / b).ln_1p(), log_ratio };
+        Some(if b > 1.0 { own } else { ExpMoments::INFINITE })
     }
 
     fn bulk(&self) -> (f64, f64) {

@@ -1,6 +1,6 @@
 use rand::Rng;
 
-use super::{Range, Univariate};
+use super::{Moments, Range, Univariate};
 use crate::numeric::elementary::{ln_1m_exp, ln_ratio};
 use crate::numeric::fused::{exp_m1, ln};
 use crate::numeric::vector::widened;
@@ -24,6 +24,11 @@ impl Lomax {
 impl Univariate for Lomax {
     fn range(&self) -> Range {
         Range::POSITIVE
+    }
+
+    fn moments(&self) -> Option<Moments> {
+        let mean = self.scale / (self.shape - 1.0).max(0.0);
+        Some(Moments { mean, sd: mean * (self.shape / (self.shape - 2.0).max(0.0)).sqrt() })
     }
 
     fn bulk(&self) -> (f64, f64) {

@@ -1,4 +1,4 @@
-use super::{Distribution, Form, Query, Range, Univariate};
+use super::{Distribution, Form, Moments, Query, Range, Univariate};
 use crate::numeric::elementary::{exp, ln, ln_1p, ln_ratio};
 use crate::numeric::vector::{add_each, inlined, widened};
 use crate::runtime::Stream;
@@ -114,6 +114,17 @@ impl<U: Univariate> Univariate for Mapped<U> {
 
     fn latent(&self) -> Option<(Link, &dyn Univariate)> {
         Some((self.link, &self.inner))
+    }
+
+    fn moments(&self) -> Option<Moments> {
+        match (self.link, self.inner.form()) {
+            (Link::Linear { origin, unit }, _) => {
+                Some(Moments::of(&self.inner)?.moved(origin, unit))
+            }
+            (Link::Log { origin }, _) => Some(self.inner.exp_moments()?.plain().moved(0.0, origin)),
+            (Link::Logit { .. }, Form::LogitBeta { a, b }) => Some(Moments::of_share(a, b)),
+            _ => None,
+        }
     }
 
     fn bulk(&self) -> (f64, f64) {

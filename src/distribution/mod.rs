@@ -21,6 +21,7 @@ mod logit_beta;
 mod lomax;
 mod mapped;
 mod mixture;
+mod moments;
 mod negative_binomial;
 mod normal;
 mod poisson;
@@ -47,6 +48,7 @@ pub use logit_beta::{LogitBeta, beta};
 pub use lomax::Lomax;
 pub use mapped::{Link, Mapped};
 pub use mixture::Mixture;
+pub use moments::{ExpMoments, Moments, no_moments};
 pub use negative_binomial::NegativeBinomial;
 pub use normal::Normal;
 pub use poisson::Poisson;
@@ -84,6 +86,11 @@ pub trait Distribution: Send + Sync {
 
     fn univariate(&self) -> Option<&dyn Univariate> {
         None
+    }
+
+    /// The moments of each number in a row, if there are formulas for them.
+    fn each_moments(&self) -> Option<Vec<Moments>> {
+        Some(vec![Moments::of(self.univariate()?)?])
     }
 }
 
@@ -156,6 +163,17 @@ pub trait Univariate: Any + Send + Sync {
     /// Is read through [`Form::of`].
     fn form(&self) -> Form {
         Form::Other
+    }
+
+    /// Is read through [`Moments::of`]. A mixture has none, as its members may be only some of a
+    /// posterior's.
+    fn moments(&self) -> Option<Moments> {
+        None
+    }
+
+    /// The moments of the variable's exponential.
+    fn exp_moments(&self) -> Option<ExpMoments> {
+        None
     }
 
     /// The link and the distribution of its image, if this is held that way.

@@ -2,7 +2,7 @@ use cdflib::special::error_fc_scaled;
 use rand_distr::StandardNormal;
 use spec_math::cephes64::ndtri;
 
-use super::{Form, Query, Range, Univariate};
+use super::{ExpMoments, Form, Query, Range, Univariate};
 use crate::numeric::special::{LN_SQRT_TAU, normal_tails};
 use crate::runtime::{Stream, fill};
 
@@ -36,6 +36,11 @@ impl Univariate for Normal {
 
     fn form(&self) -> Form {
         Form::Normal { mean: self.mean, sd: self.sd }
+    }
+
+    fn exp_moments(&self) -> Option<ExpMoments> {
+        let variance = self.sd * self.sd;
+        Some(ExpMoments { log_mean: self.mean + 0.5 * variance, log_ratio: variance })
     }
 
     fn bulk(&self) -> (f64, f64) {

@@ -3,7 +3,7 @@ use std::f64::consts::LN_2;
 use rand_distr::{Exp1, StandardUniform};
 
 use super::quantile::invert;
-use super::{Form, Range, Univariate};
+use super::{ExpMoments, Form, Moments, Range, Univariate};
 use crate::numeric::elementary::{cos_turns, exp_m1, ln_ratio};
 use crate::numeric::far_tails::{beta_fraction, log_tails};
 use crate::numeric::special::{LN_SQRT_TAU, beta_tails, ln_rising_rest, shares};
@@ -43,6 +43,15 @@ impl Univariate for StudentT {
 
     fn form(&self) -> Form {
         Form::Located
+    }
+
+    fn moments(&self) -> Option<Moments> {
+        let sd = self.scale * (self.df / (self.df - 2.0).max(0.0)).sqrt();
+        Some(if self.df > 1.0 { Moments { mean: self.loc, sd } } else { Moments::UNDEFINED })
+    }
+
+    fn exp_moments(&self) -> Option<ExpMoments> {
+        Some(ExpMoments::INFINITE)
     }
 
     fn bulk(&self) -> (f64, f64) {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{Answer, Batch, Engine, sampling};
-use crate::distribution::{Distribution, no_sum, sum};
+use crate::distribution::{Distribution, Moments, no_sum, sum};
 use crate::family::{Family, Group, Layout, Method, Size, Summarizer};
 use crate::inference::{Draws, Posterior};
 use crate::project::HEAVY_TAIL;
@@ -62,6 +62,10 @@ impl Engine for GivenDraws {
         let weight = (self.count as f64).recip();
         let lent = members.iter().map(|own| Some((weight, own.univariate()?)));
         sum(&lent.collect::<Option<Vec<_>>>().ok_or_else(no_sum)?, k).map(Some)
+    }
+
+    fn sum_moments(&self, _: &Job, group: Group, size: f64, k: u32) -> Answer<Vec<Moments>> {
+        sampling::sum_moments(self.family(), &self.draws(group), size, k).map(Some)
     }
 
     fn discrepancy(&self, _: &Job, group: Group, params: &[f64]) -> Answer<f64> {

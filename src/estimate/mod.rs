@@ -16,7 +16,7 @@ pub use quadrature::Censoring;
 pub use sampling::{NOTES, Sampling};
 pub use spec::{Scalar, Spec};
 
-use crate::distribution::{Distribution, no_sum};
+use crate::distribution::{Distribution, Moments, no_moments, no_sum};
 use crate::family::{Family, Group, Implicit, Joint, Layout, Method, Summarizer};
 use crate::inference::Posterior;
 use crate::runtime::{Job, Result, Status};
@@ -81,6 +81,16 @@ pub trait Engine: Send + Sync {
     /// The total of `k` future values of this size, which share one draw of the parameters.
     fn sum(&self, _: &Job, _: Group, _size: f64, _k: u32) -> Answer<Box<dyn Distribution>> {
         Err(no_sum())
+    }
+
+    /// The moments of each component of that total, which for a `k` of 1 is the predictive.
+    fn sum_moments(&self, job: &Job, group: Group, size: f64, k: u32) -> Answer<Vec<Moments>> {
+        let own = if k == 1 {
+            self.predictive(job, group, size)?
+        } else {
+            self.sum(job, group, size, k)?
+        };
+        own.map(|own| own.each_moments().ok_or_else(no_moments)).transpose()
     }
 
     /// For learning, what [`crate::family::Learner::standard_moments`] gives, as two parameters.

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::sync::{Arc, Mutex};
 
 use super::{Answer, Batch, Engine};
-use crate::distribution::{Distribution, Query};
+use crate::distribution::{Distribution, Moments, Query, no_moments};
 use crate::family::{Family, Group, Layout, Method, Sampler, Source};
 use crate::inference::{BATCHES, Draws, Posterior};
 use crate::numeric::elementary::exp_gap;
@@ -157,10 +157,26 @@ impl Engine for Sampled {
         Ok(self.shown_draws(job, group)?.and_then(|draws| self.family().mixture(&draws, size)))
     }
 
+    fn sum_moments(&self, job: &Job, group: Group, size: f64, k: u32) -> Answer<Vec<Moments>> {
+        let draws = self.shown_draws(job, group)?;
+        draws.map(|draws| sum_moments(self.family(), &draws, size, k)).transpose()
+    }
+
     fn discrepancy(&self, job: &Job, group: Group, params: &[f64]) -> Answer<f64> {
         let draws = self.shown_draws(job, group)?;
         Ok(draws.and_then(|draws| discrepancy(self.family(), &draws, params)))
     }
+}
+
+/// The moments of each component of the total of `k` values, under the predictive of these draws.
+pub fn sum_moments(family: &dyn Family, draws: &Draws, size: f64, k: u32) -> Result<Vec<Moments>> {
+    let mut components = vec![Vec::new(); family.summarizer().layout().components];
+    for (weight, params) in draws.rows().filter(|&(weight, _)| weight > 0.0) {
+        let member = family.member(params, size).and_then(|member| member.each_moments());
+        let each = components.iter_mut().zip(member.ok_or_else(no_moments)?);
+        each.for_each(|(members, moments)| members.push((weight, moments)));
+    }
+    Ok(components.iter().map(|members| Moments::of_total(members, k.into())).collect())
 }
 
 /// The divergence from the predictive of these draws to the member with these parameters.

@@ -250,6 +250,10 @@ impl PyFit {
         Ok(Array(control.run(|job| self.0.sample(job, &target, count, sizes, seed))?))
     }
 
+    fn moments(&self, target: Target, control: Control) -> PyResult<Array> {
+        Ok(Array(control.run(|job| self.0.moments(job, &target))?))
+    }
+
     fn sample_posterior(&self, count: usize, seed: u64, control: Control) -> PyResult<Array> {
         Ok(Array(control.run(|job| self.0.sample_posterior(job, count, seed))?))
     }

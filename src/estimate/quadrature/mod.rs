@@ -15,7 +15,7 @@ use std::slice;
 
 use self::density::LogPosterior;
 use super::{Answer, Batch, Engine};
-use crate::distribution::{Distribution, Mapped, Mixture};
+use crate::distribution::{Distribution, Mapped, Mixture, Moments, sum};
 use crate::family::*;
 use crate::inference::{Domain, Nodes, Plane, Posterior, Precision, ScoreTable, integrate};
 use crate::numeric::vector::inlined;
@@ -191,13 +191,12 @@ impl<F: ScalarFamily> Quadrature<F> {
         };
         let posterior = || LogPosterior::new(&self.family, &sample, prior, Method::Mpd);
         let nodes = || Some(thin(frame, integrate(&posterior(), PREDICTIVE, false)?));
-        quick.or_else(nodes).map(|nodes| {
-            let inner = self.latent_mixture(frame, &self.blur(frame, nodes), size);
-            match self.family.support().whole {
-                true => Box::new(inner) as _,
-                false => Box::new(Mapped { link: frame.link, inner }) as _,
-            }
-        })
+        let nodes = self.blur(frame, quick.or_else(nodes)?);
+        if self.family.support().whole {
+            return self
+                .with_members(frame, frame.link, &nodes, size, |members| sum(members, 1).ok());
+        }
+        Some(Box::new(Mapped { link: frame.link, inner: self.latent_mixture(frame, &nodes, size) }))
     }
 
     /// The predictive on the latent scale.
@@ -270,6 +269,10 @@ impl<F: ScalarFamily> Engine for Quadrature<F> {
 
     fn sum(&self, _: &Job, group: Group, size: f64, k: u32) -> Answer<Box<dyn Distribution>> {
         self.total(group, size, k)
+    }
+
+    fn sum_moments(&self, _: &Job, group: Group, size: f64, k: u32) -> Answer<Vec<Moments>> {
+        Ok(self.total_moments(group, size, k)?.map(|moments| vec![moments]))
     }
 
     fn moments(&self, summary: &[f64], prior: &Joint) -> Option<(f64, [f64; 6])> {

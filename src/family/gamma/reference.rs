@@ -4,7 +4,7 @@
 //! predictive mean is the data's, and all else depends on n and the gap ln(mean x) − mean(ln x).
 
 use super::{Summary, shape_with_gap};
-use crate::distribution::{Distribution, Link, LogitBeta, Mapped, Mixture};
+use crate::distribution::{Distribution, Link, LogitBeta, Mapped, Mixture, Moments};
 use crate::family::{Formulas, Method};
 use crate::inference::{Line, Posterior, Precision};
 use crate::numeric::elementary::{exp, exp_m1, ln_1p, softplus};
@@ -77,6 +77,11 @@ impl Formulas for Reference {
             |shape: f64| LogitBeta::new(k * shape, n * shape + 1.0, -ln_1p(1.0 / (n * shape)));
         let inner = Mixture::new(nodes.into_iter().map(|(weight, shape)| (weight, given(shape))));
         Some(Box::new(Mapped { link: Link::Log { origin: k * own.mean() }, inner }))
+    }
+
+    /// Each shape gives the data's mean, and those below 1/n an infinite variance.
+    fn sum_moments(&self, own: Summary, _size: f64, k: f64) -> Option<Moments> {
+        (own.n > 1.0 && own.gap > 0.0).then(|| Moments { mean: k * own.mean(), sd: f64::INFINITY })
     }
 
     fn predictive(&self, own: Summary, _size: f64) -> Option<Box<dyn Distribution>> {

@@ -3,7 +3,7 @@
 use bytemuck::Pod;
 
 use super::Method;
-use crate::distribution::Distribution;
+use crate::distribution::{Distribution, Moments};
 use crate::family::read;
 use crate::inference::Posterior;
 use crate::numeric::vector::widened;
@@ -21,6 +21,11 @@ pub trait ClosedForm: Send + Sync {
 
     /// The total of `k` future values. Without it, quadrature finds that.
     fn sum(&self, _summary: &[f64], _size: f64, _k: f64) -> Option<Box<dyn Distribution>> {
+        None
+    }
+
+    /// The moments of that total. Without them, quadrature finds those.
+    fn sum_moments(&self, _summary: &[f64], _size: f64, _k: f64) -> Option<Moments> {
         None
     }
 
@@ -48,6 +53,12 @@ pub trait Formulas: Send + Sync {
         None
     }
 
+    fn sum_moments(&self, summary: Self::Summary, size: f64, k: f64) -> Option<Moments> {
+        let own =
+            if k == 1.0 { self.predictive(summary, size) } else { self.sum(summary, size, k) };
+        Moments::of(own?.univariate()?)
+    }
+
     fn discrepancy(&self, summary: Self::Summary, params: Self::Params) -> Option<f64>;
 }
 
@@ -71,6 +82,10 @@ impl<F: Formulas> ClosedForm for F {
 
     fn sum(&self, summary: &[f64], size: f64, k: f64) -> Option<Box<dyn Distribution>> {
         Formulas::sum(self, read(summary), size, k)
+    }
+
+    fn sum_moments(&self, summary: &[f64], size: f64, k: f64) -> Option<Moments> {
+        Formulas::sum_moments(self, read(summary), size, k)
     }
 
     fn discrepancy(&self, summary: &[f64], params: &[f64]) -> Option<f64> {
