@@ -18,12 +18,14 @@ import pytest
 from matplotlib import pyplot
 
 import mpdfit as mpd
-from mpdfit.results.posterior import Posterior, Predictive
+from mpdfit.results.lazy import LazyDistribution, LazyFit
+from mpdfit.results.posterior import Posterior, Predictive, Sum
 
 MODULES = [mpd, mpd.dask, mpd.distillation, mpd.gibbs, mpd.priors, mpd.regression]
 EXPORTED = [getattr(module, name) for module in MODULES for name in module.__all__]
-# Users get the last two from a fit, and never by name.
-PUBLIC = [*dict.fromkeys(filter(callable, EXPORTED)), Posterior, Predictive]
+# Users get these from a fit, and never by name.
+RETURNED = [LazyDistribution, LazyFit, Posterior, Predictive, Sum]
+PUBLIC = [*dict.fromkeys(filter(callable, EXPORTED)), *RETURNED]
 SPECIAL = ("__init__", "__add__", "__radd__", "__contains__", "__getitem__", "__iter__")
 
 

@@ -14,6 +14,7 @@ from mpdfit.families.base import BUILT_IN, Family
 from mpdfit.families.user import CustomFamily, ExponentialFamily
 from mpdfit.results.files import load_origin, load_prior
 from mpdfit.results.fit import Fit
+from mpdfit.results.grid import Grid
 from mpdfit.results.key_files import load_keys
 from mpdfit.results.origin import Origin
 from mpdfit.results.summary import Summary
@@ -56,7 +57,10 @@ def load(path: FilePath, *, family: Family | None = None) -> Stored:
 
             return GroupedFit._restore(manifest, keys, arrays)
         origin = load_origin(manifest, arrays, _revive(manifest["family"], arrays, family))
-        return restore(origin, keys, arrays, VERSION)
+        result = restore(origin, keys, arrays, VERSION)
+        if "grid" in manifest:
+            vars(result)["_grid"] = Grid.restore(manifest["grid"], arrays)
+        return result
 
 
 def restore(origin: Origin, keys: Keys | None, arrays: Arrays, version: int = 1) -> Fit | Summary:

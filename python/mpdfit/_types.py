@@ -57,6 +57,8 @@ type Scores = Floats | Any
 type Predictors = Floats | Any
 type Axes = matplotlib.axes.Axes
 type Figure = matplotlib.figure.Figure
+type DataArray = xarray.DataArray
+type Dataset = xarray.Dataset
 type DataTree = xarray.DataTree
 # The class of these two follows from the data, which a type checker does not see.
 type NativeFrame = Any

@@ -1,6 +1,7 @@
 """Arrays whose axes have names and labels, as xarray's and pandas' do."""
 
 import re
+import sys
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -79,6 +80,40 @@ def align(
                 f"not {_show(first.labels)}"
             )
     return first
+
+
+def is_data_array(value: object) -> bool:
+    # Nothing can be one unless xarray has been imported.
+    return isinstance(value, getattr(sys.modules.get("xarray"), "DataArray", ()))
+
+
+def conform(given: dict[str, Any]) -> dict[str, Any]:
+    """`DataArray`s or single values, each at the labels of the first that has a dimension."""
+    arrays: dict[str, Any] = {}
+    for name, value in given.items():
+        if not is_data_array(value) and np.ndim(value):
+            raise TypeError(f"{name} must be a DataArray, so that it broadcasts by name")
+        own = value if is_data_array(value) else sys.modules["xarray"].DataArray(value)
+        for first, other in arrays.items():
+            for dim in set(own.dims) & set(other.dims):
+                if dim in own.indexes and dim in other.indexes:
+                    own = _at_labels(
+                        own, dim, other.indexes[dim], f"{name} lacks labels of {first}"
+                    )
+                elif own.sizes[dim] != other.sizes[dim]:
+                    raise ValueError(f"{name} and {first} differ in the length of {dim!r}")
+        arrays[name] = own
+    return arrays
+
+
+def _at_labels(array: Any, dim: str, labels: Any, problem: str) -> Any:
+    if (own := array.indexes[dim]).equals(labels):
+        return array
+    if not own.is_unique:
+        raise ValueError(f"the labels of the dimension {dim!r} repeat")
+    if (absent := (places := own.get_indexer(labels)) < 0).any():
+        raise ValueError(f"{problem} along {dim!r}: {_show(np.asarray(labels[absent]))}")
+    return array.isel({dim: places})
 
 
 def _show(labels: NDArray[Any]) -> str:

@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from mpdfit import _core
+from mpdfit._extras import import_extra
 from mpdfit._input.groups import Groups
 from mpdfit._input.levels import Describer
 from mpdfit._input.source import Source
@@ -14,17 +15,22 @@ from mpdfit._types import (
     Axes,
     Column,
     Data,
+    Dataset,
     Distribution,
     Figure,
     FilePath,
     Levels,
+    Library,
+    NativeFrame,
     PerGroup,
     Unknown,
 )
 from mpdfit.results import plots
+from mpdfit.results.cells import Cells
 from mpdfit.results.check import Check
 from mpdfit.results.estimates import Estimates
 from mpdfit.results.failures import explain
+from mpdfit.results.grid import Grid
 from mpdfit.results.left_out import Kept, left_out
 from mpdfit.results.new_keys import NewKeys
 from mpdfit.results.posterior import Calibrated, Posterior, Predictive
@@ -176,6 +182,52 @@ class Fit[F: Spec = Any](Estimates[F], Scorer):
             `exposure` or `trials` for the curves; or `censored`, `upper` and `weights` for `x`.
         """
         return plots.plot(self, x, ax, extras)
+
+    def to_frame(
+        self,
+        library: Library | None = None,
+        *,
+        quantiles: Column = (),
+        interval: float | None = None,
+        exposure: Column | None = None,
+        trials: Column | None = None,
+    ) -> NativeFrame:
+        """One row for each group: its keys, the estimates, `n`, `n_missing` and `status`.
+
+        Parameters
+        ----------
+        library
+            `"pandas"`, `"polars"` or `"pyarrow"`. By default it is the one that the input came
+            from, and pandas for NumPy arrays and lists.
+        quantiles
+            Levels, for each of which a column such as `q0.95` has the estimate's quantile.
+        interval
+            A level, for which columns such as `rate_low` and `rate_high` have the ends of each
+            estimated parameter's posterior interval.
+        exposure, trials
+            For the quantiles: one number, or one for each group.
+        """
+        columns, family = list(self._estimates()), self._origin.family
+        for name, ends in ({} if interval is None else self.posterior.interval(interval)).items():
+            entries = family._entry_names(name)
+            table = ends.reshape(len(self), len(entries), 2)
+            for place, entry in enumerate(entries):
+                columns += zip((f"{entry}_low", f"{entry}_high"), table[:, place].T, strict=True)
+        columns += self._quantiles(quantiles, exposure=exposure, trials=trials)
+        return self._frame(library, columns)
+
+    def to_xarray(self) -> Dataset:
+        """The estimates, `n`, `n_missing` and `status`, on the dimensions that `dim` has left.
+
+        After a fit with `by`, each column of keys is a dimension. A cell without rows has NaN.
+        """
+        import_extra("xarray", "xarray")
+        grid = self._grid or Grid.of_keys(self._index.columns if self._batch else [])
+        cells = Cells.of(grid, self._origin.family, self)
+        return cells.to_dataset(self._origin.weighted)  # type: ignore[no-any-return]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return *super().__reduce__(), None if self._grid is None else {"_grid": self._grid}
 
     def save(self, path: FilePath, posterior: bool = True) -> None:
         """Write the fit to a file that `mpdfit.load` reads.

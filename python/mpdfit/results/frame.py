@@ -39,10 +39,14 @@ def keyed_frame(
     for name, values in estimates:
         middle[_unused(name, middle, last)] = values.copy()
     first: dict[str, Any] = {}
-    for place, key in enumerate(keys):
-        name = key.name or ("key" if len(keys) == 1 else f"key_{place}")
+    for name, key in zip(key_names(keys), keys, strict=True):
         first[_unused(name, first, middle, last)] = key_series(key, library)
     return nw.from_dict(first | middle | last, backend=library).to_native()
+
+
+def key_names(keys: list[KeyColumn]) -> list[str]:
+    unnamed = ["key"] if len(keys) == 1 else [f"key_{place}" for place in range(len(keys))]
+    return [key.name or name for key, name in zip(keys, unnamed, strict=True)]
 
 
 def _unused(name: str, *taken: dict[str, Any]) -> str:

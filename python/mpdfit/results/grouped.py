@@ -14,6 +14,7 @@ from mpdfit._input.keys import Keys
 from mpdfit._storage import Arrays, Manifest
 from mpdfit._types import FilePath, Library, NativeFrame, PerGroup
 from mpdfit.results.frozen import Frozen
+from mpdfit.results.grid import Grid
 from mpdfit.results.table import Table, Tabular
 
 SHOWN_GROUPS = 10
@@ -46,6 +47,8 @@ class Grouped(Frozen, Tabular):
     n_missing: PerGroup[Any]
     _keys: Keys | None
     _batch: bool
+    # Only a result that was fitted with `dim` has one.
+    _grid: Grid | None = None
     # The frame library that the input came from.
     _library: str | None
     # Each group's place in `_statuses`, where 0 stands for ok.
@@ -79,12 +82,15 @@ class Grouped(Frozen, Tabular):
             `"pandas"`, `"polars"` or `"pyarrow"`. By default it is the one that the input came
             from, and pandas for NumPy arrays and lists.
         """
+        return self._frame(library, self._estimates())
+
+    def _frame(self, library: Library | None, columns: Columns) -> NativeFrame:
         from mpdfit.results.frame import library_of, to_frame
 
         return to_frame(
             library_of(library, self._library),
             self._index.columns if self._batch else [],
-            self._estimates(),
+            columns,
             {"n": self.n, "n_missing": self.n_missing},
             (self._statuses, self._codes),
         )
@@ -127,6 +133,8 @@ class Grouped(Frozen, Tabular):
         from mpdfit._storage.file import write
         from mpdfit.results.key_files import store_keys
 
+        if self._grid is not None:
+            manifest = manifest | {"grid": self._grid.stored(arrays)}
         write(path, manifest | {"keys": store_keys(self._keys, arrays)}, arrays)
 
     @cached_property

@@ -6,12 +6,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mpdfit._control import draw_seed
+from mpdfit._input.labelled import is_data_array
 from mpdfit._input.rows import read_column
 from mpdfit._input.source import Source
-from mpdfit._types import Column, Floats, Seed
+from mpdfit._types import Column, Floats, Library, NativeFrame, Seed
+from mpdfit.results.cells import for_each_group
 from mpdfit.results.estimates import Estimates
 from mpdfit.results.frozen import Frozen
-from mpdfit.results.scoring import Scorer, check_size
+from mpdfit.results.scoring import Scorer, check_numbers, check_size
 from mpdfit.results.spec import Spec
 
 # The limit of the core.
@@ -30,7 +32,36 @@ class _View(Frozen):
         return f"<{type(self).__name__.lower()} of {self._fit!r}>"
 
 
-class Sum(_View, Scorer):
+class _Forecast(_View, Scorer):
+    """A distribution of what is to come, in each group."""
+
+    _is_calibrated = False
+
+    def to_frame(
+        self,
+        library: Library | None = None,
+        *,
+        quantiles: Column = (0.05, 0.5, 0.95),
+        exposure: Column | None = None,
+        trials: Column | None = None,
+    ) -> NativeFrame:
+        """One row for each group: its keys, the quantiles, `n`, `n_missing` and `status`.
+
+        The arguments are those of `Fit.to_frame`.
+        """
+        columns = self._quantiles(quantiles, exposure=exposure, trials=trials)
+        return self._fit._frame(library, columns)
+
+    def _moment(self, which: int) -> Any:
+        if self._is_calibrated:
+            raise TypeError(
+                "a calibrated distribution has no mean or sd, since they depend on tails that "
+                "are only extrapolated: use those of fit.predictive"
+            )
+        return super()._moment(which)
+
+
+class Sum(_Forecast):
     """The total of several future values in each group, from `predictive` or `calibrated`.
 
     Examples
@@ -42,11 +73,12 @@ class Sum(_View, Scorer):
     """
 
     _terms: NDArray[np.uint32]
-    _is_calibrated: bool
 
     def __init__(self, fit: Estimates, k: Column, is_calibrated: bool) -> None:
         super().__init__(fit)
-        _check_summable(fit._origin.family)
+        check_summable(fit._origin.family)
+        if is_data_array(k) and fit._batch and all(own.name for own in fit._index.columns):
+            k = for_each_group(k, fit._index, "k")
         vars(self).update(_terms=_read_terms(k, len(fit._core)), _is_calibrated=is_calibrated)
 
     @property
@@ -54,12 +86,10 @@ class Sum(_View, Scorer):
         return self._terms, self._fit._calibration if self._is_calibrated else None
 
 
-def _check_summable(family: Spec) -> None:
-    if family._vector or not family._has_tails or "angle" in family._declared.values():
-        kind = "vectors" if family._vector else "angles" if family._has_tails else "classes"
-        raise TypeError(f"{type(family).__name__} has no sum, since its values are {kind}")
-    if family._name in ("CustomFamily", "ExponentialFamily"):
-        raise TypeError(f"{type(family).__name__} has no sum, which only built-in families have")
+def check_summable(family: Spec) -> None:
+    if family._vector:
+        raise TypeError(f"{type(family).__name__} has no sum, since its values are vectors")
+    check_numbers(family, "sum")
 
 
 def _read_terms(k: Column, groups: int) -> NDArray[np.uint32]:
@@ -73,7 +103,7 @@ def _read_terms(k: Column, groups: int) -> NDArray[np.uint32]:
     return np.array(terms, dtype=np.uint32, ndmin=1)
 
 
-class _Future(_View, Scorer):
+class _Future(_Forecast):
     """The distribution of one future value."""
 
     def sum(self, k: Column) -> Sum:
@@ -85,13 +115,14 @@ class _Future(_View, Scorer):
         ----------
         k
             A whole number from 1 to 1,000, or one for each group, in the order of the fit's keys.
+            A `DataArray` is matched to the keys by its labels.
 
         Raises
         ------
         TypeError
             If the values are angles, classes or vectors, or the family is a user's own.
         """
-        return Sum(self._fit, k, isinstance(self, Calibrated))
+        return Sum(self._fit, k, self._is_calibrated)
 
 
 class Predictive(_Future):
@@ -126,6 +157,8 @@ class Calibrated(_Future):
     >>> print(f"{seen:.0%}")
     1%
     """
+
+    _is_calibrated = True
 
     @property
     def _target(self) -> Any:

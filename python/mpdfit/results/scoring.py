@@ -2,6 +2,7 @@
 
 import math
 import operator
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,11 +11,16 @@ from numpy.typing import NDArray
 from mpdfit import _core
 from mpdfit._control import Control, draw_seed
 from mpdfit._input.groups import Groups
+from mpdfit._input.labelled import is_data_array
 from mpdfit._input.rows import Rows, broadcast_rows, flat_rows, read_column, read_extras
 from mpdfit._input.source import Source, column_name, column_order, is_frame
-from mpdfit._types import Column, Data, Floats, Labels, Levels, Scores, Seed, Unknown
+from mpdfit._types import Column, Data, Floats, Labels, Levels, PerGroup, Scores, Seed, Unknown
+from mpdfit.results.cells import Cells
 from mpdfit.results.estimates import Estimates
+from mpdfit.results.frozen import read_only
+from mpdfit.results.grouped import Columns
 from mpdfit.results.new_keys import AS_FITTED, NewKeys
+from mpdfit.results.spec import Spec
 
 
 class Scorer:
@@ -50,7 +56,8 @@ class Scorer:
             Each row's key, so that it is scored under its own group. Named columns of keys are
             matched by name, and by default are the fit's own, if `data` has them. Without keys, `x`
             broadcasts against the groups, which are the last axis; a frame's columns meet the
-            groups that they are named after.
+            groups that they are named after. If the fit had `dim`, arrays are aligned by their
+            dimensions and labels instead, and the result is a `DataArray`.
         data
             The frame or dict in which names are looked up. The arguments below that the fit took
             from named columns are by default taken from the same columns here.
@@ -76,7 +83,7 @@ class Scorer:
         """
         given = {"exposure": exposure, "trials": trials, "censored": censored, "upper": upper}
         new = NewKeys(levels, covariates, unknown)
-        return score(self._fit, self._target, "logpdf", x, by, data, new, **given)
+        return self._score("logpdf", x, by, data, new, given)
 
     def cdf(
         self,
@@ -92,7 +99,7 @@ class Scorer:
     ) -> Scores:
         """P(X ≤ x). The arguments are those of `logpdf`."""
         new, given = NewKeys(levels, covariates, unknown), {"exposure": exposure, "trials": trials}
-        return score(self._fit, self._target, "cdf", x, by, data, new, **given)
+        return self._score("cdf", x, by, data, new, given)
 
     def sf(
         self,
@@ -108,7 +115,7 @@ class Scorer:
     ) -> Scores:
         """P(X > x), precise far into the tail. The arguments are those of `logpdf`."""
         new, given = NewKeys(levels, covariates, unknown), {"exposure": exposure, "trials": trials}
-        return score(self._fit, self._target, "sf", x, by, data, new, **given)
+        return self._score("sf", x, by, data, new, given)
 
     def ppf(
         self,
@@ -124,7 +131,7 @@ class Scorer:
     ) -> Scores:
         """The smallest value whose `cdf` reaches `q`. The other arguments are those of `logpdf`."""
         new, given = NewKeys(levels, covariates, unknown), {"exposure": exposure, "trials": trials}
-        return score(self._fit, self._target, "ppf", q, by, data, new, **given)
+        return self._score("ppf", q, by, data, new, given)
 
     def sample(
         self,
@@ -136,6 +143,8 @@ class Scorer:
         threads: int | None = None,
     ) -> Floats | Labels:
         """Independent draws, of the shape (groups, size) for a batch. Counts come as floats.
+
+        If the fit had `dim`, they are a `DataArray` on its grid, with the dimension `draw`.
 
         Parameters
         ----------
@@ -157,7 +166,87 @@ class Scorer:
         with fit._origin.work("sampling", threads) as control:
             draws = fit._core.sample(self._target, count, sizes, draw_seed(rng), control)
         components = [len(family._components)] if family._vector else []
-        return np.asarray(family._decode(draws.reshape(*fit._shape, count, *components)))
+        draws = np.asarray(family._decode(draws.reshape(*fit._shape, count, *components)))
+        return self._on_grid(draws, {"draw": count})  # type: ignore[no-any-return]
+
+    @property
+    def mean(self) -> PerGroup[np.float64]:
+        """The mean, at an exposure of 1 or the fitted number of trials.
+
+        If it does not exist, it is infinite, or NaN where both tails are too heavy. A vector has
+        one for each component.
+
+        Raises
+        ------
+        TypeError
+            For angles, classes, a user's own family, and whatever is calibrated.
+        """
+        return self._moment(0)
+
+    @property
+    def sd(self) -> PerGroup[np.float64]:
+        """The standard deviation, as `mean` describes."""
+        return self._moment(1)
+
+    def _moment(self, which: int) -> Any:
+        fit, family = self._fit, self._fit._origin.family
+        values = self._moments.reshape(
+            len(fit), len(family._components) if family._vector else 1, 2
+        )
+        values = values[..., which] if family._vector else values[:, 0, which]
+        return self._on_grid(values if fit._batch else values[0], {})
+
+    @cached_property
+    def _moments(self) -> Floats:
+        fit = self._fit
+        check_numbers(fit._origin.family, "mean or sd")
+        has_trials = "trials" in fit._origin.family._extras
+        if has_trials and np.isnan(fit._core.default_sizes()[fit._codes == 0]).any():
+            raise ValueError("the mean and the sd need one number of trials in each group")
+        with fit._origin.work("moments") as control:
+            return read_only(fit._core.moments(self._target, control))
+
+    def _on_grid(self, values: NDArray[Any], axes: dict[str, int]) -> Any:
+        """Values for each group, as a `DataArray` if the fit has a grid."""
+        fit, family = self._fit, self._fit._origin.family
+        if fit._grid is None or not fit._batch:
+            return values
+        cells = Cells.of(fit._grid, family, fit)
+        fill = np.nan if values.dtype.kind == "f" else None
+        return cells.read(lambda _: values, fill, axes | cells.components(family._vector))
+
+    def _score(
+        self, query: str, x: Any, by: Any, data: Any, new: NewKeys, given: dict[str, Any]
+    ) -> Scores:
+        fit = self._fit
+        is_labelled = fit._batch or any(map(is_data_array, (x, *given.values())))
+        if fit._grid is None or by is not None or data is not None or not is_labelled:
+            return score(fit, self._target, query, x, by, data, new, **given)
+        return Cells.of(fit._grid, fit._origin.family, self).score(_itself, query, x, new, given)
+
+    def _quantiles(self, quantiles: Column, **sizes: Any) -> Columns:
+        """For a frame, a column for each level."""
+        levels = np.atleast_1d(read_column(Source(None), quantiles, "quantiles"))
+        if levels.ndim > 1 or len(set(levels)) < len(levels) or np.isnan(levels).any():
+            raise ValueError(f"quantiles must be a list of distinct levels, not {quantiles!r}")
+        if not len(levels):
+            return []
+        table = score(self._fit, self._target, "ppf", levels[:, None], **sizes)
+        return zip((f"q{level}" for level in levels), table, strict=True)
+
+
+def _itself(scorer: Scorer) -> Scorer:
+    return scorer
+
+
+def check_numbers(family: Spec, what: str) -> None:
+    """Refuses a family whose values cannot be added up, or not by the core."""
+    name, is_angle = type(family).__name__, "angle" in family._declared.values()
+    if is_angle or not (family._has_tails or family._vector):
+        kind = "angles" if is_angle else "classes"
+        raise TypeError(f"{name} has no {what}, since its values are {kind}")
+    if family._name in ("CustomFamily", "ExponentialFamily"):
+        raise TypeError(f"{name} has no {what}, which only the built-in families have")
 
 
 def score(
