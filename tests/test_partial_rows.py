@@ -227,6 +227,31 @@ def test_late_entry_composes_with_learning_weights_and_files(tmp_path):
     assert_same(weighted.params, copies.params, 1e-9)
 
 
+@pytest.mark.parametrize("family", [mpd.Weibull(), mpd.Normal(), mpd.Poisson()])
+def test_scores_are_conditional_on_their_entry(family):
+    fit = family.fit([3, 9, 4, 6, 12, 7])
+    law, x, entry = fit.dist, np.array([6, 9, 30]), np.array([5, 2, 25])
+    density = law.logpmf if isinstance(family, mpd.Poisson) else law.logpdf
+    assert_allclose(fit.logpdf(x, entry=entry), density(x) - law.logsf(entry))
+    assert_allclose(fit.sf(x, entry=entry), law.sf(x) / law.sf(entry))
+    assert_allclose(fit.ppf(0.3, entry=entry), law.isf(0.7 * law.sf(entry)))
+    assert_allclose(fit.predictive.sf(9, entry=5), fit.predictive.sf(9) / fit.predictive.sf(5))
+    assert_allclose(fit.cdf([1, 9], entry=[5, np.nan]), [0, np.nan])
+
+
+def test_scoring_finds_the_fits_own_columns(channing):
+    rows = channing.query("exit > entry")
+    fit = mpd.LogNormal().fit("exit", by="sex", data=rows, method="mle", **LIVES)
+    assert fit.horizon.tolist() == pytest.approx(
+        rows.groupby("sex", sort=False).exit.max().tolist()
+    )
+    assert_allclose(fit.to_frame(quantiles=[0.5])["horizon"], fit.horizon)
+    fit = mpd.LogNormal().fit("exit", data=rows, method="mle", **LIVES)
+    # From lifelines 0.30.3.
+    assert_allclose(fit.logpdf("exit", data=rows).sum(), -648.590252)
+    assert_allclose(fit.check("exit", data=rows).log_loss, 648.590252 / len(rows))
+
+
 def test_a_value_below_its_entry_is_named():
     with pytest.raises(mpd.EstimateError, match="row 1 has the entry 5, which its value"):
         mpd.Weibull().fit([4, 3, 6, 8], entry=[1, 5, 1, 1])

@@ -21,10 +21,12 @@ from mpdfit.families.continuous import (
     Weibull,
 )
 from mpdfit.families.counts import Bernoulli, Binomial, Geometric, NegativeBinomial, Poisson
+from mpdfit.families.hurdle import Hurdle
 from mpdfit.families.located import Gumbel, Laplace, Logistic, StudentT
 from mpdfit.families.multivariate import Dirichlet, MultivariateNormal
 from mpdfit.families.user import CustomFamily, ExponentialFamily
 from mpdfit.results.fit import Fit
+from mpdfit.results.hurdle_prior import HurdlePrior
 from mpdfit.results.structured_prior import StructuredPrior
 from mpdfit.results.summary import Summary
 
@@ -51,6 +53,8 @@ __all__ = [
     "Geometric",
     "Groups",
     "Gumbel",
+    "Hurdle",
+    "HurdlePrior",
     "Laplace",
     "LogLogistic",
     "LogNormal",

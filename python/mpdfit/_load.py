@@ -72,7 +72,7 @@ def _revive(entry: Manifest, arrays: Arrays, given: Family | None) -> Family:
     kind = BUILT_IN[entry["name"]]
     state = {name: decode(value) for name, value in entry["state"].items()}
     if kind not in (CustomFamily, ExponentialFamily):
-        family = kind(**state.get("known", {}))
+        family = kind._revived(state)
     elif isinstance(given, kind):
         family = copy.copy(given)
     else:

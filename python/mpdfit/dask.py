@@ -45,6 +45,7 @@ from mpdfit.families.learning import (
 )
 from mpdfit.families.sweeps import Design, Sweep, advance, find_sites, first_sweep, is_done
 from mpdfit.results.clock import Clock
+from mpdfit.results.hurdle_prior import HurdlePrior, structure_of, structured_parts
 from mpdfit.results.left_out import LeftOut, check_sample
 from mpdfit.results.origin import Origin
 from mpdfit.results.spec import PLAIN, Settings
@@ -119,7 +120,7 @@ def fit(
     timed = plan.timed(frame)
     shares = plan.shares(frame, npartitions, timed[1])
     own = plan.origin.family.prior
-    is_learned = own == LEARN or isinstance(own, StructuredPrior)
+    is_learned = own == LEARN or structure_of(own) is not None
     meta = plan.fit(plan.summarize(frame._meta), None if is_learned else own)
     prior = plan.learned(frame, shares, timed) if own == LEARN else plan.given_prior(frame)
     tables = [delayed(plan.fit)(share, prior) for share in shares]
@@ -163,10 +164,9 @@ def _describing(described: Described, family: Family, frame: Any) -> list[str]:
         if not is_auto(asked):
             items = asked if isinstance(asked, list | tuple) else [asked]
             names += [name for item in items for name in _names(item, argument)]
-    if isinstance(family.prior, StructuredPrior):
-        own = family.prior._structure
-        known = [name for effects in own.effects for name in effects.level.names]
-        names += [name for name in known + list(family.prior.slopes) if name in frame.columns]
+    for prior in structured_parts(family.prior):
+        known = [name for effects in prior._structure.effects for name in effects.level.names]
+        names += [name for name in known + list(prior.slopes) if name in frame.columns]
     return names
 
 
@@ -278,17 +278,21 @@ class _Plan:
     ) -> Any:
         if self.origin.method == "mle":
             return delayed(None)
-        sample = _reduce(_sample, shares)
         if not has_structure(self.origin.family):
-            return delayed(learn_centre)(sample)
-        is_flat = self.described.is_plain and (
-            len(self.by) == 1 or not is_auto(self.described.levels)
-        )
-        prior = delayed(learn_centre)(sample) if is_flat else self.swept(frame, shares, sample)
+            return delayed(learn_centre)(_reduce(_sample, shares))
+        places = range(len(self.origin.family._parts()))
+        parts = [
+            self.prior(frame, [delayed(Summary._part)(share, at) for share in shares])
+            for at in places
+        ]
+        prior = delayed(HurdlePrior)(*parts) if parts else self.prior(frame, shares)
         return delayed(self.tune)(prior, *timed, calibrates)
 
-    def swept(self, frame: Any, shares: list[Any], sample: Any) -> Any:
-        """The prior with its structure. The graph has the most sweeps, and spare ones idle."""
+    def prior(self, frame: Any, shares: list[Any]) -> Any:
+        """With any structure. The graph has the most sweeps, and spare ones idle."""
+        sample = _reduce(_sample, shares)
+        if self.described.is_plain and (len(self.by) == 1 or not is_auto(self.described.levels)):
+            return delayed(learn_centre)(sample)
         design = delayed(self.design)(self.descriptions(frame))
         centre = delayed(learn_centre)(sample, is_pilot=True)
         places = [delayed(_places)(design, share) for share in shares]
@@ -296,7 +300,10 @@ class _Plan:
         # One layer for all sweeps, since each call of `delayed` goes through the graph so far.
         name, last = f"sweeps-{first.key}", TaskRef(first.key)
         refs = [[TaskRef(own.key) for own in pair] for pair in zip(shares, places, strict=True)]
-        fixed = List(*(own for _, own in refs)), TaskRef(design.key), TaskRef(centre.key)
+        fixed = (
+            List(*(own for _, own in refs)),
+            *(TaskRef(own.key) for own in (design, centre, sample)),
+        )
         tasks: list[Task] = []
         for number in range(_core.MOST_SWEEPS):
             sites = [
@@ -304,7 +311,7 @@ class _Plan:
                 for at, pair in enumerate(refs)
             ]
             found = List(*(TaskRef(task.key) for task in sites))
-            tasks += *sites, Task(f"{name}-{number}", self.advance, last, found, *fixed)
+            tasks += *sites, Task(f"{name}-{number}", _advance, last, found, *fixed)
             last = TaskRef(tasks[-1].key)
         layer, before = {task.key: task for task in tasks}, [first, centre, *places]
         graph = HighLevelGraph.from_collections(name, layer, dependencies=before)
@@ -323,22 +330,16 @@ class _Plan:
         groups = self.describe(table)
         return Design.read(groups, groups.keys, *self.described[:2])
 
-    def advance(
-        self, sweep: Sweep, sites: list[Any], places: list[Any], design: Design, centre: Any
-    ) -> Any:
-        if is_done(sweep):
-            return sweep
-        order = np.argsort(np.concatenate(places))
-        table = np.concatenate(sites).reshape(len(order), -1)[order]
-        return advance(sweep, table.ravel(), design, centre, self.origin)
-
     def given_prior(self, frame: Any) -> Any:
         prior = delayed(own := self.origin.family.prior, traverse=False)
-        is_structured = isinstance(own, StructuredPrior)
-        return delayed(self.extend)(prior, self.descriptions(frame)) if is_structured else prior
+        return delayed(self.extend)(prior, self.descriptions(frame)) if structure_of(own) else prior
 
-    def extend(self, prior: StructuredPrior, table: Any) -> StructuredPrior:
+    def extend(self, prior: Any, table: Any) -> Any:
         """The prior for these groups, whose shares hold only their keys."""
+        if isinstance(prior, HurdlePrior):
+            return HurdlePrior(*(self.extend(own, table) for own in prior._parts))
+        if not isinstance(prior, StructuredPrior):
+            return prior
         groups, own = self.describe(table), prior._structure
         cavities = own.priors(groups, *self.described[:2])
         own = dataclasses.replace(own, keys=groups.keys, cavities=cavities, slopes=None)
@@ -396,6 +397,16 @@ def _sites(share: Summary, places: Any, centre: priors.JointNormal, sweep: Sweep
     size = len(centre.parameters)
     table = sweep.cavities.reshape(-1, size + size * size)
     return find_sites(share, centre, table[places] if len(table) else table)
+
+
+def _advance(
+    sweep: Sweep, sites: list[Any], places: list[Any], design: Design, centre: Any, sample: Summary
+) -> Any:
+    if is_done(sweep):
+        return sweep
+    order = np.argsort(np.concatenate(places))
+    table = np.concatenate(sites).reshape(len(order), -1)[order]
+    return advance(sweep, table.ravel(), design, centre, sample._origin)
 
 
 def _sample(shares: Sequence[Summary]) -> Summary:

@@ -69,9 +69,16 @@ class Prior:
 
     def save(self, path: FilePath) -> None:
         """Write the prior to a file that `mpdfit.load` reads."""
-        from mpdfit._storage import file, values
+        from mpdfit._storage.file import write
 
-        file.write(path, {"kind": "prior", "prior": values.encode(self, BY_NAME)}, {})
+        arrays: dict[str, Any] = {}
+        write(path, {"kind": "prior"} | self._stored(arrays), arrays)
+
+    def _stored(self, arrays: dict[str, Any]) -> dict[str, Any]:
+        """The manifest's entries. What fits an array is added to `arrays`."""
+        from mpdfit._storage.values import encode
+
+        return {"prior": encode(self, BY_NAME)}
 
     def _public_fields(self) -> list[Field[Any]]:
         return [field for field in fields(self) if not field.name.startswith("_")]
@@ -439,6 +446,10 @@ class JointNormal(Learned):
 
     def _joint(self) -> tuple[Any, Any, list[float]]:
         return self.mean, self.sd, np.ravel(self.correlation).tolist()
+
+    def _with_table(self, table: Floats) -> Any:
+        """For the core, with each group's own prior or none."""
+        return self._joint(), table.ravel(), None
 
 
 @dataclass(frozen=True)

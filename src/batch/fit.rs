@@ -214,7 +214,7 @@ mod tests {
     }
 
     fn prior(centre: f64) -> Joint {
-        Joint { mean: [centre, -1.0], inverse_sd: [2.0, 2.5], correlation: 0.3 }
+        Joint { mean: [centre, -1.0], inverse_sd: [2.0, 2.5], correlation: 0.3, hurdle: [0.0; 2] }
     }
 
     #[test]

@@ -5,7 +5,7 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::{Fit, Groups, Rows, Selection, Target};
-use crate::distribution::{Distribution, Query, no_moments};
+use crate::distribution::{Distribution, Query, no_moments, with_entry};
 use crate::family::{Block, Size};
 use crate::inference::Posterior;
 use crate::runtime::{
@@ -104,25 +104,14 @@ impl Fit {
         (target, query): (&Target, Query),
         group: usize,
         block: &Block,
-        mut places: Range<usize>,
+        places: Range<usize>,
         out: &mut [f64],
     ) -> Result<()> {
         let width = self.layout.components;
-        while !places.is_empty() {
-            // Rows of one size share a distribution.
-            let size = block.sizes.as_ref().map(|sizes| sizes[places.start]);
-            let same = |sizes: &[f64]| {
-                sizes[places.clone()].iter().take_while(|&&other| Some(other) == size).count()
-            };
-            let run = places.start
-                ..places.start + block.sizes.as_deref().map_or(places.len(), same).max(1);
-            places.start = run.end;
-            let Some(distribution) = self.distribution(job, target, group, size)? else {
-                out[run].fill(f64::NAN);
-                continue;
-            };
-            // A predictive may be a mixture of thousands, whose every answer takes a while.
-            if !matches!(target, Target::Estimate) && distribution.univariate().is_some() {
+        // A predictive may be a mixture of thousands, whose every answer takes a while.
+        let is_slow = !matches!(target, Target::Estimate);
+        let answer = |distribution: &dyn Distribution, run: Range<usize>, out: &mut [f64]| {
+            if is_slow && distribution.univariate().is_some() {
                 // A threshold asks all of a group's rows for the same level.
                 let mut rest = &mut out[run.clone()];
                 for same in block.x[run.clone()].chunk_by(|a, b| a == b) {
@@ -135,14 +124,29 @@ impl Fit {
                 let x = &block.x[run.start * width..run.end * width];
                 distribution.score(query, x, &mut out[run.clone()]);
             }
-            let Some(upper) = &block.upper else { continue };
-            let Some(distribution) = distribution.univariate() else { continue };
+            let Some(upper) = &block.upper else { return Ok(()) };
+            let Some(distribution) = distribution.univariate() else { return Ok(()) };
             for place in run.filter(|&place| upper[place] != block.x[place]) {
                 let (x, upper) = (block.x[place], upper[place]);
                 if upper < x {
                     return Err(Rows::reversed_interval(x));
                 }
                 out[place] = if upper > x { distribution.log_interval(x, upper) } else { f64::NAN };
+            }
+            Ok(())
+        };
+        // Rows of one size share a distribution.
+        for (size, run) in runs(block.sizes.as_deref(), places) {
+            let Some(distribution) = self.distribution(job, target, group, size)? else {
+                out[run].fill(f64::NAN);
+                continue;
+            };
+            for (entry, run) in runs(block.entries.as_deref(), run) {
+                match entry {
+                    None => answer(&*distribution, run, out)?,
+                    Some(entry) if entry.is_nan() => out[run].fill(f64::NAN),
+                    Some(entry) => with_entry(entry, &*distribution, |own| answer(own, run, out))?,
+                }
             }
         }
         Ok(())
@@ -335,6 +339,21 @@ impl Fit {
             },
         )
     }
+}
+
+/// The runs of places at which a column has one value. Without the column, all are one run.
+#[inline(always)]
+fn runs(
+    column: Option<&[f64]>,
+    mut places: Range<usize>,
+) -> impl Iterator<Item = (Option<f64>, Range<usize>)> {
+    std::iter::from_fn(move || {
+        let start = places.next()?;
+        let same =
+            |values: &[f64]| places.clone().take_while(|&at| values[at] == values[start]).count();
+        places.start += column.map_or(places.len(), same);
+        Some((column.map(|values| values[start]), start..places.start))
+    })
 }
 
 /// A table whose rows are written by numbered tasks.

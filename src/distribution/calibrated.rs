@@ -187,7 +187,8 @@ impl<B: Bend> Univariate for Calibrated<B> {
     fn log_density(&self, x: f64) -> f64 {
         let (own, range) = (self.inner().log_density(x), self.range());
         let high = self.inner().log_odds(x);
-        let low = if range.whole { self.inner().log_odds(x - 1.0) } else { high };
+        let has_mass = range.whole || (range.has_atom && x == range.low);
+        let low = if has_mass { self.inner().log_odds(x - 1.0) } else { high };
         // Where the log odds hardly differ, the curve's slope is better than their difference.
         if high - low > super::NARROW {
             return log_between(self.curve.map(low), self.curve.map(high));
@@ -212,6 +213,7 @@ impl<B: Bend> Univariate for Calibrated<B> {
             own if own.abs() < PRECISE && !self.range().whole => {
                 self.inner().quantile(logistic(own))
             }
+            _ if self.range().has_atom && self.tails(self.range().low).0 >= p => self.range().low,
             // The search only mends rounding.
             own if own.abs() < PRECISE => {
                 quantile::search_whole(self, p, self.inner().quantile(logistic(own)))

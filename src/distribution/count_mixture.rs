@@ -25,6 +25,8 @@ const SURE: usize = 960;
 const SHORT: usize = 512;
 /// The table's rounding is about 1e-14, so it gives no smaller tail than this.
 const LEAST_TAIL: f64 = 1e-4;
+/// Nor a smaller mass than this, beside which those of dropped members might tell.
+const LEAST_DENSITY: f64 = 1e-100;
 
 pub struct CountMixture<U> {
     /// Each member's weight, shape and mean.
@@ -38,6 +40,7 @@ pub struct CountMixture<U> {
 /// The distribution function as far as it has been asked for, and the way on.
 struct Table {
     below: Vec<f64>,
+    masses: Vec<f64>,
     limit: usize,
     /// For each member: its weight times its next mass, `a` and `b`.
     columns: [Vec<f64>; 3],
@@ -64,7 +67,7 @@ impl Table {
             own if own.iter().any(|&mass| mass < LEAST_MASS) => SURE,
             _ => LONGEST,
         };
-        Self { below: Vec::new(), limit, columns: [masses, a, b] }
+        Self { below: Vec::new(), masses: Vec::new(), limit, columns: [masses, a, b] }
     }
 
     /// Adds counts until `is_enough`, or up to the limit.
@@ -73,6 +76,7 @@ impl Table {
         while self.below.len() < self.limit && !is_enough(&self.below) {
             let mass = widened!(step(masses, a, b, self.below.len() as f64));
             self.below.push(self.below.last().unwrap_or(&0.0) + unit * mass);
+            self.masses.push(unit * mass);
         }
     }
 }
@@ -123,6 +127,12 @@ impl<U: Univariate> Univariate for CountMixture<U> {
         if is_positive { Range::COUNTS } else { Range::up_to(0.0) }
     }
 
+    fn log_density(&self, k: f64) -> f64 {
+        let mass = self.below(k).map(|_| self.table().masses[k as usize]);
+        mass.filter(|&mass| mass > LEAST_DENSITY)
+            .map_or_else(|| self.mixture().log_density(k), f64::ln)
+    }
+
     fn tails(&self, k: f64) -> (f64, f64) {
         match self.below(k) {
             Some(below) if below.min(1.0 - below) > LEAST_TAIL => (below, 1.0 - below),
@@ -152,7 +162,6 @@ impl<U: Univariate> Univariate for CountMixture<U> {
     delegate::delegate! {
         to self.mixture() {
             fn bulk(&self) -> (f64, f64);
-            fn log_density(&self, k: f64) -> f64;
             fn log_interval(&self, low: f64, high: f64) -> f64;
             fn sample(&self, rng: &mut Stream, out: &mut [f64]);
         }

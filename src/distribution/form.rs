@@ -1,9 +1,5 @@
 //! What kind of distribution a member is, as far as its sums depend on that.
 
-use std::any::Any;
-
-use super::{NegativeBinomial, Univariate};
-
 #[derive(Clone, Copy, Debug)]
 pub enum Form {
     Normal {
@@ -37,13 +33,4 @@ pub enum Form {
     /// Its `bulk` is a location and a scale, in which alone it differs from its family's others.
     Located,
     Other,
-}
-
-impl Form {
-    pub fn of(member: &dyn Univariate) -> Self {
-        match (member as &dyn Any).downcast_ref() {
-            Some(&NegativeBinomial { shape, mean }) => Self::NegativeBinomial { shape, mean },
-            None => member.form(),
-        }
-    }
 }

@@ -15,6 +15,7 @@ mod elliptical;
 mod exponential;
 mod form;
 mod geometric;
+mod hurdled;
 mod located;
 mod log_gamma;
 mod logit_beta;
@@ -43,6 +44,7 @@ pub use elliptical::Elliptical;
 pub use exponential::Exponential;
 pub use form::Form;
 pub use geometric::Geometric;
+pub use hurdled::Hurdled;
 pub use located::{Gumbel, Laplace, Located, Logistic, Standard};
 pub use log_gamma::{LogGamma, draw_gamma, draw_log_gamma, gamma};
 pub use logit_beta::{LogitBeta, beta};
@@ -55,10 +57,8 @@ pub use normal::Normal;
 pub use poisson::Poisson;
 pub use student_t::StudentT;
 pub use sum::{MOST_TERMS, Members, no_sum, sum};
-pub use truncated::Truncated;
+pub use truncated::{truncated, with_entry};
 pub use von_mises::VonMises;
-
-use std::any::Any;
 
 use crate::numeric::elementary::ln_1m_exp;
 use crate::numeric::far_tails::log_tails;
@@ -104,11 +104,18 @@ pub struct Range {
     pub whole: bool,
     /// Any angle is allowed, and stands for its like between the two ends.
     pub wraps: bool,
+    /// The lowest value has a probability of its own, though the others are not whole.
+    pub has_atom: bool,
 }
 
 impl Range {
-    pub const REAL: Self =
-        Self { low: f64::NEG_INFINITY, high: f64::INFINITY, whole: false, wraps: false };
+    pub const REAL: Self = Self {
+        low: f64::NEG_INFINITY,
+        high: f64::INFINITY,
+        whole: false,
+        wraps: false,
+        has_atom: false,
+    };
     pub const POSITIVE: Self = Self { low: 0.0, ..Self::REAL };
     pub const ABOVE_ZERO: Self = Self { low: f64::from_bits(1), ..Self::REAL };
     pub const COUNTS: Self = Self { whole: true, ..Self::POSITIVE };
@@ -135,7 +142,7 @@ impl Range {
     /// The answer, where it follows from the range alone.
     #[inline(always)]
     fn edge(self, query: Query, x: f64) -> Option<f64> {
-        let below = x < self.low || (x == self.low && !self.whole);
+        let below = x < self.low || (x == self.low && !(self.whole || self.has_atom));
         match query {
             _ if x.is_nan() => Some(x),
             Query::LogDensity => (!self.contains(x)).then_some(f64::NEG_INFINITY),
@@ -148,7 +155,7 @@ impl Range {
 }
 
 /// A distribution of one number. Its methods are only asked about values in its range.
-pub trait Univariate: Any + Send + Sync {
+pub trait Univariate: Send + Sync {
     fn range(&self) -> Range;
 
     /// A rough centre and spread, from which searches and integrals start.

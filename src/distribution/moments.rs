@@ -27,7 +27,7 @@ impl Moments {
     pub const UNDEFINED: Self = Self { mean: f64::NAN, sd: f64::NAN };
 
     pub fn of(own: &dyn Univariate) -> Option<Self> {
-        match Form::of(own) {
+        match own.form() {
             // For these, the bulk is exact.
             Form::Normal { .. } | Form::NegativeBinomial { .. } | Form::Binomial { .. } => {
                 let (mean, sd) = own.bulk();
@@ -53,6 +53,13 @@ impl Moments {
             .iter()
             .map(|(weight, own)| weight.sqrt() * own.sd.hypot(k.sqrt() * (own.mean - mean)));
         Self { mean: k * mean, sd: k.sqrt() * spreads.fold(0.0, f64::hypot) }
+    }
+
+    /// Of the values that are not zero, which have this probability.
+    #[must_use]
+    pub fn without_zeros(self, share: f64) -> Self {
+        let mean = self.mean / share;
+        Self { mean, sd: (self.sd.powi(2) / share - (1.0 - share) * mean * mean).max(0.0).sqrt() }
     }
 
     /// Of `origin + unit·X`.

@@ -1,5 +1,5 @@
 use super::table::sample_counts;
-use super::{Poisson, Range, Univariate, draw_gamma};
+use super::{Form, Poisson, Range, Univariate, draw_gamma};
 use crate::numeric::special::{beta_tails, ln_beta_kernel, shares};
 use crate::runtime::Stream;
 
@@ -12,6 +12,10 @@ pub struct NegativeBinomial {
 impl Univariate for NegativeBinomial {
     fn range(&self) -> Range {
         Poisson { mean: self.mean }.range()
+    }
+
+    fn form(&self) -> Form {
+        Form::NegativeBinomial { shape: self.shape, mean: self.mean }
     }
 
     fn bulk(&self) -> (f64, f64) {

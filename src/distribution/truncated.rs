@@ -1,38 +1,59 @@
+use std::ops::Deref;
+
 use rand::RngExt;
 
-use super::{Distribution, Range, Univariate};
+use super::{Distribution, Moments, Range, Univariate};
 use crate::numeric::elementary::ln_1m_exp;
 use crate::runtime::Stream;
 
 /// A distribution, given that its value exceeds some entry.
-pub struct Truncated {
-    inner: Box<dyn Distribution>,
+struct Truncated<D> {
+    inner: D,
     range: Range,
     /// The log probability of that.
     log_mass: f64,
 }
 
-impl Truncated {
-    /// The distribution itself, if the entry rules nothing out.
-    pub fn above(entry: f64, inner: Box<dyn Distribution>) -> Box<dyn Distribution> {
-        let Some(own) = inner.univariate().filter(|_| entry > f64::NEG_INFINITY) else {
-            return inner;
+/// The distribution itself, if the entry rules nothing out.
+pub fn truncated(entry: f64, inner: Box<dyn Distribution>) -> Box<dyn Distribution> {
+    Truncated::new(entry, inner).map_or_else(|inner| inner, |own| Box::new(own))
+}
+
+/// Lends the same.
+pub fn with_entry<R>(
+    entry: f64,
+    inner: &dyn Distribution,
+    work: impl FnOnce(&dyn Distribution) -> R,
+) -> R {
+    match Truncated::new(entry, inner) {
+        Ok(own) => work(&own),
+        Err(inner) => work(inner),
+    }
+}
+
+impl<'a, D: Deref<Target = dyn Distribution + 'a>> Truncated<D> {
+    fn new(entry: f64, inner: D) -> Result<Self, D> {
+        let Some(own) = (entry > f64::NEG_INFINITY).then(|| inner.univariate()).flatten() else {
+            return Err(inner);
         };
         let low = if own.range().whole { entry.floor() + 1.0 } else { entry };
         if low <= own.range().low {
-            return inner;
+            return Err(inner);
         }
         let (range, log_mass) =
             (Range { low, ..own.range() }, own.log_interval(low, f64::INFINITY));
-        Box::new(Self { inner, range, log_mass })
+        Ok(Self { inner, range, log_mass })
     }
 
-    fn inner(&self) -> &dyn Univariate {
+    fn inner<'b>(&'b self) -> &'b dyn Univariate
+    where
+        'a: 'b,
+    {
         self.inner.univariate().expect("only a distribution of one number is truncated")
     }
 }
 
-impl Univariate for Truncated {
+impl<'a, D: Deref<Target = dyn Distribution + 'a> + Send + Sync> Univariate for Truncated<D> {
     fn range(&self) -> Range {
         self.range
     }
@@ -42,6 +63,11 @@ impl Univariate for Truncated {
         // Far out, the spread is the inverse of the hazard.
         let spread = spread.min((self.log_mass - self.inner().log_density(low)).exp());
         (centre.max(low + spread).min(low.midpoint(self.range.high)), spread)
+    }
+
+    fn moments(&self) -> Option<Moments> {
+        (self.range.whole && self.range.low == 1.0).then_some(())?;
+        Some(Moments::of(self.inner())?.without_zeros(self.log_mass.exp()))
     }
 
     fn log_density(&self, x: f64) -> f64 {

@@ -70,7 +70,7 @@ fn arc(from: (f64, f64), to: (f64, f64)) -> f64 {
 
 impl Univariate for VonMises {
     fn range(&self) -> Range {
-        Range { low: self.centre - PI, high: self.centre + PI, whole: false, wraps: true }
+        Range { low: self.centre - PI, high: self.centre + PI, wraps: true, ..Range::REAL }
     }
 
     fn bulk(&self) -> (f64, f64) {

@@ -4,6 +4,7 @@
 mod bare;
 mod closed;
 mod given_draws;
+mod hurdle;
 mod quadrature;
 mod sampling;
 mod spec;
@@ -12,6 +13,7 @@ pub(crate) mod testing;
 
 pub use bare::Bare;
 pub use given_draws::GivenDraws;
+pub use hurdle::{Hurdle, hurdle_parts};
 pub use quadrature::Censoring;
 pub use sampling::{NOTES, Sampling};
 pub use spec::{Scalar, Spec};

@@ -52,6 +52,10 @@ impl PyRowSample {
         Ok(Self(RowSample::new(&*family.0, &arrays.rows(), &groups.0, chosen.as_deref())?))
     }
 
+    fn above_zero(&self) -> Self {
+        Self(self.0.above_zero())
+    }
+
     fn left_out(
         &self,
         family: &PyFamily,

@@ -8,7 +8,7 @@ use super::callbacks::{self, Callback, Functions};
 use super::control::Control;
 use super::input::Input2;
 use super::output::Array;
-use crate::estimate::{Bare, Censoring, Engine, GivenDraws, Sampling, Scalar, Spec};
+use crate::estimate::{Bare, Censoring, Engine, GivenDraws, Hurdle, Sampling, Scalar, Spec};
 use crate::family::user::{Custom, MaximumEntropy, Support, ThetaPrior};
 use crate::family::*;
 use crate::inference::{JointNormal, ScalarPrior};
@@ -75,13 +75,19 @@ impl PyFamily {
         df: f64,
         known: Option<(usize, f64)>,
         prior: (Prior, f64),
-        rows: (bool, bool),
+        rows: (bool, bool, bool),
         horizons: [Option<f64>; 2],
     ) -> PyResult<Self> {
         let (prior, row_weight) = prior;
         let known = known.map(|(index, value)| Known { index: index.min(1), value });
-        let censoring = Censoring { present: rows.0, has_entries: rows.1, horizons };
+        let censoring =
+            Censoring { present: rows.0, has_entries: rows.1, above_zero: rows.2, horizons };
         Self::new(Spec::Scalar(Scalar { name, df, known, prior, row_weight, censoring }))
+    }
+
+    #[staticmethod]
+    fn hurdle(zero: &Self, positive: &Self) -> Self {
+        Self(Arc::new(Hurdle { zero: zero.0.clone(), positive: positive.0.clone() }), Vec::new())
     }
 
     #[staticmethod]

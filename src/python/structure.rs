@@ -14,25 +14,42 @@ use crate::pooling::structure::{self, Design, Effects, Parameters, Slopes, Struc
 use crate::runtime::collect;
 
 /// A learned prior, and each group's own mean and covariance in its sds, if it has structure.
+/// Behind a hurdle, the prior of the zeros follows, and each row ends in its mean and variance.
 #[derive(FromPyObject)]
-pub struct Priors<'py>(pub JointNormal, Input1<'py, f64>);
+pub struct Priors<'py>(pub JointNormal, Input1<'py, f64>, Option<JointNormal>);
 
 impl Priors<'_> {
+    /// The numbers in a row that belong to the first prior, and all of them.
+    fn widths(&self) -> (usize, usize) {
+        let size = self.0.mean.len();
+        (size + size * size, size + size * size + 2 * usize::from(self.2.is_some()))
+    }
+
     pub fn table(&self) -> PyResult<&[f64]> {
-        let (size, table) = (self.0.mean.len(), self.1.as_slice()?);
-        let fits = (1..=2).contains(&size) && table.len().is_multiple_of(size + size * size);
-        if fits {
-            Ok(table)
-        } else {
-            Err(PyValueError::new_err("these are not the groups' priors"))
-        }
+        let table = self.1.as_slice()?;
+        let fits =
+            (1..=2).contains(&self.0.mean.len()) && table.len().is_multiple_of(self.widths().1);
+        fits.ok_or_else(|| PyValueError::new_err("these are not the groups' priors"))?;
+        Ok(table)
     }
 
     /// One for each group, or the one for all.
     pub fn each(&self) -> PyResult<Vec<Joint>> {
-        let (size, joint, table) = (self.0.mean.len(), Joint::from(&self.0), self.table()?);
-        let own = table.chunks(size + size * size).map(|row| joint.part(row));
-        Ok(if table.is_empty() { vec![joint] } else { collect(own)? })
+        let (joint, zero, table) =
+            (Joint::from(&self.0), self.2.as_ref().map(Joint::from), self.table()?);
+        let both = |own: Joint, zero: Option<Joint>| Joint {
+            hurdle: zero.map_or([0.0; 2], |zero| [zero.mean[0], zero.inverse_sd[0]]),
+            ..own
+        };
+        let (first, width) = self.widths();
+        let own = |row: &[f64]| {
+            both(joint.part(&row[..first]), zero.map(|zero| zero.part(&row[first..])))
+        };
+        Ok(if table.is_empty() {
+            vec![both(joint, zero)]
+        } else {
+            collect(table.chunks(width).map(own))?
+        })
     }
 }
 

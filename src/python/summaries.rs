@@ -15,7 +15,7 @@ use super::structure::Priors;
 use crate::batch::{Fault, Removed, Shares, Skipped, Summaries};
 use crate::family::{Row, RowList};
 use crate::pooling::{self, Learned};
-use crate::runtime::{Status, checked_chunks, collect, reserve};
+use crate::runtime::{Status, checkpoint, collect, reserve};
 
 /// The group, the row, the status and the value.
 type FaultRow = (usize, usize, u8, f64);
@@ -110,6 +110,11 @@ impl PySummaries {
             .into())
     }
 
+    /// Of a hurdle's summaries, those of one part, which has this family.
+    fn part(&self, index: usize, family: &PyFamily) -> PyResult<Self> {
+        Ok(self.0.part(index, family.0.layout())?.into())
+    }
+
     /// A Categorical's summaries, with class `i` as class `places[i]` of so many `classes`.
     fn relabel(&self, places: Input1<u32>, classes: usize) -> PyResult<Self> {
         Ok(self.0.relabel(places.as_slice()?, classes)?.into())
@@ -163,14 +168,15 @@ impl PySummaries {
             .collect()
     }
 
-    /// The largest of the groups' own horizons.
-    fn horizon(&self, py: Python, family: &PyFamily) -> PyResult<Option<f64>> {
+    /// Each group's own horizon, which is infinite unless some row is censored above.
+    fn horizons(&self, py: Python, family: &PyFamily) -> PyResult<Array> {
         self.0.check_layout(family.0.layout())?;
-        Control::plain(py).run(|_| {
+        let horizon = |group| family.0.censoring(self.0.get(group)).1.unwrap_or(f64::INFINITY);
+        let horizons = Control::plain(py).run(|_| {
             let _room = self.0.reserve(0..self.0.count())?;
-            let groups = checked_chunks(0..self.0.count(), 1 << 10).flatten();
-            Ok(groups.filter_map(|group| family.0.censoring(self.0.get(group)).1).reduce(f64::max))
-        })
+            collect((0..self.0.count()).inspect(|_| checkpoint()).map(horizon))
+        })?;
+        Ok(Array(horizons))
     }
 
     /// Each group's weight of rows that count towards the fewest that an estimate needs.
@@ -188,7 +194,8 @@ impl PySummaries {
         let list = RowList(family.0.layout());
         self.0.check_layout(list.0)?;
         let numbers = |row: Row| [row.value, row.weight, row.upper, row.entry];
-        let has_rows = self.0.count() > 0 && list.0.per_row > 0;
+        let has_rows =
+            self.0.count() > 0 && list.0.per_row > 0 && list.0.summary == RowList::HEADER;
         Ok(has_rows.then(|| Array(list.rows(self.0.get(0)).flat_map(numbers).collect())))
     }
 

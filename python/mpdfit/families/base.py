@@ -3,7 +3,7 @@
 import copy
 from abc import abstractmethod
 from collections.abc import Hashable, Mapping, Sequence
-from typing import Any, ClassVar, Literal, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,10 +20,10 @@ from mpdfit.families.cubes import fit_cube
 from mpdfit.families.learning import LEARN, NOTHING, Described, fit_rows, fit_summary, learn_clock
 from mpdfit.results.failures import report_failures
 from mpdfit.results.fit import Fit
+from mpdfit.results.hurdle_prior import structure_of
 from mpdfit.results.left_out import keep
 from mpdfit.results.origin import Origin
 from mpdfit.results.spec import Settings, Spec, copy_prior
-from mpdfit.results.structured_prior import StructuredPrior
 from mpdfit.results.summary import Summary
 
 # The families of this library by name, for `load`.
@@ -60,7 +60,7 @@ class Family(Spec):
     """
 
     # Whether its summaries hold right-censored rows too.
-    _summarizes_censored: ClassVar[bool] = False
+    _summarizes_censored = False
 
     def __init_subclass__(cls) -> None:
         if cls.__module__.startswith("mpdfit."):
@@ -179,7 +179,8 @@ class Family(Spec):
         Returns
         -------
         Fit
-            The estimate, or with `by` or `axis` one for each group.
+            The estimate, or with `by` or `axis` one for each group. With `dim` and an array that
+            Dask holds, it is a `LazyFit`.
 
         Raises
         ------
@@ -224,7 +225,7 @@ class Family(Spec):
             fit = fit_summary(
                 Summary(family._recast(x.family, x._core), origin, x._keys), described
             )
-        elif self.prior == LEARN or isinstance(self.prior, StructuredPrior) or time is not None:
+        elif self.prior == LEARN or structure_of(self.prior) or time is not None:
             asked = Origin(self, settings, threads=workers, progress=progress, method=method)
             fit = fit_rows(summarize_rows(asked, x, by, data, axis, given), described, half_life)
         else:

@@ -159,11 +159,10 @@ def _check_kinds(families: Any) -> None:
     is_list = isinstance(families, Sequence) and len(families) > 0
     if not (is_list and all(isinstance(family, Family) for family in families)):
         raise TypeError(f"families must be a list such as [mpd.Normal()], not {families!r}")
-    kinds = {family._discrete: family._name for family in families}
+    kinds = {family._kind: family._name for family in families}
     if len(kinds) > 1:
-        has = {True: "probabilities", False: "a density", None: "either"}
         raise ValueError(
-            ", and ".join(f"{name} has {has[kind]}" for kind, name in kinds.items())
+            ", and ".join(f"{name} has {kind}" for kind, name in kinds.items())
             + ": their log losses cannot be compared, so compare each kind on its own"
         )
 

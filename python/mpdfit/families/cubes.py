@@ -156,7 +156,11 @@ def _fit_lazily(plan: Plan, grid: Grid, arrays: list[Any]) -> LazyFit:
     family, options = plan.family, plan.options
     if getattr(family, "categories", ()) is None:
         raise ValueError("a lazy fit cannot look for the categories: give categories=")
-    family._accept(**dict.fromkeys(set(plan.columns) & {"exposure", "trials", "censored"}, True))
+    family._accept(
+        **dict.fromkeys(
+            set(plan.columns) & {"exposure", "trials", "censored", "event", "entry"}, True
+        )
+    )
     x, rank = arrays[len(plan.keys + plan.describing)], len(plan.keys)
     # What is learned from all cells needs them in one block.
     learns = family.prior == LEARN or ("time" in plan.columns and options.get("half_life") is None)
@@ -185,4 +189,7 @@ def _fit_lazily(plan: Plan, grid: Grid, arrays: list[Any]) -> LazyFit:
         family = copy.copy(family)
         family._components = list(range(x.shape[-1]))
     cells = Cells(grid, family, xr.DataArray(boxes, dims=plan.keys))
-    return LazyFit(cells, "weights" in plan.columns or options["weights"] is not None)
+    is_weighted = any(
+        name in plan.columns or options[name] is not None for name in ("weights", "time")
+    )
+    return LazyFit(cells, is_weighted, options["invalid"] == "skip")

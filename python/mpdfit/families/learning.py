@@ -24,10 +24,10 @@ from mpdfit.families.sweeps import (
 )
 from mpdfit.results.clock import Clock
 from mpdfit.results.fit import Fit
+from mpdfit.results.hurdle_prior import HurdlePrior, structure_of
 from mpdfit.results.left_out import LeftOut, check_sample, sample_rows
 from mpdfit.results.origin import Origin
 from mpdfit.results.spec import Spec
-from mpdfit.results.structured_prior import StructuredPrior
 from mpdfit.results.summary import Summary
 
 LEARN = "learn"
@@ -53,7 +53,7 @@ class Described(NamedTuple):
             return
         if not has_structure(family):
             raise TypeError(f"{type(family).__name__} takes no levels or covariates")
-        if not (family.prior == LEARN or isinstance(family.prior, StructuredPrior)):
+        if not (family.prior == LEARN or structure_of(family.prior)):
             raise ValueError('levels and covariates belong to a learned prior: give prior="learn"')
 
     def groups(self, summary: Summary, rows: _core.Groups | None) -> Describer:
@@ -88,6 +88,8 @@ def learning_sample(summary: Summary) -> NDArray[np.int64]:
 
 def learn_centre(summary: Summary, is_pilot: bool = False) -> Any:
     """The prior with one centre."""
+    if parts := summary._parts():
+        return HurdlePrior(*(learn_centre(part, is_pilot) for part in parts))
     origin, sample = summary._origin, summary._core.take(learning_sample(summary))
     if is_pilot:
         sample = sample.take(np.flatnonzero(np.cumsum(sample.counts() > 1) <= PILOT_GROUPS))
@@ -105,12 +107,14 @@ def finish(
 
 def learn_prior(
     summary: Summary, described: Described = NOTHING, rows: _core.Groups | None = None
-) -> priors.Prior:
+) -> Any:
+    if parts := summary._parts():
+        return HurdlePrior(*(learn_prior(part, described, rows) for part in parts))
     design = None
     if summary._batch and len(summary) and has_structure(summary._origin.family):
         design = Design.read(described.groups(summary, rows), summary._keys, *described[:2])
     if design is None or (sweep := first_sweep(design, summary)) is None:
-        return learn_centre(summary)  # type: ignore[no-any-return]
+        return learn_centre(summary)
     centre = learn_centre(summary, is_pilot=True)
     while True:
         sites = find_sites(summary, centre, sweep.cavities)
@@ -125,19 +129,24 @@ def under_prior(summary: Summary, described: Described, rows: _core.Groups | Non
     if is_learned := origin.family.prior == LEARN:
         prior = None if origin.method == "mle" else learn_prior(summary, described, rows)
         origin = origin.with_prior(prior)
-    if not (origin.batch and isinstance(prior := origin.family.prior, StructuredPrior)):
+    if not (origin.batch and (structure := structure_of(origin.family.prior))):
         return origin
-    structure, groups = prior._structure, described.groups(summary, rows)
+    groups = described.groups(summary, rows)
     table = structure.cavities if is_learned else structure.priors(groups, *described[:2])
     return origin._replace(priors=table)
 
 
-def tune_prior(origin: Origin, rows: LeftOut) -> Origin:
-    """With the prior's row weight, and with its calibration, which is found on first use."""
-    prior = origin.family.prior
+def _weighed(origin: Origin, rows: LeftOut) -> Any:
+    if isinstance(prior := origin.family.prior, HurdlePrior):
+        return dataclasses.replace(prior, positive=_weighed(origin.part(1), rows.above_zero()))
     shift, weight = rows.weigh(origin)
     mean = np.add(prior.mean, shift[: len(prior.parameters)])
-    prior = dataclasses.replace(prior, mean=mean, row_weight=weight)
+    return dataclasses.replace(prior, mean=mean, row_weight=weight)
+
+
+def tune_prior(origin: Origin, rows: LeftOut) -> Origin:
+    """With the prior's row weight, and with its calibration, which is found on first use."""
+    prior = _weighed(origin, rows)
     calibration = Later(functools.partial(rows.calibrate, origin.with_prior(prior)))
     return origin.with_prior(dataclasses.replace(prior, calibration=calibration))
 
@@ -171,7 +180,8 @@ def fit_rows(call: Call, described: Described, half_life: Any) -> Fit:
     """Learns the prior from the summary, and what it can from the rows that were summarised."""
     summary, kept = ready(call, learn_clock(call, half_life))
     asked, origin = summary._origin, under_prior(summary, described, call.groups)
-    if kept and asked.family.prior == LEARN and isinstance(origin.family.prior, priors.JointNormal):
+    is_tunable = isinstance(origin.family.prior, priors.JointNormal | HurdlePrior)
+    if kept and asked.family.prior == LEARN and is_tunable:
         origin = tune_prior(origin, kept)
     fit = _fit(summary, origin)
     vars(fit)["_kept"] = kept
@@ -185,6 +195,7 @@ def fit_summary(summary: Summary, described: Described = NOTHING) -> Fit:
 def _fit(summary: Summary, origin: Origin) -> Fit:
     settings = origin.settings
     if isinstance(origin.family.prior, priors.Learned) and settings.any_censoring:
-        longest = summary._core.horizon(origin.build())
+        horizons = summary._core.horizons(origin.build())
+        longest = float(own.max()) if len(own := horizons[np.isfinite(horizons)]) else None
         origin = origin._replace(settings=settings._replace(longest=longest))
     return Fit(origin.fit(summary._core), origin, summary._keys)

@@ -27,6 +27,8 @@ class ScalarFamily(Family):
     _extras: tuple[str, ...] = ("censored", "event", "upper", "entry")
     # A prior on both parameters together.
     _conjugate: tuple[type[priors.Prior], ...] = ()
+    # Whether it is of counts behind a hurdle.
+    _above_zero = False
 
     def __init__(self, prior: priors.PriorLike = None, **known: float) -> None:
         if known:
@@ -74,7 +76,7 @@ class ScalarFamily(Family):
 
     def _build(self, settings: Settings = PLAIN) -> _core.Family:
         known, df, row_weight = None, getattr(self, "df", 0.0), 1.0
-        if self.prior is None and settings is PLAIN and not (self._fixed or df):
+        if self.prior is None and settings is PLAIN and not (self._fixed or df or self._above_zero):
             return _plain_family(self._name)
         if self.prior is None or self.prior == LEARN:
             prior: Any = []
@@ -89,7 +91,7 @@ class ScalarFamily(Family):
             raise ValueError("counts take no horizon: their estimate serves all values")
         keeps_rows = settings.intervals or settings.late_entry
         keeps_rows |= settings.censored and not self._summarizes_censored
-        rows = keeps_rows, settings.late_entry
+        rows = keeps_rows, settings.late_entry, self._above_zero
         for name in self._fixed:
             known = list(self._declared).index(name), self._fixed[name]
         return _core.Family.scalar(
@@ -100,4 +102,4 @@ class ScalarFamily(Family):
 @functools.cache
 def _plain_family(name: str) -> _core.Family:
     """With every default. It holds no state, and making it anew is a tenth of a small fit."""
-    return _core.Family.scalar(name, 0.0, None, ([], 1.0), (False, False), PLAIN.horizons)
+    return _core.Family.scalar(name, 0.0, None, ([], 1.0), (False, False, False), PLAIN.horizons)

@@ -74,7 +74,7 @@ def is_done(sweep: Sweep | None) -> bool:
 def find_sites(summary: Summary, centre: priors.JointNormal, cavities: Floats) -> Floats:
     with summary._origin.work("learning") as control:
         family = summary._origin.with_prior(None).build()
-        return summary._core.sites(family, (centre._joint(), cavities.ravel()), control)
+        return summary._core.sites(family, centre._with_table(cavities), control)
 
 
 def advance(

@@ -59,7 +59,7 @@ class Cells(NamedTuple):
         name = self.grid.component or "component"
         return dict.fromkeys([name, f"{name}_2"][:rank], len(self.family._components))
 
-    def to_dataset(self, is_weighted: bool) -> Any:
+    def to_dataset(self, is_weighted: bool, skips_invalid: bool) -> Any:
         xr, family = import_extra("xarray", "xarray"), self.family
         variables = {}
         for name in family._declared:
@@ -75,6 +75,8 @@ class Cells(NamedTuple):
             "n_missing": self.read(lambda fit: fit.n_missing, self.grid.length),
             "status": self.read(lambda fit: fit.status, "too_few"),
         }
+        if skips_invalid:
+            counts["n_invalid"] = self.read(lambda fit: fit.n_invalid, 0)
         # As in a frame, a parameter gives way where names clash.
         taken = counts.keys() | self.grid.sizes.keys() | self.grid.coords.keys()
         named = {name + "_" * (name in taken): own for name, own in variables.items()}

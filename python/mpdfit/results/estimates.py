@@ -14,8 +14,8 @@ from mpdfit._input.rows import Rows
 from mpdfit._storage import Arrays
 from mpdfit._types import Floats, PerGroup
 from mpdfit.results.grouped import Columns
+from mpdfit.results.hurdle_prior import structure_of
 from mpdfit.results.spec import Spec, split
-from mpdfit.results.structured_prior import StructuredPrior
 from mpdfit.results.summarized import Summarized
 
 # Within the class, `_core` is an attribute.
@@ -52,11 +52,26 @@ class Estimates[F: Spec = Any](Summarized[F]):
             params[name] = self._shaped(np.where(self._codes, np.nan, value))
         return {name: params[name] for name in family._declared}
 
+    @cached_property
+    def horizon(self) -> PerGroup[np.float64]:
+        """The value up to which the estimate is the best. Beyond it, answers are extrapolations.
+
+        It is infinite unless some row is censored above.
+        """
+        origin, (_, given) = self._origin, self._origin.settings.horizons
+        if not origin.settings.any_censoring:
+            return self._shaped(np.full(len(self), np.inf))
+        if origin.bare:
+            raise ValueError("this fit was saved with posterior=False, so it has no horizon")
+        own = self._summaries.horizons(origin.build())
+        if given is not None:
+            own[np.isfinite(own) | (self._summaries.counts() == 0)] = given
+        return self._shaped(own)
+
     @property
     def _calibration(self) -> Any:
         """The numbers that came with the prior, if any did."""
-        prior = self.prior
-        return (prior.calibration or None) if isinstance(prior, priors.JointNormal) else None
+        return getattr(self.prior, "calibration", None) or None
 
     @cached_property
     def _codes(self) -> NDArray[np.uint8]:  # type: ignore[override]
@@ -91,11 +106,9 @@ class Estimates[F: Spec = Any](Summarized[F]):
 
     def _new(self, groups: Describer, levels: Any, covariates: Any, **options: bool) -> Self | None:
         """Under a learned prior, the fit of these new keys, or one for all of them."""
-        if not isinstance(prior := self.prior, StructuredPrior) or self.method == "mle":
+        if (structure := structure_of(self.prior)) is None or self.method == "mle":
             return self._unseen
-        return self._without_rows(
-            prior._structure.new_priors(groups, levels, covariates, **options)
-        )
+        return self._without_rows(structure.new_priors(groups, levels, covariates, **options))
 
     def _numbers(self) -> tuple[Floats, Floats]:
         """Each group's parameters, and its notes."""

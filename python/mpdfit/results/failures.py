@@ -67,7 +67,7 @@ def explain(fit: Estimates) -> str:
 
 def _count(fit: Estimates) -> str:
     origin, note = fit._origin, " (weights are frequencies, so n is their sum)"
-    censored = origin.settings.any_censoring and not origin.bare
+    censored = (origin.settings.any_censoring or origin.family._parts()) and not origin.bare
     counted = fit._summaries.uncensored(origin.build())[0] if censored else fit.n
     words = f"n is {fit.n:g}" if counted == fit.n else f"it has {counted:g} among {fit.n:g} rows"
     return words + note * origin.weighted

@@ -6,6 +6,7 @@ from mpdfit import priors
 from mpdfit._storage import Arrays, Manifest
 from mpdfit._storage.values import decode, encode
 from mpdfit.results.clock import Clock
+from mpdfit.results.hurdle_prior import PARTS, HurdlePrior
 from mpdfit.results.origin import Origin
 from mpdfit.results.spec import Settings, Spec
 from mpdfit.results.structure_files import load_structure
@@ -43,13 +44,20 @@ def load_origin(manifest: Manifest, arrays: Arrays, family: Spec) -> Origin:
 
 
 def store_prior(prior: Any, arrays: Arrays) -> Manifest:
-    if isinstance(prior, StructuredPrior):
+    if isinstance(prior, priors.Prior):
         return prior._stored(arrays)
     return {"prior": encode(prior, priors.BY_NAME)}
 
 
 def load_prior(entry: Manifest, arrays: Arrays) -> Any:
+    if "calibration" in entry:
+        zero, positive = (load_prior(entry[name], _within(arrays, f"{name}-")) for name in PARTS)
+        return HurdlePrior(zero, positive, decode(entry["calibration"]))
     prior = decode(entry["prior"], priors.BY_NAME)
     if "structure" not in entry:
         return prior
     return StructuredPrior(*prior._numbers(), _structure=load_structure(entry["structure"], arrays))
+
+
+def _within(arrays: Arrays, prefix: str) -> Arrays:
+    return {name.removeprefix(prefix): arrays[name] for name in arrays if name.startswith(prefix)}

@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Iterator
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 
@@ -128,7 +128,9 @@ class Fit[F: Spec = Any](Estimates[F], Scorer):
         exposure: Column | None = None,
         trials: Column | None = None,
         censored: Column | None = None,
+        event: Column | None = None,
         upper: Column | None = None,
+        entry: Column | None = None,
         levels: Levels | None = None,
         covariates: Levels | None = None,
         unknown: Unknown | None = None,
@@ -139,8 +141,9 @@ class Fit[F: Spec = Any](Estimates[F], Scorer):
         ----------
         x
             New rows. Without them, each of the fit's own is left out of its group in turn, under
-            the same prior. Of more than 65,536 rows, those of a sample of the groups are.
-        by, data, exposure, trials, censored, upper, levels, covariates, unknown
+            the same prior. Of more than 65,536 rows, those of a sample of the groups are. Under
+            a finite `half_life`, later rows are predicted from earlier ones instead.
+        by, data, exposure, trials, censored, event, upper, entry, levels, covariates, unknown
             As in `logpdf`.
         weights
             As in `Family.fit`.
@@ -151,7 +154,8 @@ class Fit[F: Spec = Any](Estimates[F], Scorer):
             If there are no new rows, and the fit holds none.
         """
         given = {"exposure": exposure, "trials": trials, "censored": censored, "upper": upper}
-        given["weights"], new = weights, NewKeys(levels, covariates, unknown)
+        given |= {"event": event, "entry": entry, "weights": weights}
+        new = NewKeys(levels, covariates, unknown)
         if x is None:
             if any(value is not None for value in (by, data, *given.values(), *new)):
                 raise TypeError("the other arguments describe new rows, so give x too")
@@ -169,19 +173,35 @@ class Fit[F: Spec = Any](Estimates[F], Scorer):
         """The posterior of the parameters."""
         return Posterior(self)
 
-    def plot(self, x: Column | None = None, *, ax: Axes | None = None, **extras: Column) -> Figure:
+    def plot(
+        self,
+        x: Column | None = None,
+        *,
+        kind: Literal["density", "survival", "probability"] | None = None,
+        at: Column = (),
+        ax: Axes | None = None,
+        **extras: Column,
+    ) -> Figure:
         """Draw one group's estimate, its MLE and its predictive, and return the figure.
+
+        What lies beyond the `horizon` is shaded.
 
         Parameters
         ----------
         x
             The rows, to show them too. A fit need not hold them.
+        kind
+            By default `"survival"` if some rows are censored or late, and otherwise `"density"`.
+            `"probability"` has the family's own paper, on which the estimate is a straight line.
+        at
+            Values to mark on the estimate's curve. The mark is hollow beyond the horizon.
         ax
             The Matplotlib axes to draw on. By default, those of a new figure.
         **extras
-            `exposure` or `trials` for the curves; or `censored`, `upper` and `weights` for `x`.
+            `exposure` or `trials` for the curves; or `censored`, `event`, `upper`, `entry` and
+            `weights` for `x`.
         """
-        return plots.plot(self, x, ax, extras)
+        return plots.plot(self, x, kind, at, ax, extras)
 
     def to_frame(
         self,
@@ -200,7 +220,8 @@ class Fit[F: Spec = Any](Estimates[F], Scorer):
             `"pandas"`, `"polars"` or `"pyarrow"`. By default it is the one that the input came
             from, and pandas for NumPy arrays and lists.
         quantiles
-            Levels, for each of which a column such as `q0.95` has the estimate's quantile.
+            Levels, for each of which a column such as `q0.95` has the estimate's quantile. With
+            censored rows, `horizon` then shows which of them are extrapolations.
         interval
             A level, for which columns such as `rate_low` and `rate_high` have the ends of each
             estimated parameter's posterior interval.
@@ -213,7 +234,10 @@ class Fit[F: Spec = Any](Estimates[F], Scorer):
             table = ends.reshape(len(self), len(entries), 2)
             for place, entry in enumerate(entries):
                 columns += zip((f"{entry}_low", f"{entry}_high"), table[:, place].T, strict=True)
-        columns += self._quantiles(quantiles, exposure=exposure, trials=trials)
+        columns += (own := list(self._quantiles(quantiles, exposure=exposure, trials=trials)))
+        origin = self._origin
+        if own and origin.settings.any_censoring and not (origin.bare or family._discrete):
+            columns.append(("horizon", np.atleast_1d(self.horizon)))
         return self._frame(library, columns)
 
     def to_xarray(self) -> Dataset:
@@ -224,7 +248,7 @@ class Fit[F: Spec = Any](Estimates[F], Scorer):
         import_extra("xarray", "xarray")
         grid = self._grid or Grid.of_keys(self._index.columns if self._batch else [])
         cells = Cells.of(grid, self._origin.family, self)
-        return cells.to_dataset(self._origin.weighted)  # type: ignore[no-any-return]
+        return cells.to_dataset(self._origin.weighted, self._origin.settings.skips_invalid)  # type: ignore[no-any-return]
 
     def __reduce__(self) -> tuple[Any, ...]:
         return *super().__reduce__(), None if self._grid is None else {"_grid": self._grid}

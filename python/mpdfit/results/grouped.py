@@ -91,7 +91,7 @@ class Grouped(Frozen, Tabular):
             library_of(library, self._library),
             self._index.columns if self._batch else [],
             columns,
-            {"n": self.n, "n_missing": self.n_missing},
+            self._counts(),
             (self._statuses, self._codes),
         )
 
@@ -108,6 +108,9 @@ class Grouped(Frozen, Tabular):
     @abstractmethod
     def _contents(self) -> tuple[Manifest, Arrays]:
         """What a file holds besides the keys."""
+
+    def _counts(self) -> dict[str, Any]:
+        return {"n": self.n, "n_missing": self.n_missing}
 
     def _estimates(self) -> Columns:
         """For a frame, columns with one number for each group. A summary has none."""

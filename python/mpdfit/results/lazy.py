@@ -105,9 +105,9 @@ class LazyFit(LazyDistribution):
     array([1.5, 6.5])
     """
 
-    def __init__(self, cells: Cells, is_weighted: bool) -> None:
+    def __init__(self, cells: Cells, is_weighted: bool, skips_invalid: bool) -> None:
         super().__init__(cells)
-        self._is_weighted = is_weighted
+        self._counts = is_weighted, skips_invalid
 
     @property
     def predictive(self) -> LazyDistribution:
@@ -121,7 +121,7 @@ class LazyFit(LazyDistribution):
 
     def to_xarray(self) -> Dataset:
         """The lazy `Dataset` of the estimates, `n`, `n_missing` and `status`."""
-        return self._cells.to_dataset(self._is_weighted)  # type: ignore[no-any-return]
+        return self._cells.to_dataset(*self._counts)  # type: ignore[no-any-return]
 
     def compute(self) -> Fit:
         """Fit all blocks, and join them."""

@@ -24,6 +24,9 @@ class LeftOut:
         self._sample, self._groups = sample, groups
         self._scored: _core.Scored | None = None
 
+    def above_zero(self) -> LeftOut:
+        return LeftOut(self._sample.above_zero(), self._groups)
+
     def weigh(self, origin: Origin) -> tuple[list[float], float]:
         """The shift of a learned prior's mean, and its row weight."""
         with origin.work("weighing") as control:
@@ -53,8 +56,8 @@ class LeftOut:
         return self._scored
 
     def _priors(self, origin: Origin) -> _core._Priors:
-        table = np.empty(0) if origin.priors is None else origin.priors[self._groups].ravel()
-        return origin.family.prior._joint(), table
+        table = np.empty(0) if origin.priors is None else origin.priors[self._groups]
+        return origin.family.prior._with_table(table)  # type: ignore[no-any-return]
 
 
 def keep(core: _core.Family, rows: Rows, groups: _core.Groups) -> Kept:

@@ -8,7 +8,7 @@ from mpdfit._control import Progress, thread_count
 from mpdfit._types import Floats
 from mpdfit.priors import Prior
 from mpdfit.results.clock import Clock
-from mpdfit.results.spec import Settings, Spec
+from mpdfit.results.spec import PLAIN, Settings, Spec
 
 
 class Origin(NamedTuple):
@@ -37,7 +37,7 @@ class Origin(NamedTuple):
         return family.bare() if self.bare else family
 
     def own_priors(self) -> _core._Priors | None:
-        return None if self.priors is None else (self.family.prior._joint(), self.priors.ravel())
+        return None if self.priors is None else self.family.prior._with_table(self.priors)
 
     def fit(self, summaries: _core.Summaries) -> _core.Fit:
         with self.work("fitting") as control:
@@ -48,6 +48,15 @@ class Origin(NamedTuple):
         family = copy.copy(self.family)
         family.prior = prior
         return self._replace(family=family)
+
+    def part(self, index: int) -> Origin:
+        """That of a hurdle's zeros, which are never censored, or of its other values."""
+        family = self.family._parts()[index]
+        if not index:
+            return self._replace(family=family, settings=PLAIN, priors=None)
+        return self._replace(
+            family=family, priors=None if self.priors is None else self.priors[:, :-2]
+        )
 
     def work(self, label: str, threads: int | None = None) -> Progress:
         return Progress(thread_count(threads) or self.threads, self.progress, label)

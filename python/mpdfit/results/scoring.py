@@ -12,7 +12,7 @@ from mpdfit import _core
 from mpdfit._control import Control, draw_seed
 from mpdfit._input.groups import Groups
 from mpdfit._input.labelled import is_data_array
-from mpdfit._input.rows import Rows, broadcast_rows, flat_rows, read_column, read_extras
+from mpdfit._input.rows import ENDS, Rows, broadcast_rows, flat_rows, read_column, read_extras
 from mpdfit._input.source import Source, column_name, column_order, is_frame
 from mpdfit._types import Column, Data, Floats, Labels, Levels, PerGroup, Scores, Seed, Unknown
 from mpdfit.results.cells import Cells
@@ -39,7 +39,9 @@ class Scorer:
         exposure: Column | None = None,
         trials: Column | None = None,
         censored: Column | None = None,
+        event: Column | None = None,
         upper: Column | None = None,
+        entry: Column | None = None,
         levels: Levels | None = None,
         covariates: Levels | None = None,
         unknown: Unknown | None = None,
@@ -66,8 +68,11 @@ class Scorer:
             `data` needs one too.
         trials
             By default, what all the group's fitted rows had.
-        censored, upper
+        censored, event, upper
             As in `Family.fit`.
+        entry
+            The distribution is that of a value which is known to exceed this, such as the life of
+            a unit that has reached this age.
         levels, covariates
             As in `Family.fit`, and by default the fit's own columns. Only new keys need them. A
             level that is not given, or whose value is new, is integrated out.
@@ -82,6 +87,7 @@ class Scorer:
             If a key has another type than the fitted ones, or is `unknown`.
         """
         given = {"exposure": exposure, "trials": trials, "censored": censored, "upper": upper}
+        given |= {"event": event, "entry": entry}
         new = NewKeys(levels, covariates, unknown)
         return self._score("logpdf", x, by, data, new, given)
 
@@ -93,12 +99,14 @@ class Scorer:
         data: Data | None = None,
         exposure: Column | None = None,
         trials: Column | None = None,
+        entry: Column | None = None,
         levels: Levels | None = None,
         covariates: Levels | None = None,
         unknown: Unknown | None = None,
     ) -> Scores:
         """P(X ≤ x). The arguments are those of `logpdf`."""
-        new, given = NewKeys(levels, covariates, unknown), {"exposure": exposure, "trials": trials}
+        given = {"exposure": exposure, "trials": trials, "entry": entry}
+        new = NewKeys(levels, covariates, unknown)
         return self._score("cdf", x, by, data, new, given)
 
     def sf(
@@ -109,12 +117,14 @@ class Scorer:
         data: Data | None = None,
         exposure: Column | None = None,
         trials: Column | None = None,
+        entry: Column | None = None,
         levels: Levels | None = None,
         covariates: Levels | None = None,
         unknown: Unknown | None = None,
     ) -> Scores:
         """P(X > x), precise far into the tail. The arguments are those of `logpdf`."""
-        new, given = NewKeys(levels, covariates, unknown), {"exposure": exposure, "trials": trials}
+        given = {"exposure": exposure, "trials": trials, "entry": entry}
+        new = NewKeys(levels, covariates, unknown)
         return self._score("sf", x, by, data, new, given)
 
     def ppf(
@@ -125,12 +135,14 @@ class Scorer:
         data: Data | None = None,
         exposure: Column | None = None,
         trials: Column | None = None,
+        entry: Column | None = None,
         levels: Levels | None = None,
         covariates: Levels | None = None,
         unknown: Unknown | None = None,
     ) -> Scores:
         """The smallest value whose `cdf` reaches `q`. The other arguments are those of `logpdf`."""
-        new, given = NewKeys(levels, covariates, unknown), {"exposure": exposure, "trials": trials}
+        given = {"exposure": exposure, "trials": trials, "entry": entry}
+        new = NewKeys(levels, covariates, unknown)
         return self._score("ppf", q, by, data, new, given)
 
     def sample(
@@ -329,9 +341,9 @@ def _own_columns(
 ) -> dict[str, Any]:
     """What came with each row of the fit, and the caller has left out for the new rows."""
     columns, found = fit._origin.family._columns, {}
-    if x is not None and x == columns.get("x") and not given.keys() & {"censored", "upper"}:
-        ends = [argument for argument in ("censored", "upper") if source.has(columns.get(argument))]
-        found = {argument: columns[argument] for argument in ends}
+    if x is not None and x == columns.get("x"):
+        wanted = {"entry", *(ENDS if given.keys().isdisjoint(ENDS) else ())} - given.keys()
+        found = {name: columns[name] for name in wanted if source.has(columns.get(name))}
     for argument in columns.keys() & {"exposure", "trials"} - given.keys():
         if source.has(columns[argument]):
             found[argument] = columns[argument]

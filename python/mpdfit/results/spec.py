@@ -104,6 +104,20 @@ class Spec(ABC):
         """Whether its values have an order."""
         return not self._vector
 
+    @property
+    def _kind(self) -> str:
+        """What its log losses are of."""
+        return {True: "probabilities", False: "a density", None: "either"}[self._discrete]
+
+    def _parts(self) -> tuple[Spec, ...]:
+        """The families whose priors are learned in its place, if there are any."""
+        return ()
+
+    @classmethod
+    def _revived(cls, state: dict[str, Any]) -> Self:
+        """From a file, before `_restore`."""
+        return cls(**state.get("known", {}))
+
     def __copy__(self) -> Self:
         """Nothing that a user can do to the copy changes the original."""
         family = object.__new__(type(self))

@@ -10,7 +10,7 @@ import numpy as np
 from mpdfit import priors
 from mpdfit._extras import import_extra
 from mpdfit._storage import Arrays, Manifest
-from mpdfit._types import Axes, Figure, FilePath, Floats, Library, NativeFrame
+from mpdfit._types import Axes, Figure, Floats, Library, NativeFrame
 from mpdfit.results.structure import Effects, Structure
 from mpdfit.results.table import Table, Tabular
 
@@ -126,13 +126,6 @@ class StructuredPrior(Tabular, priors.JointNormal):
         ax.invert_yaxis()
         ax.legend()
         return cast(Figure, ax.figure)
-
-    def save(self, path: FilePath) -> None:
-        """Write the prior to a file that `mpdfit.load` reads."""
-        from mpdfit._storage.file import write
-
-        arrays: Arrays = {}
-        write(path, {"kind": "prior"} | self._stored(arrays), arrays)
 
     def _stored(self, arrays: Arrays) -> Manifest:
         from mpdfit._storage.values import encode

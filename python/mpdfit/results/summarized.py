@@ -70,6 +70,10 @@ class Summarized[F: Spec = Any](Grouped):
     def __repr__(self) -> str:
         return f"<{self._title()}>"
 
+    def _counts(self) -> dict[str, Any]:
+        skips = self._origin.settings.skips_invalid
+        return super()._counts() | ({"n_invalid": self.n_invalid} if skips else {})
+
     def __reduce__(self) -> tuple[Any, ...]:
         # A pickle holds the arrays of a file, and so goes through the same migrations.
         return self._restore, (self._origin, self._keys, self._arrays(), VERSION)

@@ -111,6 +111,14 @@ class Summary[F: Spec = Any](Summarized[F]):
             core = self._core.settled(self._origin.with_prior(None).build(), control)
         return Summary(core, self._origin, self._keys)
 
+    def _parts(self) -> list[Summary]:
+        """Those of a hurdle's two parts. Any other family has none."""
+        return [self._part(index) for index in range(len(self._origin.family._parts()))]
+
+    def _part(self, index: int) -> Summary:
+        origin = self._origin.part(index)
+        return Summary(self._core.part(index, origin.with_prior(None).build()), origin, self._keys)
+
     @property
     def _clock(self) -> Clock | None:
         return (self._pending.least if self._pending else self)._origin.clock

@@ -11,6 +11,7 @@ use std::ops::Range;
 pub use self::weights::{Shares, faded};
 use super::Fault;
 use super::clean::{Removed, Skipped};
+use crate::estimate::hurdle_parts;
 use crate::family::{Categorical, Layout};
 use crate::runtime::{Error, Reservation, Result, concat, reserve, with_capacity};
 
@@ -184,6 +185,14 @@ impl Summaries {
             Removed { missing, invalid, faults: faults.collect() },
         )?
         .with_shares(shares)
+    }
+
+    /// Of a hurdle's summaries, those of the zeros (0) or of the other values (1).
+    pub fn part(&self, index: usize, layout: Layout) -> Result<Self> {
+        let part =
+            |group| hurdle_parts(self.get(group)).map_or(&[][..], |parts| parts[index.min(1)]);
+        Self::from_parts(layout, concat((0..self.count()).map(part))?, self.removed.clone())?
+            .with_shares(self.shares.clone())
     }
 
     /// A Categorical's summaries, with class `i` as class `places[i]` of so many `classes`.

@@ -39,7 +39,7 @@ fn exact_sum(members: &Members, k: f64) -> Option<Box<dyn Distribution>> {
     macro_rules! parts {
         ($form:pat => $part:expr) => {
             (members.iter())
-                .map(|&(weight, member)| match Form::of(member) {
+                .map(|&(weight, member)| match member.form() {
                     $form => Some((weight, $part)),
                     _ => None,
                 })
@@ -47,7 +47,7 @@ fn exact_sum(members: &Members, k: f64) -> Option<Box<dyn Distribution>> {
                 .into_iter()
         };
     }
-    Some(match Form::of(members.first()?.1) {
+    Some(match members.first()?.1.form() {
         Form::Normal { .. } => Box::new(Mixture::new(
             parts!(Form::Normal { mean, sd } => Normal::new(k * mean, k.sqrt() * sd)),
         )),
@@ -90,7 +90,7 @@ fn convolved_sum(members: &Members, k: u32) -> Result<Box<dyn Distribution>> {
         let (own_link, latent) = member.latent().unwrap_or((IDENTITY, member));
         let (centre, spread) = latent.bulk();
         // The table is of the latent value less `origin`, over `unit`.
-        let (scale, origin, unit, shape) = match (own_link, Form::of(latent)) {
+        let (scale, origin, unit, shape) = match (own_link, latent.form()) {
             (_, Form::Other) => return Err(no_sum()),
             (Link::Linear { .. }, _) => (Scale::Real, centre, Scale::BULK * spread, Some(0.0)),
             (Link::Log { .. }, _) => (Scale::Log, centre, 1.0, Some(spread)),

@@ -9,6 +9,7 @@ use crate::estimate::Answer;
 use crate::family::{Frame, Group, Method, Prior, ScalarFamily, Size};
 use crate::inference::{Nodes, Peak, Plane, Precision, heights, integrate};
 use crate::numeric::elementary::softplus;
+use crate::runtime::Error;
 
 /// How far from the posterior's mass a moment's terms are tried, in `u` and in `v`. They are
 /// about as far as a member's variance fits a float.
@@ -74,6 +75,11 @@ impl Adapted<'_> {
 
 impl<F: ScalarFamily> Quadrature<F> {
     pub(super) fn total(&self, group: Group, size: f64, k: u32) -> Answer<Box<dyn Distribution>> {
+        if self.censoring.above_zero {
+            return Err(Error::invalid(
+                "counts behind a hurdle have no sum: use a NegativeBinomial",
+            ));
+        }
         let closed = self.closed(group, Method::Mpd);
         if let Some(total) = closed.and_then(|(own, summary)| own.sum(&summary, size, k.into())) {
             return Ok(Some(total));
@@ -108,9 +114,13 @@ impl<F: ScalarFamily> Quadrature<F> {
             }
             link => (link, 1.0),
         };
+        let moments = |member: &dyn Univariate| match self.censoring.above_zero {
+            true => Some(Moments::of(member)?.without_zeros(member.tails(0.0).1)),
+            false => Moments::of(member),
+        };
         let average = |members: &Members| {
             let members = members.iter().filter(|member| member.0 > LEAST_WEIGHT);
-            let each = members.map(|&(weight, member)| Some((weight, Moments::of(member)?)));
+            let each = members.map(|&(weight, member)| Some((weight, moments(member)?)));
             let each: Vec<_> = each.collect::<Option<_>>().ok_or_else(no_moments)?;
             Ok(Moments::of_total(&each, k.into()).moved(0.0, unit))
         };

@@ -1,6 +1,7 @@
 //! The engine of scalar families: their closed form where the prior and the rows allow one, and
 //! otherwise quadrature over the parameters, under any prior and any censoring.
 
+mod above_zero;
 mod density;
 mod future;
 mod learned;
@@ -36,6 +37,8 @@ pub struct Censoring {
     /// Whether the rows must be kept, for their upper ends or their entries.
     pub present: bool,
     pub has_entries: bool,
+    /// Whether the family is of counts behind a hurdle, so that neither a row nor a future value is 0.
+    pub above_zero: bool,
     pub horizons: [Option<f64>; 2],
 }
 
@@ -60,8 +63,12 @@ impl<F: ScalarFamily> Quadrature<F> {
         let is_full = censoring.has_entries || (censoring.present && family.size().is_some());
         let per_row = if is_full { RowList::FULL } else { 3 };
         Self {
-            formulas: family.closed_form(prior, censoring.horizons[1]),
-            mle_formulas: family.closed_form(Prior::DEFAULT, None),
+            formulas: family
+                .closed_form(prior, censoring.horizons[1])
+                .filter(|_| !censoring.above_zero),
+            mle_formulas: family
+                .closed_form(Prior::DEFAULT, None)
+                .filter(|_| !censoring.above_zero),
             list: RowList(Layout { size: family.size(), per_row, ..layout }),
             fallback: sample::frame_at_prior(&family, prior),
             family,
@@ -168,7 +175,11 @@ impl<F: ScalarFamily> Quadrature<F> {
             .unless(cuts_off_data && !self.covers(frame, &nodes, sample.window), Status::BadHorizon)
             .unless(nodes.log_mass.abs() > DROWNED.0 + DROWNED.1 * sample.count, Status::OutOfRange)
             .into_result()?;
-        self.project_within(frame, nodes, sample.window).ok_or(Status::NoConvergence)
+        let point = match self.censoring.above_zero {
+            true => self.project_above_zero(frame, nodes),
+            false => self.project_within(frame, nodes, sample.window),
+        };
+        point.ok_or(Status::NoConvergence)
     }
 
     /// The predictive, from the nodes that `thin` keeps.
@@ -193,8 +204,10 @@ impl<F: ScalarFamily> Quadrature<F> {
         let nodes = || Some(thin(frame, integrate(&posterior(), PREDICTIVE, false)?));
         let nodes = self.blur(frame, quick.or_else(nodes)?);
         if self.family.support().whole {
-            return self
-                .with_members(frame, frame.link, &nodes, size, |members| sum(members, 1).ok());
+            let nodes = self.condition(frame, nodes);
+            let mixture =
+                self.with_members(frame, frame.link, &nodes, size, |own| sum(own, 1).ok());
+            return mixture.map(|own| self.without_zero(own));
         }
         Some(Box::new(Mapped { link: frame.link, inner: self.latent_mixture(frame, &nodes, size) }))
     }
@@ -291,8 +304,15 @@ impl<F: ScalarFamily> Engine for Quadrature<F> {
         };
         let (u, v) = self.point_of(frame, params);
         let of_mixture = |Window { low, high }| {
-            let member = self.family.latent(frame, u, v, frame.size);
-            Some(divergence(&self.latent_mixture(frame, &nodes, frame.size), &member, low, high))
+            let mixture =
+                self.latent_mixture(frame, &self.condition(frame, nodes.clone()), frame.size);
+            let member = self.without_zero(Box::new(self.family.latent(frame, u, v, frame.size)));
+            Some(divergence(
+                self.without_zero(Box::new(mixture)).univariate()?,
+                member.univariate()?,
+                low,
+                high,
+            ))
         };
         if self.family.support().whole || self.family.domains()[0] == Domain::Angle {
             return Ok(of_mixture(Window::OPEN));

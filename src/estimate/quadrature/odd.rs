@@ -184,6 +184,7 @@ impl<F: ScalarFamily> Quadrature<F> {
             mean: [0, 1].map(|i| heaviest.mean[i] + shift[i]),
             inverse_sd: [sd[0].recip(), if self.has_spread() { sd[1].recip() } else { 0.0 }],
             correlation: if self.has_spread() { correlation.clamp(-most, most) } else { 0.0 },
+            ..joint
         }
     }
 }

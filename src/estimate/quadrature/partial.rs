@@ -127,14 +127,18 @@ impl<F: ScalarFamily> Quadrature<F> {
         Sample { entries: Some(censored_at(&entries)), ..sample }
     }
 
+    pub(super) fn read_exact(&self, rows: Vec<Row>, fallback: Frame) -> Sample {
+        match self.family.sufficient() {
+            _ if rows.is_empty() => Sample::empty(fallback),
+            Some(own) => own.sample(&summarize_rows(own, rows.into_iter()), fallback),
+            None => self.family.read_rows(rows, fallback),
+        }
+    }
+
     /// The family reads the exact counts. The start comes from all rows, taken as exact.
     fn read_counts(&self, summary: &[f64], ranges: Vec<Row>, fallback: Frame) -> Sample {
         let (family, rows) = (&self.family, || self.list.rows(summary));
-        let read = |rows: Vec<Row>| match family.sufficient().filter(|_| !rows.is_empty()) {
-            Some(own) => own.sample(&summarize_rows(own, rows.into_iter()), fallback),
-            None if rows.is_empty() => Sample::empty(fallback),
-            None => family.read_rows(rows, fallback),
-        };
+        let read = |rows| self.read_exact(rows, fallback);
         let exact = read(rows().filter(Row::is_exact).collect());
         if ranges.is_empty() {
             return exact;

@@ -99,7 +99,7 @@ impl<F: ScalarFamily> Family for Quadrature<F> {
     }
 
     fn member(&self, params: &[f64], size: f64) -> Option<Box<dyn Distribution>> {
-        Some(self.family.member(params, size))
+        Some(self.without_zero(self.family.member(params, size)))
     }
 
     /// Only the tail is judged, since nothing tells how independent the draws are.

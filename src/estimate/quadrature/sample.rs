@@ -42,6 +42,7 @@ impl<F: ScalarFamily> Quadrature<F> {
             Some((family, summary)) if summary[0] > 0.0 => family.sample(&summary, fallback),
             Some(_) => return Sample::empty(fallback),
         };
+        self.exclude_zero(&mut sample, summary[0]);
         self.family.improve_start(&mut sample);
         sample
     }

@@ -4,7 +4,8 @@ use crate::inference::ScalarPrior;
 
 /// What the manual promises of quadrature.
 const ERROR: f64 = 1e-3;
-const CENSORED: Censoring = Censoring { present: true, has_entries: false, horizons: [None; 2] };
+const CENSORED: Censoring =
+    Censoring { present: true, has_entries: false, above_zero: false, horizons: [None; 2] };
 
 /// Quadrature and the closed form share nothing but the summary.
 #[track_caller]

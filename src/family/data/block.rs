@@ -52,6 +52,20 @@ impl Block<'_> {
         }
     }
 
+    /// Of rows of one number, those whose value passes the test.
+    pub fn filtered(&self, test: impl Fn(f64) -> bool) -> Block<'static> {
+        let (mut kept, mut bounds) = (Vec::new(), vec![0]);
+        for rows in self.groups() {
+            kept.extend(rows.filter(|&row| test(self.x[row])));
+            bounds.push(kept.len());
+        }
+        let keep = |values: &[f64]| kept.iter().map(|&row| values[row]).collect();
+        let [weights, sizes, upper, entries, ages] =
+            [&self.weights, &self.sizes, &self.upper, &self.entries, &self.ages]
+                .map(|own| own.as_deref().map(keep));
+        Block { x: keep(&self.x), weights, sizes, upper, entries, ages, bounds }
+    }
+
     /// Rows of one number.
     pub fn rows(&self) -> impl Iterator<Item = Row> {
         (0..self.x.len()).map(|row| self.row(row, 1))

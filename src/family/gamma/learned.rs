@@ -13,7 +13,8 @@ const TIGHTEST: f64 = 1e-7;
 
 pub fn under_joint(sample: &Sample, prior: &Joint) -> Option<Shortcut> {
     let ([n, gap], origin) = (sample.statistics?, sample.frame.origin);
-    let Joint { mean: [likely, likely_rate], inverse_sd: [inverse_sd, root], correlation } = *prior;
+    let Joint { mean: [likely, likely_rate], inverse_sd: [inverse_sd, root], correlation, .. } =
+        *prior;
     let (log_n, precision) = (n.ln(), root * root / (1.0 - correlation * correlation));
     // The log rate less the log shape, which is −v, and the log shape's standard score.
     let given = inlined!(move |t: f64| {

@@ -17,24 +17,39 @@ pub fn mix(
         .map(|(weight, params)| Some((weight, member(params)?)));
     let members: Vec<(f64, Box<dyn Distribution>)> = members.collect::<Option<_>>()?;
     if members.first()?.1.univariate().is_some() {
-        return Some(Box::new(Mixture::new(
-            members.into_iter().map(|(weight, member)| (weight, Scalar(member))),
-        )));
+        return Some(mix_scalars(members));
     }
     let (weights, members) = members.into_iter().unzip();
     Some(Box::new(Vectors { choice: Categorical::new(weights), members, width }))
 }
 
-/// A member that is known to be univariate.
+/// Of distributions of one number, whose weights sum to one.
+pub fn mix_scalars(members: Vec<(f64, Box<dyn Distribution>)>) -> Box<dyn Distribution> {
+    Box::new(Mixture::new(members.into_iter().map(|(weight, member)| (weight, Scalar(member)))))
+}
+
+/// A member that is known to be univariate. It may end below the others.
 struct Scalar(Box<dyn Distribution>);
 
+impl Scalar {
+    fn own(&self) -> &dyn Univariate {
+        self.0.univariate().expect("the members of one family are alike")
+    }
+}
+
 impl Univariate for Scalar {
+    fn log_density(&self, x: f64) -> f64 {
+        if x > self.range().high { f64::NEG_INFINITY } else { self.own().log_density(x) }
+    }
+
+    fn tails(&self, x: f64) -> (f64, f64) {
+        if x >= self.range().high { (1.0, 0.0) } else { self.own().tails(x) }
+    }
+
     delegate::delegate! {
-        to self.0.univariate().expect("the members of one family are alike") {
+        to self.own() {
             fn range(&self) -> Range;
             fn bulk(&self) -> (f64, f64);
-            fn log_density(&self, x: f64) -> f64;
-            fn tails(&self, x: f64) -> (f64, f64);
             fn sample(&self, rng: &mut Stream, out: &mut [f64]);
         }
     }

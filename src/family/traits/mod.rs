@@ -14,7 +14,7 @@ mod shortcuts;
 
 pub use closed_form::{ClosedForm, Formulas, Implicit};
 pub use learning::{Learner, Learning};
-pub use mixture::mix;
+pub use mixture::{mix, mix_scalars};
 pub use prior::{BetaShapes, Joint, NormalGamma, Prior, ShapeRate};
 pub use sampler::{EXACT_PEAK, ROUGH_PEAK, Sampler, Source, laplace_approximation};
 pub use scalar::{Clusters, Coordinates, Peaks, ScalarFamily, Tails};

@@ -118,6 +118,8 @@ pub struct Joint {
     pub mean: [f64; 2],
     pub inverse_sd: [f64; 2],
     pub correlation: f64,
+    /// Behind a hurdle, the mean and the inverse sd of the log odds of a zero.
+    pub hurdle: [f64; 2],
 }
 
 impl From<&JointNormal> for Joint {
@@ -127,6 +129,7 @@ impl From<&JointNormal> for Joint {
             mean: [0, 1].map(|index| entry(&prior.mean, index)),
             inverse_sd: [0, 1].map(|index| prior.sd.get(index).map_or(0.0, |sd| sd.recip())),
             correlation: entry(&prior.correlation, 1),
+            hurdle: [0.0; 2],
         }
     }
 }
@@ -145,6 +148,7 @@ impl Joint {
             mean: [self.mean[0] + mean[0] / self.inverse_sd[0], self.mean[1] + mean[1]],
             inverse_sd: [0, 1].map(|i| self.inverse_sd[i] / sds[i]),
             correlation: across / (sds[0] * sds[1]),
+            ..*self
         }
     }
 

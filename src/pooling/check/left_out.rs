@@ -10,7 +10,6 @@ use rand::RngExt;
 
 use super::{Scored, score_run};
 use crate::batch::faded;
-use crate::distribution::Truncated;
 use crate::estimate::{Batch, Engine};
 use crate::family::{Block, Group, Joint, Method, Row};
 use crate::runtime::{Job, Result, Status, sort_by, stream};
@@ -77,13 +76,11 @@ impl<'a> Rule<'a> {
         let Some(params) = self.estimate(job, trial.group, &summary)? else { return Ok(scored) };
         let (group, mut rest) =
             (Group { summary: &summary, prior: self.prior(trial.group) }, &mut scored[..]);
-        for rows in trial.rows.chunk_by(|a, b| (a.size, a.entry) == (b.size, b.entry)) {
+        for rows in trial.rows.chunk_by(|a, b| a.size == b.size) {
             let (size, out) = (rows[0].size, rest.split_off_mut(..rows.len()).unwrap_or_default());
             let Some(estimate) = self.engine.member(&summary, &params, size) else { continue };
             let predictive =
                 if has_tails { self.engine.rough_predictive(job, group, size)? } else { None };
-            let above = |own| Truncated::above(rows[0].entry, own);
-            let (estimate, predictive) = (above(estimate), predictive.map(above));
             let x: Vec<f64> = rows.iter().map(|row| row.value).collect();
             score_run(&*estimate, predictive.as_deref(), (rows, &x), out);
         }

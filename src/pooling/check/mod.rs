@@ -10,7 +10,7 @@ pub use new_rows::score_new_rows;
 pub use sample::{RowSample, check_sample};
 pub use table::{Mean, mean_loss, tail_shares};
 
-use crate::distribution::{Distribution, Query};
+use crate::distribution::{Distribution, Query, with_entry};
 use crate::family::Row;
 
 /// How one row fared. What could not be found is NaN.
@@ -45,6 +45,26 @@ fn score_run(
     estimate: &dyn Distribution,
     predictive: Option<&dyn Distribution>,
     (rows, x): (&[Row], &[f64]),
+    mut out: &mut [Scored],
+) {
+    let (width, mut x) = (x.len() / rows.len().max(1), x);
+    for rows in rows.chunk_by(|a, b| a.entry == b.entry) {
+        let (entry, x) = (rows[0].entry, x.split_off(..rows.len() * width).unwrap_or_default());
+        let out = out.split_off_mut(..rows.len()).unwrap_or_default();
+        with_entry(entry, estimate, |estimate| match predictive {
+            Some(own) => {
+                with_entry(entry, own, |own| score_alike(estimate, Some(own), (rows, x), out))
+            }
+            None => score_alike(estimate, None, (rows, x), out),
+        });
+    }
+}
+
+/// The same, of rows that also have one entry.
+fn score_alike(
+    estimate: &dyn Distribution,
+    predictive: Option<&dyn Distribution>,
+    (rows, x): (&[Row], &[f64]),
     out: &mut [Scored],
 ) {
     let mut logs = vec![0.0; rows.len()];
@@ -75,7 +95,8 @@ fn log_odds(distribution: &dyn Distribution, rows: &[Row]) -> Vec<[f64; 2]> {
     };
     let ends = |row: &Row| {
         crate::runtime::checkpoint();
-        match (own.log_odds(row.upper), own.range().whole) {
+        let range = own.range();
+        match (own.log_odds(row.upper), range.whole || (range.has_atom && row.value == range.low)) {
             (high, true) => [own.log_odds(row.value - 1.0), high],
             (high, false) if row.is_exact() => [high; 2],
             (high, false) => [own.log_odds(row.value), high],

@@ -4,7 +4,6 @@ use std::ops::Range;
 
 use super::{Scored, score_run};
 use crate::batch::{Fit, Groups, Owners, Rows, Target};
-use crate::distribution::Truncated;
 use crate::family::Row;
 use crate::runtime::{Error, Job, Result, chunks, concat};
 
@@ -33,7 +32,7 @@ pub fn score_new_rows(
             };
             let own: Vec<_> =
                 places.map(|place| (place, block.row(place, width))).filter(is_complete).collect();
-            for run in own.chunk_by(|(_, a), (_, b)| (a.size, a.entry) == (b.size, b.entry)) {
+            for run in own.chunk_by(|a, b| a.1.size == b.1.size) {
                 let rows = run.iter().map(|&(_, row)| checked(row)).collect::<Result<Vec<_>>>()?;
                 let x: Vec<f64> = run
                     .iter()
@@ -49,9 +48,7 @@ pub fn score_new_rows(
                 };
                 let predictive =
                     has_tails.then(|| fit.distribution(job, &Target::Predictive, owner, size));
-                let above = |own| Truncated::above(rows[0].entry, own);
-                let (estimate, predictive) =
-                    (above(estimate), predictive.transpose()?.flatten().map(above));
+                let predictive = predictive.transpose()?.flatten();
                 score_run(&*estimate, predictive.as_deref(), (&rows, &x), &mut scored[start..]);
             }
         }

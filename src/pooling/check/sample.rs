@@ -82,6 +82,16 @@ impl RowSample {
         Ok(sample)
     }
 
+    /// The rows that lie behind a hurdle.
+    pub fn above_zero(&self) -> Self {
+        let mut sample = Self { rows: Vec::new(), bounds: vec![0] };
+        for rows in self.groups() {
+            sample.rows.extend(rows.iter().filter(|row| row.value > 0.0));
+            sample.bounds.push(sample.rows.len());
+        }
+        sample
+    }
+
     pub fn groups(&self) -> Vec<&[Row]> {
         self.bounds.array_windows().map(|&[start, end]| &self.rows[start..end]).collect()
     }

@@ -1,6 +1,6 @@
 //! Moves the priors' means to where the priors alone best predict the rows.
 
-use crate::distribution::Truncated;
+use crate::distribution::truncated;
 use crate::estimate::Engine;
 use crate::family::{Joint, Method, Row};
 use crate::inference::Domain;
@@ -76,7 +76,7 @@ fn mean_log_likelihood(
             });
             for rows in sample[group].chunk_by(|a, b| (a.size, a.entry) == (b.size, b.entry)) {
                 let member = engine.family().member(&params[..domains.len()], rows[0].size);
-                let member = member.map(|member| Truncated::above(rows[0].entry, member));
+                let member = member.map(|member| truncated(rows[0].entry, member));
                 let Some(member) = member.as_deref().and_then(|member| member.univariate()) else {
                     continue;
                 };
