@@ -324,7 +324,12 @@ impl<F: ScalarFamily> Engine for Quadrature<F> {
 
     fn censoring(&self, summary: &[f64]) -> (f64, Option<f64>) {
         let Sample { count, window, frame, .. } = self.sample(summary, self.fallback);
-        let horizon = window.high.is_finite().then(|| frame.link.backward(window.high));
+        // The latent scale has rounded it.
+        let ends = || self.list.rows(summary).flat_map(|row| [row.value, row.upper]);
+        let horizon = window.high.is_finite().then(|| match self.censoring.present {
+            true => ends().filter(|&end| end < self.family.support().high).fold(f64::MIN, f64::max),
+            false => frame.link.backward(window.high),
+        });
         (
             if self.family.support().whole && !self.censoring.present { summary[0] } else { count },
             horizon,
