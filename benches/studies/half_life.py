@@ -54,10 +54,8 @@ def study(name, family, rows, x, by, extras):
         table.append([loss(train, test)[0], *loss(train, test, time="t"), still, *windows])
     plain, timed, _, still, *windows = np.mean(table, axis=0)
     half_lives = ", ".join(f"{row[2]:.3g}" for row in table)
-    print(
-        f"| {name} | {family.__name__} | {half_lives} | {plain:.3f} | {min(windows):.3f} | {timed:.3f} | {still - plain:.4f} |",
-        flush=True,
-    )
+    losses = f"{plain:.3f} | {min(windows):.3f} | {timed:.3f} | {still - plain:.4f}"
+    print(f"| {name} | {family.__name__} | {half_lives} | {losses} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -28,6 +28,8 @@ const AHEAD: (usize, usize) = (3, 256);
 const HISTORY_ROWS: usize = 1 << 21;
 /// So many rows tell two half-lives or two row weights apart, if the difference matters.
 const TUNING_ROWS: usize = 1 << 13;
+/// They span at least so many of a group's times, since all groups may share one odd period.
+const LEAST_PERIODS: usize = 6;
 /// The rows within so many half-lives of the latest stand for a smaller group.
 const RECENT: f64 = 2.0;
 /// Trials to a task.
@@ -158,8 +160,10 @@ impl Forecasts {
     /// Each run, with the faded rows before it. Where runs must be passed over, the groups take
     /// different ones.
     fn split(self, rows: &[Row], group: usize) -> Vec<Split> {
-        let runs =
-            rows[rows.len() / 2..].rchunks(AHEAD.0.max(rows.len() / AHEAD.1)).take(self.reach);
+        let (later, length) = (&rows[rows.len() / 2..], AHEAD.0.max(rows.len() / AHEAD.1));
+        let periods = later.chunk_by(|a, b| a.age == b.age).rev().take(LEAST_PERIODS);
+        let least = periods.map(<[Row]>::len).sum::<usize>().div_ceil(length);
+        let runs = later.rchunks(length).take(self.reach.max(least));
         let step = runs.len().div_ceil(self.most.max(1)).max(1);
         let forecast = |run: &[Row]| {
             let before = &rows[..rows.partition_point(|row| row.age > run[0].age)];
