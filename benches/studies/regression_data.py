@@ -40,12 +40,20 @@ def salaries():
     return x, np.log(y)
 
 
+def threes_and_eights():
+    x, y = datasets.load_digits(return_X_y=True)
+    return x[np.isin(y, [3, 8])], y[np.isin(y, [3, 8])]
+
+
 # The estimator, the training rows and the data.
 DATA = {
     "breast_cancer": (LogisticRegression, 50, lambda: datasets.load_breast_cancer(return_X_y=True)),
     "pima": (LogisticRegression, 60, lambda: from_r("MASS", "Pima.te", "type")),
     "biopsy": (LogisticRegression, 40, lambda: from_r("MASS", "biopsy", "class", ["ID"])),
     "wine": (LogisticRegression, 40, lambda: datasets.load_wine(return_X_y=True)),
+    "olive": (LogisticRegression, 40, lambda: from_r("dslabs", "olive", "region", ["area"])),
+    "athletes": (LogisticRegression, 40, lambda: from_r("DAAG", "ais", "sex", ["sport"])),
+    "digits": (LogisticRegression, 40, threes_and_eights),
     "diabetes": (LinearRegression, 50, lambda: datasets.load_diabetes(return_X_y=True)),
     "hitters": (LinearRegression, 30, salaries),
     "college": (LinearRegression, 30, lambda: from_r("ISLR", "College", "Grad.Rate")),

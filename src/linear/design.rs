@@ -45,6 +45,16 @@ impl Data<'_> {
         self.counts.map_or(self.weight(i), |counts| counts[i])
     }
 
+    /// A row's exposure, which is 1 unless the weights hold them.
+    pub fn exposure(&self, i: usize) -> f64 {
+        self.counts.map_or(1.0, |counts| self.weight(i) / counts[i])
+    }
+
+    /// A row's response as it was seen, and not as a rate, with its exposure.
+    pub fn case(&self, i: usize) -> (f64, f64) {
+        (count_at(self.y[i], self.exposure(i)), self.exposure(i))
+    }
+
     /// The rows that have any weight.
     pub fn used(&self) -> impl Iterator<Item = usize> {
         (0..self.y.len()).filter(|&i| self.weight(i) > 0.0)
@@ -56,7 +66,7 @@ impl Data<'_> {
         let lead = |i: usize| self.row(i).first().unwrap_or(&self.y[i]) + 0.0;
         let mut order: Vec<(f64, usize)> = self.used().map(|i| (lead(i), i)).collect();
         let compare = |a: &(f64, usize), b: &(f64, usize)| {
-            let rest = |i: usize| self.row(i).iter().chain([&self.y[i]]);
+            let rest = |i: usize| self.row(i).iter().copied().chain([self.y[i], self.exposure(i)]);
             a.0.total_cmp(&b.0)
                 .then_with(|| rest(a.1).partial_cmp(rest(b.1)).unwrap_or(Ordering::Equal))
         };
@@ -67,12 +77,21 @@ impl Data<'_> {
     }
 }
 
+/// The count that has this rate. A whole one is freed of the rounding of the rate.
+pub fn count_at(rate: f64, exposure: f64) -> f64 {
+    let count = rate * exposure;
+    let is_whole = exposure != 1.0 && (count - count.round()).abs() < 8.0 * f64::EPSILON * count;
+    if is_whole { count.round() } else { count }
+}
+
 #[derive(Clone)]
 pub struct Design {
     /// [`BLOCK`] rows each, but for the last.
     pub blocks: Vec<Mat<f64>>,
     pub y: Vec<f64>,
     pub weights: Vec<f64>,
+    /// What a regression adds to each row's predictor, or nothing. Gibbs posteriors have none.
+    pub offsets: Vec<f64>,
     pub intercept: bool,
     pub size: usize,
 }
@@ -81,8 +100,40 @@ impl Design {
     /// The distinct rows, led by a column of ones if there is an intercept.
     pub fn new(job: &Job, data: Data, intercept: bool) -> Result<Self> {
         let (rows, weights) = data.distinct();
+        Self::of_rows(job, data, intercept, &rows, weights)
+    }
+
+    /// These rows, with these weights.
+    pub fn of_rows(
+        job: &Job,
+        data: Data,
+        intercept: bool,
+        rows: &[usize],
+        weights: Vec<f64>,
+    ) -> Result<Self> {
         let y = rows.iter().map(|&i| data.y[i]).collect();
         Self::gather(job, data.columns, intercept, y, weights, |i| data.row(rows[i]))
+    }
+
+    /// Turns rates, whose weights hold these exposures, into counts with offsets.
+    pub fn offset_by(&mut self, exposures: &[f64]) {
+        for (i, &exposure) in exposures.iter().enumerate() {
+            (self.y[i], self.weights[i]) =
+                (count_at(self.y[i], exposure), self.weights[i] / exposure);
+        }
+        self.offsets = exposures.iter().map(|exposure| exposure.ln()).collect();
+    }
+
+    /// Adds any offsets to the predictors of a block.
+    pub fn add_offsets(&self, block: usize, f: &mut [f64]) {
+        let offsets = self.offsets.get(self.span(block)).unwrap_or_default();
+        f.iter_mut().zip(offsets).for_each(|(f, offset)| *f += offset);
+    }
+
+    /// The mean of what the offsets multiply a mean by.
+    pub fn mean_exposure(&self) -> f64 {
+        let exposures: Vec<f64> = self.offsets.iter().map(|offset| offset.exp()).collect();
+        if exposures.is_empty() { 1.0 } else { self.average(&exposures) }
     }
 
     /// All rows, as they stand.
@@ -105,7 +156,8 @@ impl Design {
                 "the model has {size} coefficients, but needs from 1 to {MAX_SIZE}"
             )));
         }
-        let mut design = Self { blocks: Vec::new(), y, weights, intercept, size };
+        let mut design =
+            Self { blocks: Vec::new(), y, weights, offsets: Vec::new(), intercept, size };
         let block = |rows: Range<usize>| {
             let mut block = Mat::ones(rows.len(), size);
             for (place, i) in rows.enumerate() {
@@ -125,7 +177,9 @@ impl Design {
     pub fn part(&self, rows: Range<usize>, factor: f64) -> Self {
         let weights = self.weights[rows.clone()].iter().map(|weight| factor * weight).collect();
         let y = self.y[rows.clone()].to_vec();
-        Self::from_rows(self.intercept, self.size, y, weights, |i| self.row(rows.start + i))
+        let offsets = self.offsets.get(rows.clone()).unwrap_or_default().to_vec();
+        let row = |i| self.row(rows.start + i);
+        Self { offsets, ..Self::from_rows(self.intercept, self.size, y, weights, row) }
     }
 
     /// From a few rows that already have any column of ones.
@@ -138,7 +192,8 @@ impl Design {
     ) -> Self {
         let block =
             |rows: Range<usize>| Mat::from_fn(rows.len(), size, |i, j| row(rows.start + i)[j]);
-        Self { blocks: chunks(0..y.len(), BLOCK).map(block).collect(), y, weights, intercept, size }
+        let blocks = chunks(0..y.len(), BLOCK).map(block).collect();
+        Self { blocks, y, weights, offsets: Vec::new(), intercept, size }
     }
 
     pub fn rows(&self) -> usize {
@@ -172,7 +227,7 @@ impl Design {
         chunks(0..self.blocks.len(), self.blocks_per_task(cost))
     }
 
-    /// For each row of coefficients, the predictor of every row.
+    /// For each row of coefficients, the predictor of every row, without its offset.
     pub fn predictors(&self, points: &[f64]) -> Vec<f64> {
         let mut all = vec![0.0; self.rows() * (points.len() / self.size)];
         for (block, x) in self.blocks.iter().enumerate() {
@@ -206,6 +261,7 @@ impl Design {
                     product(out, Accum::Replace, x, columns(some, self.size));
                     for (k, total) in totals.iter_mut().enumerate() {
                         let f = &mut f.col_as_slice_mut(k)[..y.len()];
+                        self.add_offsets(block, f);
                         transform(y, f);
                         *total += dot(weights, f);
                     }
@@ -218,8 +274,8 @@ impl Design {
 
     /// The same responses and weights, with so many other columns.
     pub fn map_blocks(&self, size: usize, map: impl Fn(&Mat<f64>) -> Mat<f64>) -> Self {
-        let (y, weights) = (self.y.clone(), self.weights.clone());
-        Self { blocks: self.blocks.iter().map(map).collect(), y, weights, size, ..*self }
+        let (y, weights, offsets) = (self.y.clone(), self.weights.clone(), self.offsets.clone());
+        Self { blocks: self.blocks.iter().map(map).collect(), y, weights, offsets, size, ..*self }
     }
 
     /// XᵀWX, over every so many blocks.

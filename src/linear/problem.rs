@@ -115,6 +115,7 @@ impl Problem<'_> {
                 let (bent, rest) = rest.split_at_mut(size * count);
                 let (mean, rest) = rest.split_at_mut(count);
                 predict(x, gaussian, standard, mean, &mut sites.sd);
+                design.add_offsets(block, mean);
                 self.update(block, mean, sites, share, rest);
                 scale_rows(standard, &sites.curvature, bent);
                 let (rows, slopes) =

@@ -4,29 +4,46 @@ use std::borrow::Cow;
 
 use faer::Mat;
 
+use super::dispersion::Evidence;
+use super::response::Noise;
+use super::tuning::Variation;
 use super::{
-    Basis, Coefficients, Conditioning, Likelihood, Predictors, Prior, Reduced, Response, Scaling,
-    Settings, Training, glm, ridge,
+    Basis, Coefficients, Conditioning, Likelihood, Predictors, Prior, Reduced, Residuals, Response,
+    Scaling, Settings, Training, glm, ridge,
 };
 use crate::inference::sampling::{Approximation, Report, pareto_shape};
-use crate::linear::{Data, Design, MAX_SIZE};
+use crate::linear::{Data, Design};
 use crate::project::HEAVY_TAIL;
 use crate::runtime::{Error, Job, Result, Status};
 
 /// The random stream of the future rows, which no chain or check uses.
 const STREAM: usize = usize::MAX - 2;
 
+/// Where classes are all but separated, the posterior expects new rows all over the gap between
+/// them, and real ones mostly keep to their clusters. So the plain model learns from a posterior
+/// whose spread has this factor. On six real data sets 0.4 to 1 did best, and on rows simulated from
+/// the model itself this costs about 0.01 nats.
+const NARROWING: f64 = 0.75;
+
+/// Under a large dispersion the rows bound a mean only weakly from above, and a few draws would set
+/// its average. So its log exceeds the mean score by at most this, as a log-normal's does while its
+/// mean still comes from its bulk.
+const LARGEST_LIFT: f64 = 1.0;
+
 /// The plain model that is closest to a predictive.
 #[derive(Clone, Debug)]
 pub struct Estimate {
     pub coefficients: Vec<f64>,
-    /// The sd of the linear model. It means nothing for a response without a dispersion.
+    /// In the linear model, the sd. It is NaN if the plain model has none.
     pub dispersion: f64,
 }
 
 pub struct Fitted {
     pub estimate: Estimate,
     pub posterior: Coefficients,
+    pub variation: Option<Variation>,
+    /// The factor on the posterior's spread in the targets of a projection.
+    pub narrowing: f64,
     /// The sd of the noise that `Predictors::Auto` adds to standardised rows.
     pub spread: f64,
     /// Whether the columns are too nearly dependent for their products.
@@ -35,7 +52,7 @@ pub struct Fitted {
 }
 
 pub fn fit(job: &Job, data: Data, settings: &Settings) -> Result<Fitted> {
-    let training = Training::new(job, data, settings)?;
+    let training = Training::for_fit(job, data, settings)?;
     let mut fitted = training.fit()?;
     let coefficients = &mut fitted.estimate.coefficients;
     training.scaling.restore(coefficients);
@@ -55,12 +72,18 @@ impl Training<'_> {
     /// The fit in standardised coordinates.
     pub(super) fn fit(&self) -> Result<Fitted> {
         let facts = self.settings.response.facts();
-        if facts.contrasts().predictors() * self.design.size > MAX_SIZE {
-            return Err(Error::invalid(format!(
-                "a model may have at most {MAX_SIZE} coefficients over all classes"
-            )));
-        } else if facts.conjugate {
+        if facts.conjugate {
             return self.fit_linear();
+        }
+        // As in the linear model, the spread of amounts is told only by the rows that are left over.
+        let is_flat = matches!(self.settings.prior, Prior::Flat);
+        let free = if is_flat { self.design.size } else { usize::from(self.design.intercept) };
+        if facts.log_link && !facts.counts {
+            if self.count <= free as f64 + 2.0 {
+                return Err(Status::TooFew.into());
+            } else if self.design.y.iter().all(|&y| y == self.design.y[0]) {
+                return Err(Status::NoSpread.into());
+            }
         }
         self.fit_generalized().map_err(|error| match error {
             // A far row's predictor is as uncertain as a separated one's, and as hard to solve for.
@@ -87,7 +110,8 @@ impl Training<'_> {
     fn fit_generalized(&self) -> Result<Fitted> {
         let (job, &Settings { response, predictors, .. }) = (self.job, self.settings);
         let conditioning = Conditioning::of(job, &self.design)?;
-        let (approximation, mut spread, report) = glm::posterior(self, conditioning)?;
+        let (glm::Found { approximation, variation, is_separated, report }, mut spread) =
+            glm::posterior(self, conditioning)?;
         let mut rows = self.future_rows(spread, self.enough(), STREAM)?;
         // Only the data keep a mean count finite, and away from the observed rows they may not.
         if let (true, Cow::Owned(away)) = (response.facts().log_link, &rows)
@@ -99,13 +123,37 @@ impl Training<'_> {
             (spread, rows) = (0.0, Cow::Borrowed(&self.design));
         }
         let (start, posterior) = (approximation.mean(), Coefficients::Approximate(approximation));
-        let targets = &posterior.under(response).means(job, &rows)?.0;
+        let narrowing =
+            if is_separated && matches!(predictors, Predictors::Auto) { NARROWING } else { 1.0 };
+        let targets = &self.targets(&posterior, narrowing, &rows)?;
         let ill_conditioned = conditioning == Conditioning::Ill
             || (matches!(predictors, Predictors::Given(_)) && Conditioning::is_ill(job, &rows)?);
+        let given = Variation::apply(variation.as_ref(), response);
+        let response = given.as_deref().unwrap_or(response);
         let likelihood = Likelihood { job, response, design: &rows, targets };
-        let coefficients = least_loss(likelihood, ill_conditioned.then_some(&self.scaling), start)?;
-        let estimate = Estimate { coefficients, dispersion: f64::NAN };
-        Ok(Fitted { estimate, posterior, spread, ill_conditioned, report })
+        let ill = ill_conditioned.then_some(&self.scaling);
+        let coefficients = least_loss(likelihood, ill, start.clone())?;
+        let estimate = Variation::estimate(variation.as_ref(), likelihood, &start, coefficients);
+        Ok(Fitted { estimate, posterior, variation, narrowing, spread, ill_conditioned, report })
+    }
+
+    /// The mean responses from which a plain model learns.
+    pub(super) fn targets(
+        &self,
+        posterior: &Coefficients,
+        narrowing: f64,
+        rows: &Design,
+    ) -> Result<Vec<f64>> {
+        let response = self.settings.response;
+        let mut means = posterior.narrowed(narrowing).under(response).means(self.job, rows)?.0;
+        if let (Coefficients::Approximate(own), Some(_)) =
+            (posterior, response.facts().always_dispersed())
+        {
+            for (i, (mean, f)) in means.iter_mut().zip(rows.predictors(&own.mean())).enumerate() {
+                *mean = mean.min((f + rows.offsets.get(i).unwrap_or(&0.0) + LARGEST_LIFT).exp());
+            }
+        }
+        Ok(means)
     }
 
     /// Under a log link, whether the mean over these rows has a light enough tail in the posterior.
@@ -134,7 +182,8 @@ pub fn least_loss(whole: Likelihood, ill: Option<&Scaling>, start: Vec<f64>) -> 
 }
 
 /// The plain model that is closest to these soft targets, which stand class after class. In the
-/// linear model, `variance` is the mean variance of the response around them.
+/// linear model, `variance` is the mean variance of the response around them. Any other
+/// dispersion is fitted to `data.y`, which then holds a draw for each row.
 pub fn project(
     job: &Job,
     data: Data,
@@ -147,8 +196,22 @@ pub fn project(
     let scaling = Scaling::standardize(job, &mut design)?;
     let likelihood = Likelihood { job, response, design: &design, targets };
     let ill = Conditioning::is_ill(job, &design)?.then_some(&scaling);
-    let mut estimate =
-        likelihood.estimate(least_loss(likelihood, ill, likelihood.start())?, variance);
+    let coefficients = least_loss(likelihood, ill, likelihood.start())?;
+    let mut estimate = match response.facts().always_dispersed() {
+        None => likelihood.estimate(coefficients, variance),
+        Some(dispersed) => {
+            // The coefficients hardly depend on the dispersion, so one turn of each is enough.
+            let mut means = design.predictors(&coefficients);
+            response.means(&mut means);
+            let (y, weights) = (design.y.clone(), design.weights.clone());
+            let rows = Residuals { leverages: vec![0.0; y.len()], y, means, weights };
+            let dispersion = Evidence::new(dispersed, &rows, Noise::START.dispersion)?.mode();
+            let response = &*dispersed.given(Noise { dispersion, ..Noise::START });
+            let coefficients =
+                least_loss(Likelihood { response, ..likelihood }, ill, coefficients)?;
+            Estimate { coefficients, dispersion }
+        }
+    };
     scaling.restore(&mut estimate.coefficients);
     Ok(estimate)
 }
@@ -162,7 +225,8 @@ mod tests {
     fn flat(response: &dyn Response, x: &[f64], y: &[f64], tol: Option<f64>) -> Result<Fitted> {
         let data = Data { x, columns: x.len() / y.len(), y, ..Data::default() };
         let (prior, predictors) = (Prior::Flat, Predictors::Observed);
-        let settings = Settings { response, intercept: true, prior, predictors, tol, seed: 0 };
+        let settings =
+            Settings { response, intercept: true, prior, predictors, tol, seed: 0, factors: &[] };
         fit(&Job::default(), data, &settings)
     }
 
@@ -181,7 +245,9 @@ mod tests {
     fn every_engine_finds_the_conjugate_mean() {
         let (counts, classes) = ([0.0, 1.0, 0.0, 2.0], [0.0, 1.0, 0.0, 0.0, 1.0, 0.0, 0.0, 0.0]);
         for (tol, engine) in [(None, Algorithm::Rounds), (Some(1e-4), Algorithm::Nuts)] {
-            for (response, y) in [(&Poisson as &dyn Response, &counts[..]), (&Binary, &classes)] {
+            for (response, y) in
+                [(&Poisson::STRICT as &dyn Response, &counts[..]), (&Binary, &classes)]
+            {
                 let Fitted { estimate: Estimate { mut coefficients, .. }, report, .. } =
                     flat(response, &[], y, tol).unwrap();
                 response.means(&mut coefficients);

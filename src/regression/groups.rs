@@ -11,7 +11,9 @@ use crate::runtime::{Error, Job, Result, Status, chunks, settle};
 /// may hold anything.
 pub fn fit_groups(job: &Job, data: Data, groups: &Groups, settings: &Settings) -> Result<Vec<f64>> {
     let size = data.columns + usize::from(settings.intercept);
-    let direct = settings.response.facts().conjugate && settings.predictors.are_near_observed();
+    let direct = settings.response.facts().conjugate
+        && settings.predictors.are_near_observed()
+        && settings.factors.is_empty();
     let per_task = if direct { 1024 } else { 64 }.min(groups.count() / 64).max(1);
     let parts = job.map(chunks(0..groups.count(), per_task), |some| {
         let (mut table, mut space) = (vec![f64::NAN; some.len() * (size + 3)], Scratch::default());

@@ -65,6 +65,7 @@ impl Likelihood<'_> {
         let (f, rest) = space.split_at_mut(count * point.len() / size);
         let (losses, spare) = rest.split_at_mut(count);
         f.chunks_mut(count).zip(point.chunks(size)).for_each(|(f, point)| multiply(x, point, f));
+        design.add_offsets(block, f);
         let mut add = |(a, b): (usize, usize), curvatures: &mut [f64]| {
             apply_weights(curvatures);
             let part = view_mut(hessian, point.len()).submatrix_mut(a * size, b * size, size, size);
@@ -86,10 +87,23 @@ impl Likelihood<'_> {
         let (mean, half_an_event) = (design.average(self.targets), 0.5 / design.total_weight());
         point[0] = match self.response.facts() {
             Facts { conjugate: true, .. } if design.intercept => mean,
-            Facts { log_link: true, .. } if design.intercept => mean.max(half_an_event).ln(),
+            Facts { counts: true, .. } if design.intercept => {
+                (mean.max(half_an_event) / design.mean_exposure()).ln()
+            }
+            Facts { log_link: true, .. } if design.intercept => mean.ln(),
             _ => 0.0,
         };
         point
+    }
+
+    /// Under a log link, the curvature of the loss of a row whose response and mean are `mean`.
+    /// Otherwise it is about 1.
+    pub fn curvature_at(&self, mean: f64) -> f64 {
+        let mut curvature = [1.0];
+        if let Facts { log_link: true, loss: Some(loss), .. } = self.response.facts() {
+            loss.curvatures(&[mean], &mut [mean.ln()], &mut [0.0], &mut curvature);
+        }
+        curvature[0]
     }
 
     /// The posterior mode, with the inverse of the curvature near it. The search ends with
@@ -131,8 +145,7 @@ impl Likelihood<'_> {
 
     fn descend(&self, start: Vec<f64>) -> Result<Vec<f64>> {
         // A ridge that is all but lost in the Hessian's rounding holds the free directions.
-        let level =
-            if self.response.facts().log_link { self.design.average(self.targets) } else { 1.0 };
+        let level = self.curvature_at(self.design.average(self.targets));
         let ridge = (1e-13 * self.design.total_weight() * level).sqrt();
         let root = Mat::<f64>::identity(self.size(), self.size()) * ridge;
         Ok(self.laplace(&GaussianPrior { mean: start.clone(), root }, &start, 1e-3)?.mean)
@@ -145,10 +158,15 @@ impl Likelihood<'_> {
         f
     }
 
-    /// These coefficients, with the sd that is best for responses of this mean `variance` around
-    /// the targets.
+    /// These coefficients, and in the linear model the sd that is best for responses of this mean
+    /// `variance` around the targets.
     pub fn estimate(&self, coefficients: Vec<f64>, variance: f64) -> Estimate {
-        Estimate { dispersion: (variance + self.mean_square(&coefficients)).sqrt(), coefficients }
+        let sd = self
+            .response
+            .facts()
+            .conjugate
+            .then(|| (variance + self.mean_square(&coefficients)).sqrt());
+        Estimate { dispersion: sd.unwrap_or(f64::NAN), coefficients }
     }
 
     /// The mean squared distance of the first predictor from the targets.

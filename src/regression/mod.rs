@@ -7,33 +7,43 @@
 //! future rows of `training`, and `likelihood` find the coefficients that fit those best.
 
 mod basis;
+pub mod check;
 mod conditioning;
+mod dispersion;
 mod fit;
+mod folds;
 mod glm;
 mod groups;
 mod likelihood;
 pub mod pooled;
 mod predictive;
+mod residuals;
 pub mod response;
 mod ridge;
+mod scales;
 mod scaling;
 mod select;
 mod shrinkage;
 mod simulate;
 mod training;
+mod tuning;
 
+pub use dispersion::Dispersion;
 pub use fit::{Estimate, Fitted, fit, project};
 pub use groups::fit_groups;
-pub use predictive::Coefficients;
+pub use predictive::{Coefficients, Predictive};
 pub use ridge::ConjugateMixture;
 pub use scaling::Scaling;
 pub use select::{Selection, select};
 pub use simulate::simulate;
 pub use training::{Predictors, Training};
 
+use std::ops::Range;
+
 use basis::Basis;
 use conditioning::{Conditioning, Reduced};
 use likelihood::Likelihood;
+use residuals::Residuals;
 use response::{Facts, Response, Row};
 
 #[derive(Clone, Debug)]
@@ -55,4 +65,13 @@ pub struct Settings<'a> {
     /// it, the loss is only kept small beside the error of estimation, which is far quicker.
     pub tol: Option<f64>,
     pub seed: u64,
+    /// For each categorical column, the columns of the data that mark its levels. They are in order.
+    pub factors: &'a [Range<usize>],
+}
+
+impl Settings<'_> {
+    /// The number of terms among so many columns: all levels of a categorical column are one.
+    fn terms(&self, columns: usize) -> usize {
+        columns - self.factors.iter().map(|levels| levels.len() - 1).sum::<usize>()
+    }
 }

@@ -1,8 +1,11 @@
 //! The full posterior predictive of a regression.
 
+use std::borrow::Cow;
+use std::f64::consts::TAU;
+
 use faer::{Accum, ColRef, Mat, RowRef};
 
-use super::{ConjugateMixture, Facts, Response, Row, Scaling};
+use super::{ConjugateMixture, Dispersion, Facts, Response, Row, Scaling};
 use crate::distribution::{Distribution, Query};
 use crate::inference::Posterior;
 use crate::inference::sampling::Approximation::{self, Draws, Gaussian};
@@ -18,6 +21,9 @@ const DRAWS: usize = 1000;
 const CACHED: usize = 32;
 /// The most draws in the mixture of one row's responses.
 const COMPONENTS: usize = 500;
+
+/// The fractional parts of its multiples spread evenly, whatever their number.
+const GOLDEN: f64 = 0.618_033_988_749_895;
 
 /// The posterior of the coefficients.
 #[derive(Clone, Debug)]
@@ -40,6 +46,20 @@ impl Coefficients {
         (0..basis.ncols()).for_each(|j| scaling.restore(basis.col_as_slice_mut(j)));
     }
 
+    /// With this factor on an approximation's spread around its mean.
+    pub(super) fn narrowed(&self, factor: f64) -> Cow<'_, Self> {
+        let (Approximate(own), true) = (self, factor != 1.0) else { return Cow::Borrowed(self) };
+        let (mean, mut own) = (own.mean(), own.clone());
+        match &mut own {
+            Gaussian(gaussian) => gaussian.factor *= factor,
+            Draws(rows, _) => {
+                let pairs = rows.iter_mut().zip(mean.iter().cycle());
+                pairs.for_each(|(x, mean)| *x = mean + factor * (*x - mean));
+            }
+        }
+        Cow::Owned(Approximate(own))
+    }
+
     /// With the number of coefficients, and the length of a draw, which any dispersion ends.
     pub fn posterior(&self) -> (&dyn Posterior, usize, usize) {
         match self {
@@ -49,13 +69,18 @@ impl Coefficients {
     }
 
     pub fn under<'a>(&'a self, response: &'a dyn Response) -> Predictive<'a> {
-        Predictive(self, response)
+        Predictive(self, response, None)
     }
 }
 
-pub struct Predictive<'a>(&'a Coefficients, &'a dyn Response);
+pub struct Predictive<'a>(&'a Coefficients, &'a dyn Response, Option<&'a Dispersion>);
 
-impl Predictive<'_> {
+impl<'a> Predictive<'a> {
+    /// With the posterior of any dispersion, on which the means do not depend.
+    pub fn with(self, dispersion: Option<&'a Dispersion>) -> Self {
+        Self(self.0, self.1, dispersion)
+    }
+
     /// Each row's means, class after class, and in a linear model its variance.
     pub fn means(&self, job: &Job, rows: &Design) -> Result<(Vec<f64>, Vec<f64>)> {
         let Facts { width, log_link, loss, .. } = self.1.facts();
@@ -76,7 +101,8 @@ impl Predictive<'_> {
         })?;
         let blocks = || parts.iter().flatten();
         let class = |k| blocks().flat_map(move |(all, _)| all.chunks(all.len() / width).nth(k));
-        let means = (0..width).flat_map(class).flatten().copied().collect();
+        let mut means: Vec<f64> = (0..width).flat_map(class).flatten().copied().collect();
+        means.iter_mut().zip(&rows.offsets).for_each(|(mean, offset)| *mean *= offset.exp());
         Ok((means, blocks().flat_map(|part| &part.1).copied().collect()))
     }
 
@@ -121,10 +147,10 @@ impl Predictive<'_> {
     }
 
     /// The predictive at one row, if the responses have an order.
-    fn at(&self, x: RowRef<f64>, exposure: f64) -> Option<Box<dyn Distribution>> {
+    pub(super) fn at(&self, x: RowRef<f64>, exposure: f64) -> Option<Box<dyn Distribution>> {
         let score = |point: &[f64]| x * ColRef::from_slice(point);
-        // Each is a weight, up to a factor, and a score.
-        let nodes: Vec<(f64, [f64; 1])> = match self.0 {
+        // Each is a weight, up to a factor, a score and a dispersion.
+        let nodes: Vec<(f64, [f64; 1], f64)> = match self.0 {
             _ if self.1.facts().width > 1 => return None,
             Exact(exact) => {
                 let along = x * &exact.basis;
@@ -132,18 +158,31 @@ impl Predictive<'_> {
             }
             Approximate(Gaussian(gaussian)) => {
                 let (mean, sd) = (score(&gaussian.mean), (x * &gaussian.factor).norm_l2());
-                // The rule must resolve the narrowest part: a count tells its log mean to 1/√mean.
-                let rule = normal_rule(sd * (exposure * (mean + 2.0 * sd).exp()).sqrt().max(1.0));
-                rule.iter().map(|&(z, weight)| (weight, [mean + sd * z])).collect()
+                let dispersions =
+                    self.2.map_or_else(|| vec![(f64::NAN, 1.0)], |own| own.nodes().collect());
+                let nodes = |(dispersion, share): (f64, f64)| {
+                    // The rule must resolve the narrowest part: a count tells its log mean to
+                    // 1/√mean, or less well if it has a dispersion.
+                    let (high, dispersed) =
+                        (exposure * (mean + 2.0 * sd).exp(), self.1.facts().dispersed);
+                    let information =
+                        self.2.and(dispersed).map_or(high, |own| own.information(high, dispersion));
+                    let rule = normal_rule(sd * information.sqrt().max(1.0)).into_iter();
+                    rule.map(move |(z, weight)| (share * weight, [mean + sd * z], dispersion))
+                };
+                dispersions.into_iter().flat_map(nodes).collect()
             }
             Approximate(Draws(points, size)) => {
                 let kept = points.chunks(*size).step_by((points.len() / size).div_ceil(COMPONENTS));
-                kept.map(|point| (1.0, [score(point)])).collect()
+                let level = |k: usize| (GOLDEN * (k + 1) as f64).fract();
+                let dispersion = |k| self.2.map_or(f64::NAN, |own| own.quantile(level(k)));
+                kept.enumerate().map(|(k, point)| (1.0, [score(point)], dispersion(k))).collect()
             }
         };
         let total: f64 = nodes.iter().map(|node| node.0).sum();
-        let row = |scores| Row { scores, dispersion: f64::NAN, exposure };
-        self.1.mixture(&mut nodes.iter().map(|(weight, scores)| (weight / total, row(scores))))
+        self.1.mixture(&mut nodes.iter().map(|&(weight, ref scores, dispersion)| {
+            (weight / total, Row { scores, dispersion, exposure })
+        }))
     }
 
     /// Answers the query about each row's `y`. The weights are the exposures.
@@ -162,11 +201,11 @@ impl Predictive<'_> {
     }
 }
 
-/// Points and relative weights for the standard normal, against a function that changes over
+/// Points and weights for the standard normal, against a function that changes over
 /// `1 / sharpness`: Gauss–Hermite, or else the midpoint rule out to six sds.
 fn normal_rule(sharpness: f64) -> Vec<(f64, f64)> {
     let count = (12.0 * sharpness).clamp(24.0, 2000.0) as usize;
     let even = (0..count).map(|k| 12.0 * ((k as f64 + 0.5) / count as f64 - 0.5));
-    let fine = even.map(|z| (z, (-0.5 * z * z).exp()));
+    let fine = even.map(|z| (z, (-0.5 * z * z).exp() * 12.0 / (count as f64 * TAU.sqrt())));
     if sharpness < 0.5 { hermite(1.0).to_vec() } else { fine.collect() }
 }

@@ -49,6 +49,12 @@ impl Scaling {
         job.map(design.blocks.chunks_mut(stride), apply).map(drop)
     }
 
+    /// Multiplies the units of a design that is standardised by these ratios.
+    pub fn stretch(&mut self, job: &Job, design: &mut Design, ratios: Vec<f64>) -> Result<()> {
+        self.units.iter_mut().zip(&ratios).for_each(|(unit, ratio)| *unit *= ratio);
+        Self { centres: vec![0.0; ratios.len()], units: ratios }.apply(job, design)
+    }
+
     /// Turns standardised coefficients, for any number of predictors, into raw ones.
     pub fn restore(&self, coefficients: &mut [f64]) {
         for one in coefficients.chunks_mut(self.units.len()) {

@@ -1,7 +1,7 @@
 //! The default prior: standardised slopes are Normal(0, 1/λ), and λ is integrated out.
 //!
 //! The sd of the whole predictor, were the columns independent, is log-normal around that of the
-//! noise, or for counts around 1.
+//! noise, or under a log link around 1.
 
 use faer::Mat;
 
@@ -10,17 +10,17 @@ use crate::inference::rounds::GaussianPrior;
 /// The sd of ln λ, which is twice that of the log of the predictor's sd.
 pub const WIDTH: f64 = 2.0;
 /// The intercept's prior sd, at the columns' means.
-const INTERCEPT_SD: f64 = 10.0;
+pub const INTERCEPT_SD: f64 = 10.0;
 
-/// The prior of t = ln λ, for so many columns.
+/// The prior of t = ln λ, for so many terms.
 #[derive(Clone, Copy)]
 pub struct Hyperprior {
     pub centre: f64,
 }
 
 impl Hyperprior {
-    pub fn new(columns: usize, noise: f64) -> Self {
-        Self { centre: (columns.max(1) as f64 / noise).ln() }
+    pub fn new(terms: usize, noise: f64) -> Self {
+        Self { centre: (terms.max(1) as f64 / noise).ln() }
     }
 
     #[inline(always)]
@@ -28,7 +28,7 @@ impl Hyperprior {
         -0.5 * ((t - self.centre) / WIDTH).powi(2)
     }
 
-    fn slope(self, t: f64) -> f64 {
+    pub fn slope(self, t: f64) -> f64 {
         (self.centre - t) / (WIDTH * WIDTH)
     }
 

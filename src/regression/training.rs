@@ -5,9 +5,12 @@ use std::borrow::Cow;
 use faer::{Mat, Side};
 use rand_distr::StandardNormal;
 
-use super::{Scaling, Settings};
+use super::scales::Scales;
+use super::shrinkage::Hyperprior;
+use super::tuning::{Adjustable, MODE_STEP, tune};
+use super::{Likelihood, Prior, Response, Scaling, Settings};
 use crate::distribution::{Categorical, Univariate};
-use crate::linear::{Data, Design};
+use crate::linear::{Data, Design, MAX_SIZE};
 use crate::numeric::matrix::columns;
 use crate::runtime::{Error, Job, Result, Status, Stream, fill, stream};
 
@@ -43,14 +46,36 @@ pub struct Training<'a> {
     pub design: Design,
     /// The number of cases, which differs from the total weight where that holds exposures.
     pub count: f64,
+    /// Those that the weights hold, if any do.
+    pub exposures: Vec<f64>,
     pub scaling: Scaling,
     /// The columns that may be spread.
     pub continuous: Vec<usize>,
 }
 
+/// Returns the exposures of these rows of the design, if its weights are to hold any. For a response
+/// whose loss is not linear in them, they become offsets.
+pub fn hold_exposures(
+    data: Data,
+    rows: &[usize],
+    response: &dyn Response,
+    design: &mut Design,
+) -> Vec<f64> {
+    if rows.iter().all(|&i| data.exposure(i) == 1.0) {
+        return Vec::new();
+    }
+    let mut exposures: Vec<f64> = rows.iter().map(|&i| data.exposure(i)).collect();
+    if response.facts().always_dispersed().is_some() {
+        design.offset_by(&std::mem::take(&mut exposures));
+    }
+    exposures
+}
+
 impl<'a> Training<'a> {
     pub fn new(job: &'a Job, data: Data, settings: &'a Settings) -> Result<Self> {
-        let mut design = Design::new(job, data, settings.intercept)?;
+        let (rows, weights) = data.distinct();
+        let mut design = Design::of_rows(job, data, settings.intercept, &rows, weights)?;
+        let exposures = hold_exposures(data, &rows, settings.response, &mut design);
         let most = MAX_LEVELS.min(design.rows() / 2);
         let is_continuous = |&j: &usize| {
             let mut levels = Vec::new();
@@ -64,7 +89,43 @@ impl<'a> Training<'a> {
         let continuous = (0..design.size).filter(is_continuous).collect();
         let scaling = Scaling::standardize(job, &mut design)?;
         let count = data.used().map(|i| data.count(i)).sum();
-        Ok(Self { job, settings, design, count, scaling, continuous })
+        Ok(Self { job, settings, design, count, exposures, scaling, continuous })
+    }
+
+    /// The rows as they are fitted. Under the default prior, the columns of each categorical one
+    /// get a unit in which their coefficients have the same scale as all others.
+    pub fn for_fit(job: &'a Job, data: Data, settings: &'a Settings) -> Result<Self> {
+        let mut own = Self::new(job, data, settings)?;
+        let (response, facts) = (settings.response, settings.response.facts());
+        if facts.contrasts().predictors() * own.design.size > MAX_SIZE {
+            return Err(Error::invalid(format!(
+                "a model may have at most {MAX_SIZE} coefficients over all classes"
+            )));
+        } else if settings.factors.is_empty() || !matches!(settings.prior, Prior::Learned) {
+            return Ok(own);
+        }
+        // Levels are alike in their effects, however many rows each has.
+        let (first, mut ratios) = (usize::from(settings.intercept), vec![1.0; own.design.size]);
+        for j in settings.factors.iter().cloned().flatten() {
+            ratios[first + j] = own.scaling.units[first + j].recip();
+        }
+        own.scaling.stretch(job, &mut own.design, ratios)?;
+        let targets = &facts.contrasts().targets(&own.design.y);
+        let likelihood = Likelihood { job, response, design: &own.design, targets };
+        let hyperprior = Hyperprior::new(settings.terms(data.columns), facts.noise);
+        let mut scales = Scales::new(likelihood, settings.factors, hyperprior);
+        if scales.logs.len() == 1 {
+            return Ok(own);
+        } else if facts.conjugate {
+            scales.climb(likelihood, &likelihood.start(), 1.0)?;
+        } else {
+            let prior = scales.prior();
+            let mode = likelihood.laplace(&prior, &prior.mean, MODE_STEP)?;
+            tune(likelihood, &own.exposures, &mut scales, &mode)?;
+        }
+        let ratio = |scale: usize| (0.5 * (scales.logs[scale] - scales.logs[0])).exp();
+        let ratios = scales.owners.iter().map(|owner| owner.map_or(1.0, ratio)).collect();
+        own.scaling.stretch(job, &mut own.design, ratios).map(|()| own)
     }
 
     /// Names a continuous column with a value so far out that its others lie within this many sds.
@@ -110,6 +171,9 @@ impl<'a> Training<'a> {
             Predictors::Given(x) => {
                 let mut rows =
                     gather(x, columns, vec![1.0; x.len().checked_div(columns).unwrap_or(1)])?;
+                if !design.offsets.is_empty() {
+                    rows.offsets = vec![design.mean_exposure().ln(); rows.rows()];
+                }
                 self.scaling.apply(self.job, &mut rows).map(|()| Cow::Owned(rows))
             }
             Predictors::Auto if slight => Ok(Cow::Borrowed(design)),
@@ -119,8 +183,11 @@ impl<'a> Training<'a> {
                 let parents: Vec<usize> = (0..design.rows() * copies).map(|i| i / copies).collect();
                 let rng = &mut stream(self.settings.seed, task);
                 let weights = parents.iter().map(|&i| design.weights[i]).collect();
-                gather(&self.scatter(spread, &parents, true, rng)?, design.size, weights)
-                    .map(Cow::Owned)
+                let rows =
+                    gather(&self.scatter(spread, &parents, true, rng)?, design.size, weights)?;
+                let offsets =
+                    parents.iter().filter_map(|&i| design.offsets.get(i)).copied().collect();
+                Ok(Cow::Owned(Design { offsets, ..rows }))
             }
         }
     }

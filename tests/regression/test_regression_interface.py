@@ -14,9 +14,22 @@ from sklearn.utils.estimator_checks import check_estimator
 
 import mpdfit as mpd
 from mpdfit import priors
-from mpdfit.regression import LinearRegression, LogisticRegression, PoissonRegression, fit_groups
+from mpdfit.regression import (
+    GammaRegression,
+    LinearRegression,
+    LogisticRegression,
+    NegativeBinomialRegression,
+    PoissonRegression,
+    fit_groups,
+)
 
-KINDS = [LinearRegression, LogisticRegression, PoissonRegression]
+KINDS = [
+    LinearRegression,
+    LogisticRegression,
+    PoissonRegression,
+    NegativeBinomialRegression,
+    GammaRegression,
+]
 RNG = np.random.default_rng(0)
 X = RNG.integers(-40, 40, (120, 2)) / 16
 COUNTS = RNG.poisson(np.exp(0.4 * X[:, 0]))
@@ -24,6 +37,8 @@ COLUMNS = {"a": X[:, 0], "b": X[:, 1]}
 
 
 def response(kind):
+    if kind is GammaRegression:
+        return COUNTS + 1
     return np.where(COUNTS > 0, "some", "none") if kind is LogisticRegression else COUNTS
 
 
@@ -71,7 +86,7 @@ def test_pipelines_and_cross_validation():
         (lambda: LinearRegression("weak").fit(X, COUNTS), "prior must be"),
         (lambda: LinearRegression(predictors="all").fit(X, COUNTS), "predictors must be"),
         (lambda: LinearRegression(predictors=X[:, :1]).fit(X, COUNTS), "2 predictors"),
-        (lambda: LinearRegression().fit(pd.DataFrame({"town": ["a"] * 120}), COUNTS), "'town'"),
+        (lambda: LinearRegression().fit(pd.DataFrame({"town": [1, "a"] * 60}), COUNTS), "'town'"),
         (
             lambda: LinearRegression().fit(pd.DataFrame({"a": [1, None]}, dtype="Int64"), [1, 2]),
             "row 1, column 0",
@@ -142,7 +157,7 @@ def test_results_outlive_changes_to_the_callers_objects():
 @pytest.mark.parametrize("kind", KINDS)
 def test_each_group_equals_its_own_fit(kind, prior):
     keys, y, weights = np.tile(["b", "a"], 60), response(kind), np.arange(120) % 5
-    extra = {"exposure": 1 + np.arange(120) % 3} if kind is PoissonRegression else {}
+    extra = {"exposure": 1 + np.arange(120) % 3} if kind._counts else {}
     fit = fit_groups(kind(prior, "observed"), X, y, by=keys, sample_weight=weights, **extra)
     assert fit.keys.tolist() == ["b", "a"]
     for place, rows in enumerate((keys == "b", keys == "a")):

@@ -65,8 +65,11 @@ class Gibbs:
 
 # The name of a response, and the number of its scores: one, or one for each class.
 type _Response = tuple[str, int]
-# The response, whether there is an intercept, the prior, the future rows, tol and the seed.
-type _Options = tuple[_Response, bool, str | _Normals, str | _Array, float | None, int]
+# The response, whether there is an intercept, the prior, the future rows, tol, the seed, and where
+# the levels of each categorical column start and end.
+type _Options = tuple[
+    _Response, bool, str | _Normals, str | _Array, float | None, int, list[tuple[int, int]]
+]
 # One row of coefficients for each class, and the dispersion.
 type _Estimate = tuple[_Array, float]
 
@@ -78,7 +81,7 @@ class Regression:
     @staticmethod
     def fit(
         arrays: _Data, counts: _Array | None, options: _Options, control: Control
-    ) -> tuple[Regression, _Estimate, float, dict[str, Any]]: ...
+    ) -> tuple[Regression, _Estimate, tuple[float, float] | None, float, dict[str, Any]]: ...
     @staticmethod
     def fit_groups(
         arrays: _Data,
@@ -102,7 +105,20 @@ class Regression:
         options: _Options,
         sizes: tuple[int, int],
         control: Control,
-    ) -> tuple[list[int], list[float], list[tuple[float, float]], list[_Estimate]]: ...
+    ) -> tuple[list[int], list[float], list[tuple[float, float]], int, list[_Estimate]]: ...
+    @staticmethod
+    def left_out(
+        arrays: _Data, counts: _Array | None, options: _Options, control: Control
+    ) -> _core.Scored: ...
+    @staticmethod
+    def check(
+        arrays: _Data,
+        counts: _Array | None,
+        model: tuple[_Response, bool],
+        estimate: tuple[list[float], float],
+        posterior: Regression | None,
+        control: Control,
+    ) -> _core.Scored: ...
     @staticmethod
     def future_rows(
         arrays: _Data, options: _Options, spread: float, count: int, control: Control
@@ -124,14 +140,19 @@ class Regression:
     def sample(self, count: int, seed: int) -> _Array: ...
     def intervals(self, level: float) -> _Array: ...
 
-# The means, sds and flat correlations, and where the intercept is taken.
-type _SharedPrior = tuple[tuple[Any, Any, list[float]], list[float]]
+# The mean and sd of the log dispersion that groups share, and their row weight.
+type _Variation = tuple[float, float, float] | None
+# The means, sds and flat correlations, where the intercept is taken, and any variation.
+type _SharedPrior = tuple[tuple[Any, Any, list[float]], list[float], _Variation]
 # New rows, their groups, and each group's place in the pool, or -1.
 type _NewRows = tuple[_Data, _core.Groups, NDArray[np.int64]]
 
 @final
 class Pool:
-    def __new__(cls, model: tuple[_Response, bool], state: tuple[_Array, ...]) -> Pool: ...
+    def __new__(
+        cls, model: tuple[_Response, bool], state: tuple[_Array, ...], variation: _Variation = None
+    ) -> Pool: ...
+    def variation(self) -> _Variation: ...
     def __len__(self) -> int: ...
     def state(self) -> tuple[_Array, _Array, _Array]: ...
     @staticmethod

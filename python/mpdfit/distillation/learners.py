@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import special
+from scipy import special, stats
 from sklearn.base import clone, is_classifier, is_regressor
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import has_fit_parameter
@@ -25,7 +25,12 @@ from mpdfit.families.categorical import Categorical
 from mpdfit.families.multivariate import VectorFamily
 from mpdfit.families.user import ExponentialFamily
 from mpdfit.regression.base import Regression
-from mpdfit.regression.estimators import LinearRegression, PoissonRegression
+from mpdfit.regression.estimators import (
+    CountRegression,
+    GammaRegression,
+    LinearRegression,
+    NegativeBinomialRegression,
+)
 
 # Losses whose best prediction is the mean, and estimators that have no other.
 MEAN_LOSSES = {"squared_error", "friedman_mse", "poisson", "gamma"}
@@ -247,7 +252,7 @@ class ClassLearner(Learner):
 class NumberLearner(Learner):
     def __init__(self, student: Any) -> None:
         super().__init__(student)
-        self.discrete = isinstance(_last(student), PoissonRegression)
+        self.discrete = isinstance(_last(student), CountRegression)
 
     def learn(self, sample: Simulation) -> tuple[Any, bool]:
         if sample.teacher._classes is not None:
@@ -267,13 +272,26 @@ class NumberLearner(Learner):
             last.fit(rows, targets)
         elif self.discrete and min(targets.min(), sample.x.min()) < 0:
             raise ValueError("the student predicts counts, but the teacher gives negative values")
+        elif last._positive and sample.x.min() <= 0:
+            raise ValueError("the student predicts amounts above 0, but the teacher gives others")
         else:
-            last._project(rows, targets[None], variance)
+            has_draws = last._dispersion == "dispersion_"
+            draws = read_floats(sample.x, "the teacher's response") if has_draws else None
+            last._project(rows, targets[None], variance, draws)
         return student, predictive is not None
 
     def log_scores(self, fitted: Any, sample: Simulation) -> Floats:
         last, x, means = _last(fitted), sample.x, fitted.predict(sample.rows())
-        if isinstance(last, PoissonRegression):
+        if isinstance(last, GammaRegression):
+            return np.asarray(
+                stats.gamma.logpdf(x, 1 / last.dispersion_, scale=last.dispersion_ * means)
+            )
+        if isinstance(last, NegativeBinomialRegression):
+            # Unlike SciPy's own, this takes a teacher's fractions, as the Poisson's below does.
+            shape, odds = 1 / last.dispersion_, last.dispersion_ * means
+            ways = -special.betaln(shape, x + 1) - np.log(shape + x)
+            return np.asarray(ways + special.xlogy(x, odds) - (shape + x) * np.log1p(odds))
+        if isinstance(last, CountRegression):
             return np.asarray(special.xlogy(x, means) - means - special.gammaln(x + 1))
         z = (x - means) / last.sd_
         return np.asarray(-0.5 * z**2 - np.log(np.sqrt(2 * np.pi) * last.sd_))

@@ -21,9 +21,6 @@ from mpdfit.results.frozen import Frozen
 from mpdfit.results.plots import shorten
 from mpdfit.results.table import Table, Tabular
 
-# With all columns, the score and its error are 0 but for this.
-ROUNDING = 1e-9
-
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Selection[R: Regression](Frozen, Tabular):
@@ -32,14 +29,16 @@ class Selection[R: Regression](Frozen, Tabular):
     Attributes
     ----------
     order
-        The places of the columns, as they were added.
+        The places of the columns, as they were added. A categorical one brings all its levels.
     suggested
-        The least size whose `score` is within one standard error of 0.
+        The least size whose `score` is within one standard error of 0, and that no larger size
+        beats by two.
     discrepancy
         The nats a row that are lost on the teacher's predictive, against the projection onto all
         columns.
     score
-        The cross-validated log score a row, less that with all columns.
+        The cross-validated log score a row, less that with all columns. Of n rows, none gains more
+        than ln n, so that one wild prediction from all columns does not excuse every size.
     error
         The standard error of `score`.
 
@@ -154,25 +153,25 @@ def select[R: Regression](
     as_simulator(teacher)
     if operator.index(max_size) < 1 or not 2 <= operator.index(folds) <= 1000:
         raise ValueError("max_size must be at least 1, and folds from 2 to 1,000")
-    sample, options = teacher._sample, (*teacher._options[:5], draw_seed(fixed_rng(rng)))
+    sample, options = teacher._sample, teacher._options_with(draw_seed(fixed_rng(rng)))
     try:
         with teacher._work("selecting") as control:
-            order, discrepancy, scores, students = _core.Regression.select(
+            order, discrepancy, scores, suggested, students = _core.Regression.select(
                 sample.arrays, sample.counts, options, (max_size, folds), control
             )
     except EstimateError as error:
         raise EstimateError(f"with a fold of its rows held out, the teacher has {error}") from None
     score, errors = np.array(scores).T
-    enough = score + errors >= -ROUNDING
     names = name_coefficients(teacher._columns, teacher.n_features_in_, False)
     blank = clone(teacher)
-    for name in ("classes_", "feature_names_in_", "n_features_in_", "_columns", "_exposed"):
+    blank._take_columns(teacher)
+    for name in ("classes_", "_exposed"):
         if hasattr(teacher, name):
             setattr(blank, name, copy.copy(getattr(teacher, name)))
     return Selection(
         np.array(order, np.intp),
         tuple(names[j] for j in order),
-        int(enough.argmax()) if enough.any() else len(order),
+        suggested,
         np.array(discrepancy),
         score,
         errors,

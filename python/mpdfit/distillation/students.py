@@ -133,6 +133,8 @@ def distill(
     if isinstance(fitted, Regression):
         # Names that are not text did not reach it with the rows.
         fitted._columns = copy.copy(simulator._columns)
+        if isinstance(teacher, Regression):
+            fitted._take_columns(teacher)
     error = float(losses.std() / math.sqrt(len(losses)))
     return Distillation(
         fitted, float(losses.mean()), error, metric, rows, cost / rows, needed > max_rows, soft

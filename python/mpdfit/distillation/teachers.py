@@ -20,7 +20,6 @@ from mpdfit._input.source import Source, column_order, is_frame
 from mpdfit._types import Column, Draws, Floats, Predictors
 from mpdfit.gibbs.posterior import STAND_IN_DRAWS
 from mpdfit.regression.base import Regression
-from mpdfit.regression.estimators import LinearRegression
 from mpdfit.regression.groups import GroupedFit
 from mpdfit.regression.posterior import Predictive
 from mpdfit.results.fit import Fit
@@ -190,8 +189,8 @@ class RegressionSimulator(Simulator):
         check_is_fitted(model)
         if not hasattr(model, "posterior_"):
             raise TypeError("a distilled student has no posterior, so it cannot teach")
-        self._model, self._discrete = model, not isinstance(model, LinearRegression)
-        self._classes, self._columns = getattr(model, "classes_", None), model._columns
+        self._model, self._discrete = model, model._counts or hasattr(model, "classes_")
+        self._classes, self._columns = getattr(model, "classes_", None), model._encoded_columns
 
     def _rows(self, count: int, rng: np.random.Generator) -> Floats:
         model, options = self._model, self._model._options
@@ -199,7 +198,11 @@ class RegressionSimulator(Simulator):
             return rng.choice(options[3], count)
         with model._work("drawing rows") as control:
             return _core.Regression.future_rows(
-                model._sample.arrays, (*options[:5], draw_seed(rng)), model._spread, count, control
+                model._sample.arrays,
+                model._options_with(draw_seed(rng)),
+                model._spread,
+                count,
+                control,
             )
 
     def _predictive(self, w: Floats) -> Predictive:

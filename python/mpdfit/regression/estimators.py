@@ -10,9 +10,11 @@ from sklearn.utils.multiclass import check_classification_targets
 
 from mpdfit import _core
 from mpdfit._input.classes import read_labels
-from mpdfit._input.matrices import check_range, refuse_rows
-from mpdfit._types import Column, Floats, Labels
-from mpdfit.regression.base import Regression
+from mpdfit._input.matrices import check_range, read_vector, refuse_rows
+from mpdfit._input.source import Source
+from mpdfit._types import Column, Floats, Labels, Seed
+from mpdfit.families.categorical import Categorical
+from mpdfit.regression.base import Regression, RegressionPrior
 
 if TYPE_CHECKING:
     from mpdfit._core._models import _Response
@@ -24,7 +26,8 @@ class LinearRegression(RegressorMixin, Regression):  # type: ignore[misc]
     Parameters
     ----------
     prior
-        None learns one scale for the standardised slopes. `"flat"` gives least squares. A
+        None learns one scale for the standardised slopes, and one for the levels of each text or
+        categorical column. `"flat"` gives least squares. A
         `priors.Normal` applies to the raw coefficients, of which the intercept is the first.
         `"learn"`, or the `prior` that it gave, pools the groups of `fit_groups`.
     predictors
@@ -44,7 +47,7 @@ class LinearRegression(RegressorMixin, Regression):  # type: ignore[misc]
     Attributes
     ----------
     coef_
-        The slopes.
+        The slopes, which `coef_names_` names.
     intercept_
         The intercept, or 0.
     sd_
@@ -83,21 +86,10 @@ class LinearRegression(RegressorMixin, Regression):  # type: ignore[misc]
         return self._scores(X)
 
 
-class PoissonRegression(RegressorMixin, Regression):  # type: ignore[misc]
-    """The log-linear model of counts that is closest to the Bayesian predictive.
+class CountRegression(RegressorMixin, Regression):  # type: ignore[misc]
+    """A log-linear model of counts, which may have exposures."""
 
-    The arguments and attributes are those of `LinearRegression`, but for `sd_`.
-
-    Examples
-    --------
-    >>> from mpdfit.regression import PoissonRegression
-    >>> X, y = [[0], [0], [1], [1]], [210, 190, 395, 405]
-    >>> model = PoissonRegression(tol=0.01).fit(X, y, exposure=100)
-    >>> model.predict([[0], [1]]).round(1)
-    array([2., 4.])
-    """
-
-    _name, _counts = "poisson", True
+    _counts = True
 
     def fit(
         self,
@@ -135,9 +127,152 @@ class PoissonRegression(RegressorMixin, Regression):  # type: ignore[misc]
         exposure: Column | None = None,
     ) -> float:
         """The R² of the mean counts. If the fit had an exposure, so must these rows."""
-        if self._exposed and exposure is None:
-            raise TypeError("the fit had exposure, so give exposure= for the new rows too")
+        self._require_exposure(exposure)
         return float(r2_score(y, self.predict(X, exposure), sample_weight=sample_weight))
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.positive_only = True
+        return tags
+
+
+class PoissonRegression(CountRegression):
+    """The log-linear model of counts that is closest to the Bayesian predictive.
+
+    The other arguments and attributes are those of `LinearRegression`, but for `sd_`.
+
+    Parameters
+    ----------
+    overdispersion
+        Whether to allow for counts that clearly vary more than a Poisson's. Each row then counts
+        for less, and `predictive` is negative binomial around the Poisson model's means.
+
+    Attributes
+    ----------
+    row_weight_
+        What one row is worth: the power of the likelihood. It is 1 where the Poisson holds.
+    dispersion_
+        The `d` in a new count's variance mean + d·mean². It is 0 where the Poisson holds.
+
+    Examples
+    --------
+    >>> from mpdfit.regression import PoissonRegression
+    >>> X, y = [[0], [0], [1], [1]], [210, 190, 395, 405]
+    >>> model = PoissonRegression(tol=0.01).fit(X, y, exposure=100)
+    >>> model.predict([[0], [1]]).round(1), model.row_weight_
+    (array([2., 4.]), 1.0)
+    """
+
+    _name = "poisson"
+    # That of a pickle from before the argument.
+    overdispersion = False
+
+    def __init__(
+        self,
+        prior: RegressionPrior = None,
+        predictors: Column = "auto",
+        *,
+        fit_intercept: bool = True,
+        overdispersion: bool = True,
+        tol: float = 1e-4,
+        random_state: Seed = None,
+        threads: int | None = None,
+        progress: bool | None = None,
+    ) -> None:
+        super().__init__(
+            prior,
+            predictors,
+            fit_intercept=fit_intercept,
+            tol=tol,
+            random_state=random_state,
+            threads=threads,
+            progress=progress,
+        )
+        self.overdispersion = overdispersion
+
+    def _fit(self, X: Any, y: Any, sample_weight: Any, exposure: Any = None) -> Self:
+        for name in ("row_weight_", "dispersion_"):
+            self.__dict__.pop(name, None)
+        super()._fit(X, y, sample_weight, exposure)
+        self.row_weight_, self.dispersion_ = self._excess or (1.0, 0.0)
+        return self
+
+    def _response(self) -> _Response:
+        if not isinstance(self.overdispersion, bool | np.bool_):
+            raise TypeError(f"overdispersion must be True or False, not {self.overdispersion!r}")
+        return "quasi_poisson" if self.overdispersion else self._name, 1
+
+
+class NegativeBinomialRegression(CountRegression):
+    """The negative binomial model of counts that is closest to the Bayesian predictive.
+
+    The log of the mean is linear. The arguments and attributes are those of `LinearRegression`,
+    with `dispersion_` in place of `sd_`.
+
+    Attributes
+    ----------
+    dispersion_
+        The `d` in a new count's variance mean + d·mean², which includes the fit's uncertainty.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from mpdfit.regression import NegativeBinomialRegression
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.normal(size=(5000, 1))
+    >>> y = rng.poisson(np.exp(2 + X[:, 0]) * rng.gamma(2, 1 / 2, 5000))
+    >>> model = NegativeBinomialRegression().fit(X, y)
+    >>> model.coef_.round(1), round(model.dispersion_, 1)
+    (array([1.]), 0.5)
+    """
+
+    _name, _dispersion = "negative_binomial", "dispersion_"
+    dispersion_: float
+
+
+class GammaRegression(RegressorMixin, Regression):  # type: ignore[misc]
+    """The gamma model of positive amounts that is closest to the Bayesian predictive.
+
+    The log of the mean is linear. The arguments and attributes are those of `LinearRegression`,
+    with `dispersion_` in place of `sd_`.
+
+    Attributes
+    ----------
+    dispersion_
+        The `d` in a new amount's variance d·mean², which includes the fit's uncertainty. It is the
+        inverse of the shape.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from mpdfit.regression import GammaRegression
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.normal(size=(5000, 1))
+    >>> model = GammaRegression().fit(X, np.exp(2 + X[:, 0]) * rng.gamma(5, 1 / 5, 5000))
+    >>> model.coef_.round(1), round(model.dispersion_, 1)
+    (array([1.]), 0.2)
+    """
+
+    _name, _dispersion, _positive = "gamma", "dispersion_", True
+    dispersion_: float
+
+    def fit(self, X: Column, y: Column, sample_weight: Column | None = None) -> Self:
+        """Finds the posterior, and the coefficients that predict most like it.
+
+        Parameters
+        ----------
+        X
+            The predictors: a matrix or frame, with one row for each case.
+        y
+            The amounts, which are above 0.
+        sample_weight
+            Frequencies: a weight of 3 equals three copies of the row.
+        """
+        return self._fit(X, y, sample_weight)
+
+    def predict(self, X: Column) -> Floats:
+        """The mean amount."""
+        return self._means(self._scores(X))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -210,6 +345,11 @@ class LogisticRegression(ClassifierMixin, Regression):  # type: ignore[misc]
 
     def _response(self) -> _Response:
         return ("multinomial", len(self.classes_)) if len(self.classes_) > 2 else (self._name, 1)
+
+    def _encode_new(self, y: Any) -> Floats:
+        places = read_vector(Categorical(self.classes_)._read(Source(None), y), "y", None)
+        refuse_rows(np.isnan(places), places, "y must have no missing label or NaN")
+        return places
 
     def _encode(self, y: Any) -> Floats:
         classes, codes = read_labels(y)

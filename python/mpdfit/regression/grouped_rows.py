@@ -10,7 +10,7 @@ from mpdfit._control import Control
 from mpdfit._input.groups import Groups
 from mpdfit._input.matrices import LARGEST, SMALLEST
 from mpdfit._types import Floats
-from mpdfit.regression.base import Sample, impossible_exposures
+from mpdfit.regression.base import Regression, Sample, impossible_exposures
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,10 +28,10 @@ class Rows:
     def sample(self) -> Sample:
         return Sample.of(self.x, self.y, self.weights, self.sizes)
 
-    def screened(self, counts: bool, control: Control) -> Self:
+    def screened(self, estimator: Regression, control: Control) -> Self:
         """With no weight on the rows that have a missing or a faulty value."""
         weights, sizes, codes = self.weights, self.sizes, self.groups._core.codes(control)
-        missing, faulty = _faults(self.x, self.y, weights, sizes, counts, codes)
+        missing, faulty = _faults(self.x, self.y, weights, sizes, estimator, codes)
         skipped, lost = (
             np.bincount(codes[own], minlength=len(self.groups)) for own in (missing, faulty)
         )
@@ -46,7 +46,7 @@ def _faults(
     y: Floats,
     weights: Floats | None,
     sizes: Floats | None,
-    counts: bool,
+    estimator: Regression,
     codes: NDArray[np.uint32],
 ) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
     """Which rows have a missing value, and which a value that leaves their group no estimate."""
@@ -55,7 +55,7 @@ def _faults(
         if values is not None and np.isnan(values.max(initial=0)):
             missing |= np.isnan(values).reshape(len(y), -1).any(axis=1)
     counted = ~missing if weights is None else ~missing & (weights > 0)
-    faulty = y < 0 if counts else np.zeros(len(y), bool)
+    faulty = y <= 0 if estimator._positive else (y < 0) & estimator._counts
     if sizes is not None:
         faulty |= impossible_exposures(y, sizes)
     for table in (np.abs(x), np.abs(y)[:, None]):

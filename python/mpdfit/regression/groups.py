@@ -10,6 +10,7 @@ from sklearn.base import clone
 from mpdfit import _core, priors
 from mpdfit._control import Control, Progress, thread_count
 from mpdfit._input.classes import read_two_labels
+from mpdfit._input.encoding import MAX_COEFFICIENTS, Encoding
 from mpdfit._input.groups import Groups
 from mpdfit._input.keys import Keys
 from mpdfit._input.labels import objects
@@ -28,17 +29,28 @@ from mpdfit._storage import Arrays, Manifest
 from mpdfit._storage.values import decode, encode
 from mpdfit._types import Column, Floats, Labels, Unknown
 from mpdfit.regression.base import Regression
-from mpdfit.regression.estimators import LinearRegression, LogisticRegression
+from mpdfit.regression.estimators import (
+    GammaRegression,
+    LinearRegression,
+    LogisticRegression,
+    NegativeBinomialRegression,
+    PoissonRegression,
+)
 from mpdfit.regression.grouped_rows import Rows
 from mpdfit.regression.pooled_predictive import PooledPredictive
 from mpdfit.regression.posterior import Predictive
-from mpdfit.regression.shared_prior import learned_prior, name_parameters, read_prior
+from mpdfit.regression.shared_prior import (
+    learned_prior,
+    name_parameters,
+    read_prior,
+    read_variation,
+)
 from mpdfit.results.failures import warn_of_failures
 from mpdfit.results.grouped import Columns, Grouped
 from mpdfit.results.new_keys import check_unknown
 
 if TYPE_CHECKING:
-    from mpdfit._core._models import _Options
+    from mpdfit._core._models import _Options, _Response
 
 # What the codes stand for in a pickle of version 0.2, which does not say.
 OLD_WORDS = (
@@ -46,11 +58,19 @@ OLD_WORDS = (
 )
 OUTSIDE = (
     f"it has a value beyond ±{LARGEST:g}, a column that lies within ±{SMALLEST:g}, "
-    "a negative count or an impossible exposure"
+    "a negative count, an amount that is not above 0, or an impossible exposure"
 )
-MAX_COEFFICIENTS = 2000
 SHOWN_COEFFICIENTS = 8
-MODELS = {kind.__name__: kind for kind in Regression.__subclasses__()}
+MODELS = {
+    kind.__name__: kind
+    for kind in (
+        LinearRegression,
+        LogisticRegression,
+        PoissonRegression,
+        NegativeBinomialRegression,
+        GammaRegression,
+    )
+}
 # The names in a file of a pool's state.
 POOL_ARRAYS = ("pool_scaling", "pool_prior", "pool_groups")
 
@@ -67,6 +87,8 @@ class GroupedFit(Grouped):
         The intercepts.
     sd
         For a linear model, the sd of a new response.
+    dispersion
+        For a negative binomial or gamma model, that of a new response.
     n
         The number of rows that were used, or their total weight.
     n_missing
@@ -75,7 +97,7 @@ class GroupedFit(Grouped):
         For a logistic model, the two labels.
     prior
         If the groups were pooled, the joint distribution of their raw coefficients and of any
-        log sd. It can be saved, and be an estimator's `prior` for new data.
+        log sd or log dispersion. It can be saved, and be an estimator's `prior` for new data.
 
     Examples
     --------
@@ -103,6 +125,8 @@ class GroupedFit(Grouped):
     _pool: _core.Pool | None = None
     # The intercept and slopes of a new key.
     _unseen: Floats | None = None
+    dispersion: Floats | None = None
+    _encoding: Encoding | None = None
 
     _batch = True
 
@@ -137,7 +161,7 @@ class GroupedFit(Grouped):
             rows, or `"raise"` or `"nan"`. The default is `"prior"` if the groups were pooled, and
             otherwise `"raise"`.
         """
-        x = read_new_predictors(X, self.coef.shape[1], self._columns)
+        x = self._new_rows(X)
         control = (thread_count(self._estimator.threads), None)
         groups = _read_groups(by, len(x), control)
         owners = self._owners(groups, unknown, control)
@@ -180,13 +204,22 @@ class GroupedFit(Grouped):
             raise TypeError(
                 'only pooled groups keep their posteriors: give the estimator prior="learn"'
             )
-        x = read_new_predictors(X, self.coef.shape[1], self._columns).copy()
+        x = self._new_rows(X).copy()
         check_range(x, "X", missing=True)
         work = thread_count(self._estimator.threads), self._estimator.progress
         groups = _read_groups(by, len(x), (work[0], None))
         owners = self._owners(groups, unknown, (work[0], None))
         rows = x, self._estimator._known_exposure(exposure, len(x))
         return PooledPredictive(self._pool, rows, groups, owners, self.classes, work)
+
+    def _new_rows(self, X: Column) -> Floats:
+        if self._encoding is not None:
+            return self._encoding.apply(X)
+        return read_new_predictors(X, self.coef.shape[1], self._columns)
+
+    def _spreads(self) -> dict[str, Floats]:
+        spreads = {"sd": self.sd, "dispersion": self.dispersion}
+        return {name: values for name, values in spreads.items() if values is not None}
 
     def _owners(
         self, groups: Groups, unknown: Unknown | None, control: Control
@@ -211,8 +244,7 @@ class GroupedFit(Grouped):
         yield "intercept", self.intercept
         names = name_coefficients(self._columns, self.coef.shape[1], False)
         yield from zip((f"coef[{name}]" for name in names), self.coef.T, strict=True)
-        if self.sd is not None:
-            yield "sd", self.sd
+        yield from self._spreads().items()
 
     def _shown(self, count: int) -> Columns:
         names = name_coefficients(self._columns, self.coef.shape[1], True)
@@ -220,8 +252,7 @@ class GroupedFit(Grouped):
         yield from list(zip(names, values, strict=True))[:SHOWN_COEFFICIENTS]
         if len(names) > SHOWN_COEFFICIENTS:
             yield "…", ["…"] * count
-        if self.sd is not None:
-            yield "sd", self.sd[:count]
+        yield from ((name, values[:count]) for name, values in self._spreads().items())
 
     def _contents(self) -> tuple[Manifest, Arrays]:
         manifest = {
@@ -232,7 +263,14 @@ class GroupedFit(Grouped):
             "library": self._library,
         }
         arrays: dict[str, NDArray[Any] | None] = {"coef": self.coef, "intercept": self.intercept}
-        arrays |= {"sd": self.sd, "n": self.n, "missing": self.n_missing, "statuses": self._codes}
+        arrays |= {
+            **self._spreads(),
+            "n": self.n,
+            "missing": self.n_missing,
+            "statuses": self._codes,
+        }
+        if self._encoding is not None:
+            manifest["encoding"] = encode(vars(self._encoding))
         if self._pool is not None:
             manifest["prior"] = encode(self.prior, priors.BY_NAME)
             manifest["intercept"] = bool(self._estimator.fit_intercept)
@@ -246,12 +284,11 @@ class GroupedFit(Grouped):
     @classmethod
     def _restore(cls, manifest: Manifest, keys: Keys, arrays: Arrays) -> Self:
         listed, estimator, pool = "classes" in manifest, MODELS[manifest["model"]](), None
-        if "prior" in manifest:
-            estimator.set_params(
-                prior=decode(manifest["prior"], priors.BY_NAME), fit_intercept=manifest["intercept"]
-            )
-            model = (estimator._name, 1), estimator.fit_intercept
-            pool = _core.Pool(model, tuple(arrays[name] for name in POOL_ARRAYS))
+        prior = decode(manifest.get("prior"), priors.BY_NAME)
+        if prior is not None:
+            estimator.set_params(prior=prior, fit_intercept=manifest["intercept"])
+            model, state = _model(estimator), tuple(arrays[name] for name in POOL_ARRAYS)
+            pool = _core.Pool((model, estimator.fit_intercept), state, read_variation(prior))
             if len(pool) != len(keys) + 1 or len(arrays["unseen"]) != arrays["coef"].shape[1] + 1:
                 raise ValueError("the pool must be that of these estimates")
         fit = cls(
@@ -267,9 +304,11 @@ class GroupedFit(Grouped):
             estimator,
             manifest["library"],
             manifest["statuses"],
-            estimator.prior,
+            prior,
             pool,
             arrays.get("unseen"),
+            arrays.get("dispersion"),
+            Encoding(**decode(manifest["encoding"])) if "encoding" in manifest else None,
         )
         if any(len(own) != len(keys) for own in (fit._codes, *dict(fit._estimates()).values())):
             raise ValueError("there must be one estimate for each key")
@@ -289,9 +328,9 @@ def fit_groups(
     """Fits the estimator's model to each group, in parallel.
 
     With `prior="learn"` the groups are pooled: they share one normal prior on their coefficients
-    and any log sd, which is learned from them all. Then every group has an estimate however few
-    its rows, and so does a new key. The `prior` of such a fit pools new data in the same way.
-    Under any other prior, each group is fitted on its own.
+    and any log sd, and one dispersion, which are learned from them all. Then every group has an
+    estimate however few its rows, and so does a new key. The `prior` of such a fit pools new data
+    in the same way. Under any other prior, each group is fitted on its own.
 
     A row with a missing value is skipped and counted. A group without an estimate gets NaN and its
     status, and one `FitWarning` counts them. A logistic model takes two classes.
@@ -323,11 +362,12 @@ def fit_groups(
     """
     if not isinstance(estimator, Regression):
         raise TypeError(f"estimator must be one such as LinearRegression(), not {estimator!r}")
-    x, columns = read_predictors(X)
+    encoding = estimator._find_encoding(X)
+    x, columns = read_predictors(X) if encoding is None else (encoding.apply(X), encoding.names)
     classes, y = read_two_labels(y) if isinstance(estimator, LogisticRegression) else (None, y)
     y, weights = read_vector(y, "y", len(x)), read_weights(sample_weight, len(x))
     sizes = estimator._exposure(exposure, len(x))
-    options = estimator._read_options(x.shape[1], columns, (estimator._name, 1))
+    options = estimator._read_options(x.shape[1], columns, _model(estimator), encoding)
     first = int(options[1])
     if (size := first + x.shape[1]) > MAX_COEFFICIENTS:
         raise ValueError(f"the model has {size} coefficients, and the limit is {MAX_COEFFICIENTS}")
@@ -336,7 +376,7 @@ def fit_groups(
         groups = _read_groups(by, len(x), control)
         rows = Rows(x, y, weights, sizes, groups)
         if estimator._pools:
-            rows = rows.screened(estimator._counts, control)
+            rows = rows.screened(estimator, control)
             prior, pool, table = _fit_pooled(estimator, rows, columns, options, control)
             table, unseen = table[:-1], np.r_[table[-1, 0] * first, table[-1, first:-3]]
         else:
@@ -348,7 +388,7 @@ def fit_groups(
     fit = GroupedFit(
         table[:, first:-3],
         table[:, 0] * first,
-        table[:, -3] if estimator._dispersion else None,
+        table[:, -3] if estimator._dispersion == "sd_" else None,
         table[:, -2],
         np.zeros(len(groups), np.int64) if rows.skipped is None else rows.skipped,
         classes,
@@ -361,10 +401,19 @@ def fit_groups(
         prior,
         pool,
         unseen,
+        table[:, -3] if estimator._dispersion == "dispersion_" else None,
+        encoding,
     )
     if not fit.ok.all():
         _warn(fit)
     return fit
+
+
+def _model(estimator: Regression) -> _Response:
+    """Groups take two classes only, whatever the estimator was last fitted to."""
+    return (
+        (estimator._name, 1) if isinstance(estimator, LogisticRegression) else estimator._response()
+    )
 
 
 def _fit_apart(
@@ -373,7 +422,7 @@ def _fit_apart(
     """The rows as they were used, and for each group its coefficients, sd, n and status."""
 
     def solve(rows: Rows) -> Floats:
-        unchecked = (*options[:4], None, options[5])
+        unchecked = (*options[:4], None, *options[5:])
         return _core.Regression.fit_groups(*rows.sample, rows.groups._core, unchecked, control)
 
     # A linear fit takes little longer than a search for faults, and shows where there is one.
@@ -383,7 +432,7 @@ def _fit_apart(
     table = solve(rows) if quick else None
     if table is not None and _is_ordinary(table[:, int(options[1]) : -2]):
         return rows, table
-    used = rows.screened(estimator._counts, control)
+    used = rows.screened(estimator, control)
     return used, table if table is not None and used.weights is rows.weights else solve(used)
 
 
@@ -393,7 +442,7 @@ def _fit_pooled(
     """The table is that of `_fit_apart`, with one more row for a new key."""
     if not (isinstance(options[3], str) and options[3] == "auto"):
         raise ValueError('pooled groups take their future rows from all: use predictors="auto"')
-    parameters = name_parameters(names, rows.x.shape[1], options[1], bool(estimator._dispersion))
+    parameters = name_parameters(names, rows.x.shape[1], options[1], estimator._dispersion == "sd_")
     given = estimator.prior if isinstance(estimator.prior, priors.JointNormal) else None
     numbers = read_prior(given, parameters) if given else None
     pool, table = _core.Pool.fit(*rows.sample, rows.groups._core, options[:2], numbers, control)

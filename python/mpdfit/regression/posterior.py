@@ -44,6 +44,8 @@ class Posterior(Frozen, Tabular):
     diagnostics: Diagnostics
     # The threads, and whether to show a bar.
     _work: tuple[int, bool | None]
+    # The name of what follows the coefficients in a draw, if anything does.
+    _last: str = "sd"
 
     @property
     def _width(self) -> int:
@@ -71,7 +73,7 @@ class Posterior(Frozen, Tabular):
         return {name: np.moveaxis(ends, 0, -1) for name, ends in parts.items()}
 
     def sample(self, size: int, rng: Seed = None) -> dict[str, Floats]:
-        """Draws of `intercept`, `coef` and in a linear model `sd`, along the first axis.
+        """Draws of `intercept`, `coef` and any `sd` or `dispersion`, along the first axis.
 
         Parameters
         ----------
@@ -82,7 +84,7 @@ class Posterior(Frozen, Tabular):
         """
         draws = self._core.sample(check_size(size), draw_seed(rng))
         if draws.shape[1] > self._width * len(self._names):
-            return self._by_name(draws[:, :-1]) | {"sd": draws[:, -1]}
+            return self._by_name(draws[:, :-1]) | {self._last: draws[:, -1]}
         return self._by_name(draws)
 
     def _by_name(self, rows: Floats) -> dict[str, Floats]:
@@ -187,7 +189,7 @@ class Predictive:
     def _simulate(self, sums: Floats, draws: dict[str, Floats], rng: Seed) -> Floats | Labels:
         """Responses, from each row's products with the drawn slopes."""
         scores = np.ascontiguousarray(sums + draws["intercept"]).reshape(len(sums), -1)
-        posterior, sds = self._posterior, np.array(draws.get("sd", [np.nan]))
+        posterior, sds = self._posterior, np.array(draws.get(self._posterior._last, [np.nan]))
         with Progress(*posterior._work, "drawing") as control:
             values = posterior._core.simulate(scores, sds, self._exposure, draw_seed(rng), control)
         return values if posterior._classes is None else posterior._classes[values.astype(np.intp)]

@@ -42,7 +42,7 @@ class Share(NamedTuple):
 
 
 class Check(Frozen):
-    """How a fit does on rows that it has not seen. `Fit.check` returns it.
+    """How a fit does on rows that it has not seen. The `check` of a fit or regression returns it.
 
     Its repr says in a sentence whether the tails can be trusted.
 
@@ -66,6 +66,9 @@ class Check(Frozen):
     >>> round(check.log_loss, 1), check.n
     (1.4, 2400.0)
     """
+
+    # Where the verdict says that a distribution is found.
+    _source = "fit.{}"
 
     def __init__(self, scored: _core.Scored, calibration: Any, library: str | None) -> None:
         self.log_loss, self.log_loss_error, self.n = scored.loss(None)
@@ -142,14 +145,19 @@ class Check(Frozen):
             reach = self._reach(tables["estimate"])
             return f"the tails can be trusted {reach}" if reach else TOO_FEW
         worst = max(misses, key=lambda share: max(share.seen / share.promised, 1 - share.seen))
+        ratio = float(f"{worst.seen / worst.promised:.2g}")
         verdict = (
             f"the estimate's tails cannot be trusted, since its {worst.tail} "
-            f"{_percent(worst.promised)} holds {worst.seen / worst.promised:.2g} times as many rows"
+            f"{_percent(worst.promised)} holds {ratio:g} times as many rows"
         )
         for name in reversed(tables):
             if reach := self._reach(tables[name]):
-                return f"{verdict}, but those of fit.{name} can, {reach}"
-        return verdict + ('; prior="learn" calibrates them' * ("calibrated" not in tables))
+                return f"{verdict}, but those of {self._source.format(name)} can, {reach}"
+        return verdict + self._advice(tables)
+
+    def _advice(self, tables: dict[str, list[Share]]) -> str:
+        """What follows if no distribution is seen to hold."""
+        return '; prior="learn" calibrates them' * ("calibrated" not in tables)
 
     def _reach(self, shares: list[Share]) -> str:
         """How far the tails are seen to hold, or nothing."""
@@ -161,6 +169,17 @@ class Check(Frozen):
         held = [promised for promised in TOLERANCES if promised > max(doubtful, default=0)]
         is_sound = held and not any(share.is_miss for share in shares)
         return f"down to {_percent(min(held))}" if is_sound else ""
+
+
+class RegressionCheck(Check):
+    _source = "model.{}(X)"
+
+    def _advice(self, tables: dict[str, list[Share]]) -> str:
+        if "predictive" not in tables:
+            return ""
+        if any(share.is_miss for share in tables["predictive"]):
+            return ", and those of model.predictive(X) miss too"
+        return ", but those of model.predictive(X) show no miss"
 
 
 TOO_FEW = "these rows are too few to tell whether the tails can be trusted"

@@ -28,7 +28,7 @@ pub struct Scored {
 }
 
 impl Scored {
-    fn new(group: usize, weight: f64, n: f64) -> Self {
+    pub fn new(group: usize, weight: f64, n: f64) -> Self {
         Self {
             group,
             weight,
@@ -41,7 +41,7 @@ impl Scored {
 }
 
 /// Scores rows of one size. `x` has their values, of one number or several.
-fn score_run(
+pub fn score_run(
     estimate: &dyn Distribution,
     predictive: Option<&dyn Distribution>,
     (rows, x): (&[Row], &[f64]),

@@ -14,7 +14,7 @@ use crate::python::groups::PyGroups;
 use crate::python::input::{Input1, Input2};
 use crate::python::output::{Array, Matrix};
 use crate::regression::Scaling;
-use crate::regression::pooled::{self, Pool, Pooled, Predictive, RawPrior};
+use crate::regression::pooled::{self, Pool, Pooled, Predictive, RawPrior, SharedVariation};
 use crate::runtime::{Job, collect};
 
 /// The response, and whether there is an intercept.
@@ -22,6 +22,21 @@ type Model = (Named, bool);
 
 /// The columns' centres and units; the prior's mean and the rows of its factor; the groups' states.
 type State<'py> = (Input2<'py, f64>, Input2<'py, f64>, Input2<'py, f64>);
+
+/// The numbers of a `SharedVariation`, if there is one.
+type Variation = Option<(f64, f64, f64)>;
+
+fn read_variation(numbers: Variation, response: &Named) -> PyResult<Option<SharedVariation>> {
+    let facts = response.0.facts();
+    let fits = match numbers {
+        Some((mean, sd, weight)) => {
+            facts.dispersed.is_some() && mean.abs() + 4.0 * sd.abs() < f64::MAX.ln() && weight > 0.0
+        }
+        None => facts.always_dispersed().is_none(),
+    };
+    require(fits, "the prior's dispersion does not fit the model")?;
+    Ok(numbers.map(|(mean, sd, weight)| SharedVariation(mean, sd, weight)))
+}
 
 /// New rows, their groups, and each group's place in the pool, which is negative if it has none.
 #[derive(FromPyObject)]
@@ -62,8 +77,10 @@ impl PyPool {
 #[pymethods]
 impl PyPool {
     #[new]
-    fn new(model: Model, state: State) -> PyResult<Self> {
+    #[pyo3(signature = (model, state, variation=None))]
+    fn new(model: Model, state: State, variation: Variation) -> PyResult<Self> {
         let (response, intercept) = model;
+        let variation = read_variation(variation, &response)?;
         let ((scaling, size), (prior, length), (states, each)) =
             (rows(&state.0)?, rows(&state.1)?, rows(&state.2)?);
         let fits = scaling.len() == 2 * size
@@ -75,7 +92,7 @@ impl PyPool {
         let factor = MatRef::from_row_major_slice(factor, length, length).to_owned();
         let (prior, states) =
             (Gaussian { mean: mean.to_vec(), factor }, collect(states.iter().copied())?);
-        Ok(Self { response, pool: Pool { intercept, scaling, prior, states } })
+        Ok(Self { response, pool: Pool { intercept, scaling, prior, states, variation } })
     }
 
     fn state(&self) -> PyResult<(Matrix, Matrix, Matrix)> {
@@ -88,9 +105,13 @@ impl PyPool {
         ))
     }
 
+    fn variation(&self) -> Variation {
+        self.pool.variation.map(|SharedVariation(mean, sd, weight)| (mean, sd, weight))
+    }
+
     fn __reduce__(&self, py: Python) -> Object {
         let model = (&self.response.1, self.pool.intercept);
-        (py.get_type::<Self>(), (model, self.state()?)).into_py_any(py)
+        (py.get_type::<Self>(), (model, self.state()?, self.variation())).into_py_any(py)
     }
 
     /// The number of groups, with the one that stands for a new key.
@@ -98,29 +119,32 @@ impl PyPool {
         self.pool.states.len() / self.state_length()
     }
 
-    /// The pool, and its groups' estimates. A prior comes with its origin.
+    /// The pool, and its groups' estimates. A prior comes with its origin and any variation.
     #[staticmethod]
     fn fit(
         arrays: DataArrays,
         counts: Counts,
         groups: &PyGroups,
         model: Model,
-        prior: Option<(JointNormal, Vec<f64>)>,
+        prior: Option<(JointNormal, Vec<f64>, Variation)>,
         control: Control,
     ) -> PyResult<(Self, Matrix)> {
         let (data, groups) = (with_counts(&arrays, &counts)?, &groups.0);
         let (response, intercept) = model;
         let size = data.columns + usize::from(intercept);
-        let (length, prior) =
-            (prior_size(&response, size)?, prior.map(|(joint, origin)| RawPrior { joint, origin }));
+        let variation =
+            prior.as_ref().map(|prior| read_variation(prior.2, &response)).transpose()?;
+        let length = prior_size(&response, size)?;
+        let prior = prior.map(|(joint, origin, _)| RawPrior { joint, origin });
         let fits = |RawPrior { joint, origin }: &RawPrior| {
             [joint.mean.len(), joint.sd.len(), joint.correlation.len(), origin.len()]
                 == [length, length, length * length, size]
         };
         require(prior.as_ref().is_none_or(fits), "the prior does not fit")?;
         require(groups.rows() == data.y.len(), "the groups do not fit")?;
-        let fit =
-            |job: &Job| pooled::fit(job, data, groups, &*response.0, intercept, prior.as_ref());
+        let fit = |job: &Job| {
+            pooled::fit(job, data, groups, &*response.0, intercept, prior.as_ref().zip(variation))
+        };
         let Pooled { table, pool } = control.run(fit)?;
         Ok((Self { response, pool }, Matrix(table, size + 3)))
     }

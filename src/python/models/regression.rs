@@ -1,3 +1,5 @@
+use std::ops::Range;
+
 use faer::MatRef;
 use numpy::PyReadwriteArray2;
 use numpy::prelude::*;
@@ -9,14 +11,16 @@ use super::arrays::{DataArrays, per_row, require, rows};
 use super::gibbs::{Normals, describe, unknown};
 use crate::distribution::Query;
 use crate::linear::{Data, Design};
+use crate::python::check::PyScored;
 use crate::python::control::Control;
 use crate::python::groups::PyGroups;
 use crate::python::input::{Input1, Input2};
 use crate::python::output::{Array, Matrix};
+use crate::regression::check::{self, Model};
 use crate::regression::response::{self, Contrasts, Multinomial, Response};
-use crate::regression::{self, Coefficients, ConjugateMixture, Estimate};
+use crate::regression::{self, Coefficients, ConjugateMixture, Dispersion, Estimate, Predictive};
 use crate::regression::{Predictors, Prior, Settings, Training};
-use crate::runtime::{Job, Result};
+use crate::runtime::{Job, Result, stream, with_capacity};
 
 // Its arguments are a status word, and any coefficient at fault.
 pyo3::create_exception!(mpdfit._core, Refusal, pyo3::exceptions::PyValueError);
@@ -47,15 +51,39 @@ enum Choice<T> {
     Given(T),
 }
 
-/// The response, whether there is an intercept, the prior, the future rows, `tol` and the seed.
+/// For each categorical column, the columns that mark its levels.
+struct Factors(Vec<Range<usize>>);
+
+impl FromPyObject<'_, '_> for Factors {
+    type Error = PyErr;
+
+    fn extract(object: Borrowed<PyAny>) -> PyResult<Self> {
+        let ends: Vec<(usize, usize)> = object.extract()?;
+        let ordered = ends.iter().flat_map(|&(start, end)| [start, end]).is_sorted();
+        require(ordered && ends.iter().all(|(start, end)| start < end), "the levels overlap")?;
+        Ok(Self(ends.into_iter().map(|(start, end)| start..end).collect()))
+    }
+}
+
+/// The response, whether there is an intercept, the prior, the future rows, `tol`, the seed and the
+/// categorical columns.
 #[derive(FromPyObject)]
-pub struct Options<'py>(Named, bool, Choice<Normals>, Choice<Input2<'py, f64>>, Option<f64>, u64);
+pub struct Options<'py>(
+    Named,
+    bool,
+    Choice<Normals>,
+    Choice<Input2<'py, f64>>,
+    Option<f64>,
+    u64,
+    Factors,
+);
 
 impl Options<'_> {
     fn settings(&self, data: Data) -> PyResult<Settings<'_>> {
-        let &Self(Named(ref response, _), intercept, _, _, tol, seed) = self;
+        let &Self(Named(ref response, _), intercept, _, _, tol, seed, Factors(ref factors)) = self;
         let size = data.columns + usize::from(intercept);
         require(size > 0, "the model has no coefficients")?;
+        require(factors.iter().all(|own| own.end <= data.columns), "the levels do not fit")?;
         let prior = match &self.2 {
             Choice::Word(word) if word == "flat" => Prior::Flat,
             Choice::Word(_) => Prior::Learned,
@@ -78,7 +106,7 @@ impl Options<'_> {
                 Predictors::Given(x)
             }
         };
-        Ok(Settings { response: &**response, intercept, prior, predictors, tol, seed })
+        Ok(Settings { response: &**response, intercept, prior, predictors, tol, seed, factors })
     }
 }
 
@@ -110,6 +138,7 @@ pub struct PyRegression {
     response: Named,
     intercept: bool,
     posterior: Coefficients,
+    dispersion: Option<Dispersion>,
 }
 
 #[derive(FromPyObject)]
@@ -125,6 +154,10 @@ impl PyRegression {
         (contrasts, self.posterior.posterior().1 / contrasts.predictors())
     }
 
+    fn predictive(&self) -> Predictive<'_> {
+        self.posterior.under(&*self.response.0).with(self.dispersion.as_ref())
+    }
+
     fn design(&self, job: &Job, data: Data) -> Result<Design> {
         let size = data.columns + usize::from(self.intercept);
         require(size == self.shape().1, "X has the wrong shape")?;
@@ -135,7 +168,15 @@ impl PyRegression {
 #[pymethods]
 impl PyRegression {
     #[new]
-    fn new(response: Named, intercept: bool, state: State) -> PyResult<Self> {
+    #[pyo3(signature = (response, intercept, state, dispersion=None))]
+    fn new(
+        response: Named,
+        intercept: bool,
+        state: State,
+        dispersion: Option<Vec<f64>>,
+    ) -> PyResult<Self> {
+        let dispersion = dispersion.map(Dispersion::new);
+        require(!matches!(dispersion, Some(None)), "the state is damaged")?;
         let posterior = match state {
             State::Approximate(own) => Coefficients::Approximate(own.get().0.clone()),
             State::Exact(origin, basis, nodes, freedom) => {
@@ -147,7 +188,7 @@ impl PyRegression {
                 Coefficients::Exact(ConjugateMixture { origin, basis, nodes, freedom })
             }
         };
-        Ok(Self { response, intercept, posterior })
+        Ok(Self { response, intercept, posterior, dispersion: dispersion.flatten() })
     }
 
     fn __reduce__(&self, py: Python) -> Object {
@@ -157,7 +198,9 @@ impl PyRegression {
                 (origin, Matrix::from(basis.as_ref()), nodes, freedom).into_py_any(py)
             }
         };
-        (py.get_type::<Self>(), (&self.response.1, self.intercept, state?)).into_py_any(py)
+        let dispersion = self.dispersion.as_ref().map(Dispersion::logs);
+        (py.get_type::<Self>(), (&self.response.1, self.intercept, state?, dispersion))
+            .into_py_any(py)
     }
 
     #[staticmethod]
@@ -166,8 +209,11 @@ impl PyRegression {
         let settings = options.settings(data)?;
         let fitted = control.run(|job| regression::fit(job, data, &settings))?;
         let estimate = plain(settings.response, fitted.estimate);
-        let own = Self { response: options.0, intercept: options.1, posterior: fitted.posterior };
-        (own, estimate, fitted.spread, describe(py, fitted.report)?).into_py_any(py)
+        let excess = fitted.variation.as_ref().map(|own| (own.row_weight, own.dispersion.mean()));
+        let (posterior, dispersion) =
+            (fitted.posterior, fitted.variation.map(|own| own.dispersion));
+        let own = Self { response: options.0, intercept: options.1, posterior, dispersion };
+        (own, estimate, excess, fitted.spread, describe(py, fitted.report)?).into_py_any(py)
     }
 
     #[staticmethod]
@@ -220,7 +266,44 @@ impl PyRegression {
         let found = control.run(select)?;
         let students = found.students.into_iter().map(|own| plain(settings.response, own));
         let students = students.collect::<Vec<_>>();
-        (found.order, found.discrepancies, found.scores, students).into_py_any(py)
+        (found.order, found.discrepancies, found.scores, found.suggested, students).into_py_any(py)
+    }
+
+    /// Scores each row under a fit without it.
+    #[staticmethod]
+    fn left_out(
+        arrays: DataArrays,
+        counts: Counts,
+        options: Options,
+        control: Control,
+    ) -> PyResult<PyScored> {
+        let data = with_counts(&arrays, &counts)?;
+        let settings = options.settings(data)?;
+        control.run(|job| check::left_out(job, data, &settings)).map(PyScored)
+    }
+
+    /// Scores new rows under a plain model, and under its posterior if it has one.
+    #[staticmethod]
+    fn check(
+        arrays: DataArrays,
+        counts: Counts,
+        model: (Named, bool),
+        estimate: (Vec<f64>, f64),
+        posterior: Option<&Self>,
+        control: Control,
+    ) -> PyResult<PyScored> {
+        let (data, (Named(response, (_, width)), intercept)) =
+            (with_counts(&arrays, &counts)?, model);
+        let size = data.columns + usize::from(intercept);
+        let is_class = |y: &f64| width == 1 || (0.0..width as f64).contains(y);
+        let fits =
+            estimate.0.len() == width * size && posterior.is_none_or(|own| own.shape().1 == size);
+        require(fits && size > 0 && data.y.iter().all(is_class), "the rows do not fit")?;
+        let estimate = &Estimate { coefficients: estimate.0, dispersion: estimate.1 };
+        let predictive = posterior.map(Self::predictive);
+        let model = Model { response: &*response, intercept, estimate, predictive };
+        let rows: Vec<_> = data.used().map(|i| (i, data.count(i))).collect();
+        control.run(|job| model.score(job, data, &rows)).map(PyScored)
     }
 
     #[staticmethod]
@@ -272,13 +355,13 @@ impl PyRegression {
 
     /// One row of means for each class, and the variances of a linear model.
     fn means(&self, py: Python, arrays: DataArrays, control: Control) -> Object {
-        let (data, predictive) = (arrays.data()?, self.posterior.under(&*self.response.0));
+        let (data, predictive) = (arrays.data()?, self.predictive());
         let found = control.run(|job| predictive.means(job, &self.design(job, data)?))?;
         (Array(found.0), Array(found.1)).into_py_any(py)
     }
 
     fn score(&self, py: Python, query: Query, arrays: DataArrays, control: Control) -> Object {
-        let (data, predictive) = (arrays.data()?, self.posterior.under(&*self.response.0));
+        let (data, predictive) = (arrays.data()?, self.predictive());
         let score = |job: &Job| predictive.score(job, &self.design(job, data)?, query);
         Array(control.run(score)?).into_py_any(py)
     }
@@ -288,9 +371,16 @@ impl PyRegression {
         let ((posterior, _, length), (contrasts, size)) =
             (self.posterior.posterior(), self.shape());
         let draws = draw(py, posterior, length, count, seed)?;
-        match contrasts.0 {
-            1 => Ok(Matrix(draws, length)),
-            classes => Ok(Matrix(contrasts.by_class(size, &draws), classes * size)),
+        match (contrasts.0, &self.dispersion) {
+            (1, Some(dispersion)) => {
+                let (rng, mut table) = (&mut stream(seed, 1), with_capacity(count * (length + 1))?);
+                for draw in draws.chunks(length) {
+                    table.extend(draw.iter().copied().chain([dispersion.draw(rng)]));
+                }
+                Ok(Matrix(table, length + 1))
+            }
+            (1, None) => Ok(Matrix(draws, length)),
+            (classes, _) => Ok(Matrix(contrasts.by_class(size, &draws), classes * size)),
         }
     }
 

@@ -10,10 +10,11 @@ mod transport;
 use faer::Mat;
 
 use super::shrinkage::{Hierarchical, Hyperprior};
+use super::tuning::{Adjustable, Variation, tune};
 use super::{Basis, Conditioning, Facts, Likelihood, Prior, Reduced, Training};
 use crate::inference::rounds::{GaussianPrior, Rounds};
 use crate::inference::sampling::{Approximation, Gaussian, Report};
-use crate::linear::{Design, Problem, dot};
+use crate::linear::{Design, Problem};
 use crate::numeric::order::quantile;
 use crate::runtime::{Result, Status, settle};
 use check::Widths;
@@ -26,12 +27,16 @@ const LOPSIDED: f64 = 1e8;
 /// The relative step at which a search for the mode ends. It leaves an error of about its square.
 const LAST_STEP: f64 = 0.03;
 
-/// A posterior and its report, with a number between them that each function names.
-type Found = (Approximation, f64, Report);
+pub struct Found {
+    pub approximation: Approximation,
+    pub variation: Option<Variation>,
+    /// Whether the default prior has met classes that are all but separated.
+    pub is_separated: bool,
+    pub report: Report,
+}
 
-/// The posterior, the sd of the noise that `Predictors::Auto` adds to standardised rows, and what
-/// was run.
-pub fn posterior(training: &Training, conditioning: Conditioning) -> Result<Found> {
+/// The posterior, and the sd of the noise that `Predictors::Auto` adds to standardised rows.
+pub fn posterior(training: &Training, conditioning: Conditioning) -> Result<(Found, f64)> {
     let &Training { job, settings, count, ref design, ref scaling, .. } = training;
     let (response, size) = (settings.response, design.size);
     let (contrasts, log_link) = (response.facts().contrasts(), response.facts().log_link);
@@ -54,8 +59,7 @@ pub fn posterior(training: &Training, conditioning: Conditioning) -> Result<Foun
         Prior::Normal(mean, sd) => {
             let prior = normal.insert(scaling.prior(mean, sd, contrasts.predictors()));
             let root = prior.root.get(..size, ..size);
-            // The curvature of a count's loss is its mean.
-            let level = if log_link { start[0].exp() } else { 1.0 };
+            let level = likelihood.curvature_at(start[0].exp() * design.mean_exposure());
             let lopsided = root.col_iter().any(|column| {
                 let ratio = column.squared_norm_l2() / (level * design.total_weight());
                 ratio > LOPSIDED || (conditioning != Conditioning::Good && ratio * LOPSIDED < 1.0)
@@ -71,12 +75,12 @@ pub fn posterior(training: &Training, conditioning: Conditioning) -> Result<Foun
         (start, normal) = (basis.forward(&start), normal.map(|prior| basis.prior(prior)));
     }
     let likelihood = Likelihood { design: changed.as_ref().unwrap_or(design), ..likelihood };
-    let (mut approximation, freedom, report) =
+    let (Found { mut approximation, variation, is_separated, report }, freedom) =
         approximate(training, likelihood, start, normal, conditioning)?;
     // A held-out row has the leverage h/(1 − h) where it had h.
     let rise = freedom / (count - freedom).max(1.0);
     let extra = rise * mean_variance(likelihood.design, &approximation.covariance());
-    if let Some(basis) = basis {
+    if let Some(basis) = &basis {
         approximation = approximation.map(|coefficients| basis.back(coefficients));
     }
     let sds = approximation.sds();
@@ -85,9 +89,13 @@ pub fn posterior(training: &Training, conditioning: Conditioning) -> Result<Foun
     if log_link {
         // With under two events a coefficient the posterior's tails are exponential, so that the
         // mean count beyond the observed rows is left to a few draws.
-        spread *= (dot(&design.y, &design.weights) / freedom.max(1e-9) - 1.0).clamp(0.0, 1.0);
+        let given = Variation::apply(variation.as_ref(), response);
+        let likelihood =
+            Likelihood { response: given.as_deref().unwrap_or(response), ..likelihood };
+        let events = design.total_weight() * likelihood.curvature_at(design.average(&design.y));
+        spread *= (events / freedom.max(1e-9) - 1.0).clamp(0.0, 1.0);
     }
-    Ok((approximation, spread, report))
+    Ok((Found { approximation, variation, is_separated, report }, spread))
 }
 
 /// The sum of a row's predictors' variances. A few blocks, evenly spaced, tell its mean well
@@ -110,29 +118,45 @@ fn mean_variance(design: &Design, covariance: &Mat<f64>) -> f64 {
     variances.iter().map(|variance| variance.min(limit)).sum::<f64>() / variances.len() as f64
 }
 
-/// The posterior, the effective number of coefficients of one predictor, and what was run. `normal`
-/// is the prior, if that is normal.
+/// The posterior, and the effective number of coefficients of one predictor. `normal` is the prior,
+/// if that is normal.
 fn approximate(
-    &Training { settings, count, .. }: &Training,
+    &Training { settings, count, ref exposures, .. }: &Training,
     likelihood: Likelihood,
     start: Vec<f64>,
     normal: Option<GaussianPrior>,
     conditioning: Conditioning,
-) -> Result<Found> {
+) -> Result<(Found, f64)> {
     let Likelihood { job, response, design, .. } = likelihood;
-    let Facts { log_link, loss, noise, .. } = response.facts();
+    let Facts { log_link, noise, dispersed, .. } = response.facts();
     let (size, columns) = (likelihood.size(), design.size - usize::from(design.intercept));
     let is_slope = (0..size).map(|j| !design.intercept || j % design.size > 0).collect();
-    let hyperprior = Hyperprior::new(columns, noise);
+    let hyperprior = Hyperprior::new(settings.terms(columns), noise);
     let default = Hierarchical { hyperprior, is_slope, mean: start.clone() };
     let mut t = hyperprior.centre;
-    let (mut prior, gaussian) = if matches!(settings.prior, Prior::Flat) {
+    let (mut prior, mut gaussian) = if matches!(settings.prior, Prior::Flat) {
         flat_mode(likelihood, start.clone())?
     } else {
         let prior = normal.unwrap_or_else(|| default.at(t));
         let gaussian = likelihood.laplace(&prior, &start, LAST_STEP)?;
         (prior, gaussian)
     };
+    let is_learned = matches!(settings.prior, Prior::Learned) && columns > 0;
+    // Nearly dependent columns may need far larger coefficients than the others suggest.
+    let depth = if conditioning == Conditioning::Ill { 26.0 } else { 10.0 };
+    let mut scale = SharedScale { default: &default, t, depth };
+    let adjustable: &mut dyn Adjustable = if is_learned { &mut scale } else { &mut prior };
+    let tuned = dispersed.map(|_| tune(likelihood, exposures, adjustable, &gaussian));
+    let (variation, mode) = tuned.transpose()?.flatten().unzip();
+    let given = Variation::apply(variation.as_ref(), response);
+    let response = given.as_deref().unwrap_or(response);
+    let (likelihood, loss) = (Likelihood { response, ..likelihood }, response.facts().loss);
+    if let Some(mode) = mode {
+        if is_learned {
+            (t, prior) = (scale.t, scale.prior());
+        }
+        gaussian = likelihood.laplace(&prior, &mode, LAST_STEP)?;
+    }
     let (mut rounds, mut widths, mut learned) = (Rounds::new(gaussian, 1.0), Widths::UNKNOWN, None);
     for attempt in 1..=MAX_REFITS {
         if let Some(loss) = loss {
@@ -153,11 +177,9 @@ fn approximate(
         } else if attempt > 1 {
             rounds.gaussian = likelihood.laplace(&prior, &rounds.gaussian.mean, LAST_STEP)?;
         }
-        if !matches!(settings.prior, Prior::Learned) || columns == 0 {
+        if !is_learned {
             break;
         }
-        // Nearly dependent columns may need far larger coefficients than the others suggest.
-        let depth = if conditioning == Conditioning::Ill { 26.0 } else { 10.0 };
         let mut transport =
             Transport::new(&default, &rounds.gaussian, t, depth).ok_or(Status::NoConvergence)?;
         // The likelihood's Gaussian is fitted again until the scale no longer moves the posterior.
@@ -189,9 +211,33 @@ fn approximate(
     let load = if widths.widest < 0.01 && held < 0.5 { 0.0 } else { load };
     // Of a log-normal with this sd, half the mean comes from the highest 2%.
     widths.refuted |= log_link && widths.widest > 2.0;
+    let is_separated = learned.as_ref().is_some_and(|(_, transport)| transport.stretches);
     let (density, passes) = (LogPosterior { likelihood, prior, learned }, rounds.passes);
     let (approximation, report) = density.finish(rounds.gaussian, widths, load, settings)?;
-    Ok((approximation, freedom, Report { passes, ..report }))
+    Ok((
+        Found { approximation, variation, is_separated, report: Report { passes, ..report } },
+        freedom,
+    ))
+}
+
+/// The default prior at t = ln λ, which follows its own posterior mean.
+struct SharedScale<'a> {
+    default: &'a Hierarchical,
+    t: f64,
+    depth: f64,
+}
+
+impl Adjustable for SharedScale<'_> {
+    fn prior(&self) -> GaussianPrior {
+        self.default.at(self.t)
+    }
+
+    fn adjust(&mut self, _: Likelihood, mode: &Gaussian, share: f64) -> Result<f64> {
+        let transport = Transport::new(self.default, mode, self.t, self.depth);
+        let step = share * (transport.ok_or(Status::NoConvergence)?.centre - self.t);
+        self.t += step;
+        Ok(step.abs())
+    }
 }
 
 /// What stands for a flat prior, and Laplace's approximation under it. The prior is just enough to

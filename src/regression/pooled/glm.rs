@@ -1,9 +1,11 @@
-//! Pooled regressions of classes and counts, with a Gaussian for each group's posterior.
+//! Pooled regressions of classes, counts and amounts, with a Gaussian for each group's posterior.
+
+use std::ops::Range;
 
 use faer::MatRef;
 
 use super::prior::{factored, hyper_scales, slope_share, standard_moments};
-use super::{Estimator, Model, Rows};
+use super::{Estimator, Model, Rows, tasks};
 use crate::family::Learner;
 use crate::inference::rounds::{GaussianPrior, Rounds};
 use crate::inference::sampling::{Approximation, Gaussian};
@@ -11,7 +13,8 @@ use crate::inference::{Domain, JointNormal};
 use crate::linear::loss::Loss;
 use crate::linear::{Data, Design, Problem, predict};
 use crate::numeric::elementary::exp;
-use crate::regression::{Coefficients, Likelihood, Response};
+use crate::regression::tuning::{MODE_STEP, Variation};
+use crate::regression::{Coefficients, Facts, Likelihood, Residuals, Response};
 use crate::runtime::{Error, Job, Result, Status, settle};
 
 /// So many rows stand for those of all groups, or four for each coefficient if that is more.
@@ -36,6 +39,8 @@ pub struct Glm<'a> {
     typical: Design,
     /// The prior of the guesses.
     vague: GaussianPrior,
+    /// Once it is known, if the rows have any.
+    pub variation: Option<&'a Variation>,
 }
 
 impl<'a> Glm<'a> {
@@ -54,7 +59,33 @@ impl<'a> Glm<'a> {
         let sds: Vec<f64> = (0..design.size).map(sd).collect();
         let centre = Likelihood { job, response, design, targets: &design.y }.start();
         let vague = GaussianPrior::new(&Gaussian::independent(centre, &sds));
-        Ok(Self { job, rows, response, loss, typical: typical_rows(job, data, rows)?, vague })
+        Ok(Self {
+            job,
+            rows,
+            response,
+            loss,
+            typical: typical_rows(job, data, rows)?,
+            vague,
+            variation: None,
+        })
+    }
+
+    /// Those of all groups, each at its own mode under this prior.
+    pub fn residuals(&self, shared: &Gaussian) -> Result<Residuals> {
+        let (prior, rows) = (GaussianPrior::new(shared), self.rows);
+        let one = |group: usize| {
+            let own = rows.design.part(rows.span(group), rows.kish_factor(group));
+            let likelihood = self.likelihood(&own, &own.y);
+            let exposures = rows.exposures.get(rows.span(group)).unwrap_or_default();
+            // A group whose mode is not found gets its status later, and has no say.
+            settle(likelihood.laplace(&prior, &likelihood.start(), MODE_STEP))?.map_or_else(
+                |_| Ok(Residuals::default()),
+                |mode| Residuals::new(likelihood, exposures, &mode),
+            )
+        };
+        let some =
+            |groups: Range<usize>| groups.filter(|&group| rows.count(group) > 0.0).map(one).sum();
+        Ok(self.job.map::<_, Residuals>(tasks(rows.groups()), some)?.into_iter().sum())
     }
 
     fn likelihood<'b>(&'b self, design: &'b Design, targets: &'b [f64]) -> Likelihood<'b> {
@@ -103,6 +134,7 @@ impl<'a> Glm<'a> {
     fn settle_counts(&self, gaussian: &Gaussian, means: &mut [f64]) {
         let (mut standard, mut sds) = (vec![0.0; means.len() * gaussian.size()], means.to_vec());
         predict(&self.typical.blocks[0], gaussian, &mut standard, means, &mut sds);
+        self.typical.add_offsets(0, means);
         let cap = sds.iter().copied().fold(f64::INFINITY, f64::min).powi(2) + SETTLED_VARIANCE;
         means
             .iter_mut()
@@ -115,7 +147,9 @@ impl<'a> Glm<'a> {
         let (typical, count) = (&self.typical, own.rows());
         let weights = [&own.weights[..], &typical.weights].concat();
         let row = |i: usize| if i < count { own.row(i) } else { typical.row(i - count) };
-        Design::from_rows(own.intercept, own.size, vec![0.0; weights.len()], weights, row)
+        let offsets = [&own.offsets[..], &typical.offsets].concat();
+        let y = vec![0.0; weights.len()];
+        Design { offsets, ..Design::from_rows(own.intercept, own.size, y, weights, row) }
     }
 }
 
@@ -133,6 +167,9 @@ fn typical_rows(job: &Job, data: Data, rows: &Rows) -> Result<Design> {
     let mut typical = Design::gather(job, data.columns, rows.design.intercept, y, weights, |i| {
         data.row(picks[i])
     })?;
+    if !rows.design.offsets.is_empty() {
+        typical.offsets = vec![rows.design.mean_exposure().ln(); count];
+    }
     rows.scaling.apply(job, &mut typical).map(|()| typical)
 }
 
@@ -152,10 +189,10 @@ impl Model for Glm<'_> {
         let (prior, size) = (GaussianPrior::new(shared), shared.size());
         Box::new(move |group, estimate, state| {
             let own = self.rows.design.part(self.rows.span(group), 1.0);
-            let log_link = self.response.facts().log_link;
+            let Facts { log_link, counts, .. } = self.response.facts();
             let gaussian = match own.rows() {
                 0 => shared.clone(),
-                _ => self.approximate(&own, &prior, log_link)?,
+                _ => self.approximate(&own, &prior, counts)?,
             };
             let columns = gaussian.factor.col_iter().flat_map(|column| column.iter());
             state
@@ -168,8 +205,11 @@ impl Model for Glm<'_> {
             if log_link {
                 self.settle_counts(&gaussian, &mut targets[own.rows()..]);
             }
-            estimate[..size]
-                .copy_from_slice(&self.likelihood(&future, &targets).project(gaussian.mean)?);
+            let future = self.likelihood(&future, &targets);
+            let coefficients = future.project(gaussian.mean.clone())?;
+            let found = Variation::estimate(self.variation, future, &gaussian.mean, coefficients);
+            estimate[..size].copy_from_slice(&found.coefficients);
+            estimate[size] = found.dispersion;
             Ok(())
         })
     }

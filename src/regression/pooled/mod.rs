@@ -12,11 +12,14 @@ mod linear;
 mod predictive;
 mod prior;
 mod rows;
+mod variation;
 
 pub use predictive::Predictive;
 pub use prior::RawPrior;
+pub use variation::SharedVariation;
 
 use self::rows::Rows;
+use super::tuning::Variation;
 use super::{Coefficients, Response, Scaling};
 use crate::batch::Groups;
 use crate::family::Learner;
@@ -50,6 +53,7 @@ pub struct Pool {
     pub prior: Gaussian,
     /// For each group, `state_length` numbers.
     pub states: Vec<f64>,
+    pub variation: Option<SharedVariation>,
 }
 
 pub struct Pooled {
@@ -71,7 +75,7 @@ pub fn fit(
     groups: &Groups,
     response: &dyn Response,
     intercept: bool,
-    given: Option<&RawPrior>,
+    given: Option<(&RawPrior, Option<SharedVariation>)>,
 ) -> Result<Pooled> {
     let size = data.columns + usize::from(intercept);
     if size > MOST_COEFFICIENTS {
@@ -80,15 +84,25 @@ pub fn fit(
              Use fewer columns, or prior=None"
         )));
     }
-    let rows = Rows::new(job, data, groups, intercept)?;
+    let rows = Rows::new(job, data, groups, response, intercept)?;
+    let (known, shared) = match (given, response.facts().dispersed) {
+        (Some((prior, shared)), _) => (Some(prior.standardized(&rows.scaling)?), shared),
+        (None, Some(dispersed)) => variation::learn(job, data, &rows, dispersed)
+            .map(|(prior, shared)| (Some(prior), shared))?,
+        (None, None) => (None, None),
+    };
+    let variation = shared.map(SharedVariation::unpack);
+    let fixed = Variation::apply(variation.as_ref(), response);
+    let response = fixed.as_deref().unwrap_or(response);
     let model: Box<dyn Model> = match response.facts().conjugate {
         true => Box::new(linear::Linear::new(job, &rows)?),
-        false => Box::new(glm::Glm::new(job, data, &rows, response)?),
+        false => {
+            let mut glm = glm::Glm::new(job, data, &rows, response)?;
+            glm.variation = variation.as_ref();
+            Box::new(glm)
+        }
     };
-    let prior = match given {
-        Some(given) => given.standardized(&rows.scaling)?,
-        None => learn(job, &rows, &*model)?,
-    };
+    let prior = known.map_or_else(|| learn(job, &rows, &*model), Ok)?;
     let length = state_length(response, size);
     let parts = job.map(tasks(rows.groups()), |some| {
         let mut estimator = model.estimator(&prior);
@@ -110,7 +124,8 @@ pub fn fit(
     })?;
     let table = concat(parts.iter().map(|part| &part.0[..]))?;
     let states = concat(parts.iter().map(|part| &part.1[..]))?;
-    Ok(Pooled { table, pool: Pool { intercept, scaling: rows.scaling.clone(), prior, states } })
+    let scaling = rows.scaling.clone();
+    Ok(Pooled { table, pool: Pool { intercept, scaling, prior, states, variation: shared } })
 }
 
 fn learn(job: &Job, rows: &Rows, model: &dyn Model) -> Result<Gaussian> {

@@ -4,7 +4,7 @@ use super::{Pool, tasks};
 use crate::batch::Groups;
 use crate::distribution::Query;
 use crate::linear::{Data, Design, short_dot};
-use crate::regression::{Coefficients, Response, Row};
+use crate::regression::{Coefficients, Dispersion, Response, Row};
 use crate::runtime::{Job, Result, chunks, collect, stream};
 
 /// The draws of a group's coefficients that are held at once.
@@ -22,6 +22,10 @@ pub struct Predictive<'a> {
 }
 
 impl Predictive<'_> {
+    fn dispersion(&self) -> Option<Dispersion> {
+        self.pool.variation.map(|shared| shared.unpack().dispersion)
+    }
+
     /// At an exposure of 1.
     pub fn means(&self, job: &Job) -> Result<Vec<f64>> {
         self.each_group(job, 1, |_, posterior, rows| {
@@ -31,13 +35,15 @@ impl Predictive<'_> {
 
     /// Answers the query about each row's `y`.
     pub fn score(&self, job: &Job, query: Query) -> Result<Vec<f64>> {
+        let dispersion = self.dispersion();
         self.each_group(job, 1, |_, posterior, rows| {
-            posterior.under(self.response).score(job, rows, query)
+            posterior.under(self.response).with(dispersion.as_ref()).score(job, rows, query)
         })
     }
 
     /// So many responses for each row. A group's rows share each draw of its coefficients.
     pub fn sample(&self, job: &Job, count: usize, seed: u64) -> Result<Vec<f64>> {
+        let shared = self.dispersion();
         self.each_group(job, count, |group, posterior, rows| {
             let ((posterior, size, length), rng) =
                 (posterior.posterior(), &mut stream(seed, group));
@@ -45,12 +51,17 @@ impl Predictive<'_> {
             for some in chunks(0..count, HELD_DRAWS) {
                 let mut draws = vec![0.0; some.len() * length];
                 posterior.draw(rng, &mut draws);
+                let dispersion = |draw: &[f64]| match &shared {
+                    Some(shared) => shared.draw(rng),
+                    None => draw.get(size).copied().unwrap_or(f64::NAN),
+                };
+                let dispersions: Vec<f64> = draws.chunks(length).map(dispersion).collect();
                 for (i, out) in values.chunks_mut(count).enumerate() {
                     job.check(0.0)?;
                     let (x, exposure) =
                         (rows.row(i).iter().copied().collect::<Vec<_>>(), rows.weights[i]);
-                    for (out, draw) in out[some.clone()].iter_mut().zip(draws.chunks(length)) {
-                        let dispersion = draw.get(size).copied().unwrap_or(f64::NAN);
+                    let draws = draws.chunks(length).zip(&dispersions);
+                    for (out, (draw, &dispersion)) in out[some.clone()].iter_mut().zip(draws) {
                         *out = self.response.draw(
                             Row { scores: &[short_dot(&x, draw)], dispersion, exposure },
                             rng,

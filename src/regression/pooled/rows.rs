@@ -4,12 +4,15 @@ use std::ops::Range;
 
 use crate::batch::Groups;
 use crate::linear::{Data, Design};
-use crate::regression::Scaling;
+use crate::regression::training::hold_exposures;
+use crate::regression::{Response, Scaling};
 use crate::runtime::{Error, Job, Result, with_capacity};
 
 /// The rows that have any weight, group after group. One more group ends them, which has none.
 pub struct Rows {
     pub design: Design,
+    /// Those that the weights hold, if any do.
+    pub exposures: Vec<f64>,
     pub scaling: Scaling,
     /// That of all groups' rows among one group's future rows: one case for each coefficient, the
     /// least that could determine them.
@@ -20,7 +23,13 @@ pub struct Rows {
 }
 
 impl Rows {
-    pub fn new(job: &Job, data: Data, groups: &Groups, intercept: bool) -> Result<Self> {
+    pub fn new(
+        job: &Job,
+        data: Data,
+        groups: &Groups,
+        response: &dyn Response,
+        intercept: bool,
+    ) -> Result<Self> {
         let (mut order, mut bounds, mut sums) = (with_capacity(data.y.len())?, vec![0], Vec::new());
         for group in 0..groups.count() {
             let places = groups.start(group)..groups.start(group + 1);
@@ -42,10 +51,11 @@ impl Rows {
         let (y, weights) = order.iter().map(|&i| (data.y[i], data.weight(i))).unzip();
         let mut design =
             Design::gather(job, data.columns, intercept, y, weights, |i| data.row(order[i]))?;
+        let exposures = hold_exposures(data, &order, response, &mut design);
         let scaling = Scaling::standardize(job, &mut design)?;
         let count: f64 = sums.iter().map(|sums| sums.0).sum();
         let borrowed_weight = design.size as f64 * design.total_weight() / count;
-        Ok(Self { design, scaling, borrowed_weight, bounds, sums })
+        Ok(Self { design, exposures, scaling, borrowed_weight, bounds, sums })
     }
 
     pub fn groups(&self) -> usize {

@@ -18,7 +18,7 @@ pub struct Binary;
 
 impl Response for Binary {
     fn facts(&self) -> Facts<'_> {
-        Facts { width: 1, conjugate: false, log_link: false, loss: Some(&Logistic), noise: NOISE }
+        Facts { loss: Some(&Logistic), noise: NOISE, ..Facts::PLAIN }
     }
 
     fn means(&self, scores: &mut [f64]) {

@@ -5,18 +5,23 @@
 
 mod binary;
 mod contrasts;
+mod gamma;
 mod multinomial;
+mod negative_binomial;
 mod normal;
 mod poisson;
 
 pub use binary::Binary;
 pub use contrasts::Contrasts;
+pub use gamma::Gamma;
 pub use multinomial::Multinomial;
+pub use negative_binomial::NegativeBinomial;
 pub use normal::Normal;
 pub use poisson::Poisson;
 
 use std::slice::Chunks;
 
+use super::Residuals;
 use crate::distribution::Distribution;
 use crate::linear::BLOCK;
 use crate::linear::loss::{Loss, Rowwise};
@@ -27,7 +32,10 @@ pub fn named(name: &str, width: usize) -> Option<Box<dyn Response>> {
     Some(match (name, width) {
         ("normal", 1) => Box::new(Normal),
         ("binary", 1) => Box::new(Binary),
-        ("poisson", 1) => Box::new(Poisson),
+        ("poisson", 1) => Box::new(Poisson::STRICT),
+        ("quasi_poisson", 1) => Box::new(Poisson::QUASI),
+        ("negative_binomial", 1) => Box::new(NegativeBinomial::new(Noise::START.dispersion)),
+        ("gamma", 1) => Box::new(Gamma { shape: Noise::START.dispersion.recip() }),
         ("multinomial", 2..) => Box::new(Multinomial(width)),
         _ => return None,
     })
@@ -43,7 +51,7 @@ pub trait Response: Send + Sync {
     /// must be linear in the targets, so that predictive means can stand for draws.
     fn losses(&self, run: Run);
 
-    /// Minus the log density of `y` at an exposure of 1, up to a term in `y` alone.
+    /// Minus the log density of `y`, up to a term that no parameter changes.
     fn log_loss(&self, row: Row, y: f64) -> f64;
 
     /// One response. A class is its number.
@@ -52,6 +60,38 @@ pub trait Response: Send + Sync {
     /// The mixture over these weighted parameters, unless the responses have no order.
     fn mixture(&self, parts: &mut dyn Iterator<Item = (f64, Row)>)
     -> Option<Box<dyn Distribution>>;
+}
+
+/// A response under a log link, whose variance has a term dispersion·mean².
+pub trait Dispersed: Sync {
+    /// Whether the rows may have none. The dispersion is then no part of the loss or of the plain
+    /// model, and only widens the predictive.
+    fn is_optional(&self) -> bool;
+
+    /// The response whose loss is that at this noise.
+    fn given(&self, noise: Noise) -> Box<dyn Response>;
+
+    /// Fisher's information of one row about its score.
+    fn information(&self, mean: f64, dispersion: f64) -> f64;
+
+    /// The rows' log likelihood, less ½·Σ leverage·ln(information), up to a constant.
+    fn profile<'a>(&self, rows: &'a Residuals) -> Profile<'a>;
+}
+
+/// A function of the dispersion.
+pub type Profile<'a> = Box<dyn Fn(f64) -> f64 + 'a>;
+
+/// What a loss may depend on, beside a row and its score.
+#[derive(Clone, Copy)]
+pub struct Noise {
+    pub dispersion: f64,
+    /// The power of a Poisson likelihood.
+    pub row_weight: f64,
+}
+
+impl Noise {
+    /// That of a response which comes from `named`, where the search for the noise starts.
+    pub const START: Self = Self { dispersion: 1.0, row_weight: 1.0 };
 }
 
 /// What the engines need to know of a response.
@@ -68,9 +108,33 @@ pub struct Facts<'a> {
     /// The variance of the noise on the scale of a predictor. The default prior expects the
     /// predictor to vary as much.
     pub noise: f64,
+    /// Whether the response is a count, so that it may be 0 under a log link.
+    pub counts: bool,
+    /// What is needed to learn a dispersion, but for the linear model's.
+    pub dispersed: Option<&'a dyn Dispersed>,
 }
 
-impl Facts<'_> {
+impl<'a> Facts<'a> {
+    /// One score, with nothing special about it.
+    const PLAIN: Self = Self {
+        width: 1,
+        conjugate: false,
+        log_link: false,
+        loss: None,
+        noise: 1.0,
+        counts: false,
+        dispersed: None,
+    };
+
+    fn log_linear(loss: &'a dyn Loss) -> Self {
+        Self { log_link: true, loss: Some(loss), ..Self::PLAIN }
+    }
+
+    /// `dispersed`, if the loss depends on the dispersion. Exposures are then offsets.
+    pub fn always_dispersed(self) -> Option<&'a dyn Dispersed> {
+        self.dispersed.filter(|own| !own.is_optional())
+    }
+
     pub fn contrasts(self) -> Contrasts {
         Contrasts(self.width)
     }
@@ -80,9 +144,16 @@ impl Facts<'_> {
 #[derive(Clone, Copy)]
 pub struct Row<'a> {
     pub scores: &'a [f64],
-    /// Such as the normal's sd. A response that has none ignores it.
+    /// Such as the normal's sd. It is NaN if there is none.
     pub dispersion: f64,
     pub exposure: f64,
+}
+
+impl Row<'_> {
+    /// Under a log link.
+    fn mean(self) -> f64 {
+        self.exposure * self.scores[0].exp()
+    }
 }
 
 /// Takes each row's second derivative by a pair of predictors (a, b), for b ≤ a.

@@ -53,7 +53,7 @@ impl Multinomial {
 
 impl Response for Multinomial {
     fn facts(&self) -> Facts<'_> {
-        Facts { width: self.0, conjugate: false, log_link: false, loss: None, noise: NOISE }
+        Facts { width: self.0, noise: NOISE, ..Facts::PLAIN }
     }
 
     fn means(&self, scores: &mut [f64]) {

@@ -20,7 +20,7 @@ impl Pointwise for Normal {
 
 impl Response for Normal {
     fn facts(&self) -> Facts<'_> {
-        Facts { width: 1, conjugate: true, log_link: false, loss: None, noise: 1.0 }
+        Facts { conjugate: true, ..Facts::PLAIN }
     }
 
     fn means(&self, _scores: &mut [f64]) {}

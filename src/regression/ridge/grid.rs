@@ -73,7 +73,8 @@ impl Ridge {
         } else {
             // λ is σ² over the slopes' variance. Any deeper, and the products in `weigh` underflow.
             let depth = 12.0 + (count * unit.max(length) / residual).ln().clamp(0.0, 90.0);
-            let (first, step, length) = Hyperprior::new(slopes, 1.0).grid(slopes, depth);
+            let (first, step, length) =
+                Hyperprior::new(settings.terms(slopes), 1.0).grid(slopes, depth);
             (first, step, length as f64)
         }
     }
@@ -85,7 +86,8 @@ impl Ridge {
         let (size, Totals { count, sd, .. }) = (self.moments.len(), self.response);
         let (unpenalized, unit) = (self.unpenalized(settings), sd * sd);
         let (fixed, slopes) = (matches!(settings.prior, Prior::Normal(..)), size - unpenalized);
-        let hyperprior = Hyperprior::new(slopes, 1.0);
+        let terms = if slopes == 0 { 0 } else { settings.terms(slopes) };
+        let hyperprior = Hyperprior::new(terms, 1.0);
         let padded = if length > 1 { length.next_multiple_of(8) } else { 1 };
         self.nodes.iter_mut().for_each(|values| values.resize(padded, 0.0));
         let [weights, lambdas, variances, products, logs, _] = &mut self.nodes;

@@ -95,6 +95,8 @@ pub fn fit(training: &Training) -> Result<Fitted> {
         estimate: Estimate { coefficients: mean, dispersion: variances.sd(settings.predictors) },
         spread: training.spread(extra, |j| mixture.moments(mixture.basis.row(j), false).1),
         posterior: Coefficients::Exact(mixture),
+        variation: None,
+        narrowing: 1.0,
         ill_conditioned: quick.is_none(),
         report: Report { algorithm: Algorithm::Exact, reason, ..Report::default() },
     })
