@@ -28,7 +28,7 @@ COUNTS = {
     "RecreationDemand": ("AER", "trips", "quality ski income userfee costS", None),
     "medpar": ("COUNT", "los", "hmo white died age80 type2 type3", None),
     "Insurance": ("MASS", "Claims", "Group Age", "Holders"),
-    "Salamanders": ("glmmTMB", "count", "mined spp cover Wtemp", None),
+    "grouseticks": ("lme4", "TICKS", "YEAR HEIGHT", None),
 }
 AMOUNTS = {
     "CPS1985": ("AER", "wage", "education experience gender occupation union", None),

@@ -8,8 +8,8 @@ use super::dispersion::Evidence;
 use super::response::Noise;
 use super::tuning::Variation;
 use super::{
-    Basis, Coefficients, Conditioning, Likelihood, Predictors, Prior, Reduced, Residuals, Response,
-    Scaling, Settings, Training, glm, ridge,
+    Basis, Coefficients, Conditioning, ConjugateMixture, Likelihood, Predictors, Prior, Reduced,
+    Residuals, Response, Scaling, Settings, Training, glm, ridge,
 };
 use crate::inference::sampling::{Approximation, Report, pareto_shape};
 use crate::linear::{Data, Design};
@@ -21,8 +21,8 @@ const STREAM: usize = usize::MAX - 2;
 
 /// Where classes are all but separated, the posterior expects new rows all over the gap between
 /// them, and real ones mostly keep to their clusters. So the plain model learns from a posterior
-/// whose spread has this factor. On six real data sets 0.4 to 1 did best, and on rows simulated from
-/// the model itself this costs about 0.01 nats.
+/// whose spread has this factor. On six real data sets the best was from 0.25 to 1. On rows
+/// simulated from the model itself, 0.7 cost 0.01 to 0.03 nats.
 const NARROWING: f64 = 0.75;
 
 /// Under a large dispersion the rows bound a mean only weakly from above, and a few draws would set
@@ -75,7 +75,8 @@ impl Training<'_> {
         if facts.conjugate {
             return self.fit_linear();
         }
-        // As in the linear model, the spread of amounts is told only by the rows that are left over.
+        // As in the linear model, the spread of amounts is told only by the rows that are left
+        // over.
         let is_flat = matches!(self.settings.prior, Prior::Flat);
         let free = if is_flat { self.design.size } else { usize::from(self.design.intercept) };
         if facts.log_link && !facts.counts {
@@ -103,8 +104,29 @@ impl Training<'_> {
             let variances =
                 fitted.posterior.under(self.settings.response).means(self.job, &rows)?.1;
             fitted.estimate.dispersion = rows.average(&variances).sqrt();
+        } else if let (Predictors::Auto, Prior::Learned, Coefficients::Exact(exact)) =
+            (self.settings.predictors, &self.settings.prior, &fitted.posterior)
+            && !self.settings.factors.is_empty()
+        {
+            // The rows of rare levels stand for those of new ones. Their leverages are far above
+            // the mean, which is all that the engine allows for.
+            let variance = self.mean_left_out_variance(exact)?;
+            fitted.estimate.dispersion = fitted.estimate.dispersion.max(variance.sqrt());
         }
         Ok(fitted)
+    }
+
+    fn mean_left_out_variance(&self, posterior: &ConjugateMixture) -> Result<f64> {
+        let design = &self.design;
+        let block = |block: usize| {
+            let along = &design.blocks[block] * &posterior.basis;
+            let rows = along.row_iter().zip(&design.weights[design.span(block)]);
+            rows.map(|(along, &weight)| weight * posterior.left_out_variance(along, weight))
+                .sum::<f64>()
+        };
+        let tasks = design.tasks(design.size.pow(2) + posterior.nodes.len());
+        let parts = self.job.map(tasks, |blocks| Ok(blocks.map(block).sum::<f64>()))?;
+        Ok(parts.iter().sum::<f64>() / design.total_weight())
     }
 
     fn fit_generalized(&self) -> Result<Fitted> {

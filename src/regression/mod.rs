@@ -65,7 +65,8 @@ pub struct Settings<'a> {
     /// it, the loss is only kept small beside the error of estimation, which is far quicker.
     pub tol: Option<f64>,
     pub seed: u64,
-    /// For each categorical column, the columns of the data that mark its levels. They are in order.
+    /// For each categorical column, the columns of the data that mark its levels. They are in
+    /// order.
     pub factors: &'a [Range<usize>],
 }
 

@@ -1,8 +1,8 @@
-//! The default prior's scales, where there are several: one for the numeric columns, and one for the
-//! levels of each categorical column.
+//! The default prior's scales, where there are several: one for the numeric columns, and one for
+//! the levels of each categorical column.
 //!
-//! They maximise Laplace's approximation of their posterior, by MacKay's (1992) updates. The engines
-//! then keep their ratios, and integrate over what they share.
+//! They maximise Laplace's approximation of their posterior, by MacKay's (1992) updates. The
+//! engines then keep their ratios, and integrate over what they share.
 
 use std::ops::Range;
 
@@ -100,8 +100,8 @@ impl Scales {
     }
 
     /// Twice the evidence's slope by t is γ − λ·|β|²/σ², where γ is the number of the scale's
-    /// coefficients that the data determine. A step is the log of the ratio of those two terms, with
-    /// the hyperprior's slope added to one of them, and its curvature to both.
+    /// coefficients that the data determine. A step is the log of the ratio of those two terms,
+    /// with the hyperprior's slope added to one of them, and its curvature to both.
     fn steps(
         &self,
         Likelihood { response, design, .. }: Likelihood,

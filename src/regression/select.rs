@@ -21,7 +21,8 @@ const ROUNDING: f64 = 1e-9;
 const DIVERGENCE_ROWS: usize = 400;
 
 pub struct Selection {
-    /// The terms, as they are added: a numeric column is one, and so are a categorical one's levels.
+    /// The terms, as they are added: a numeric column is one, and so are a categorical one's
+    /// levels.
     pub order: Vec<usize>,
     /// For each size from 0: the nats a row that are lost against the student with all columns.
     pub discrepancies: Vec<f64>,

@@ -53,8 +53,8 @@ pub struct Training<'a> {
     pub continuous: Vec<usize>,
 }
 
-/// Returns the exposures of these rows of the design, if its weights are to hold any. For a response
-/// whose loss is not linear in them, they become offsets.
+/// Returns the exposures of these rows of the design, if its weights are to hold any. For a
+/// response whose loss is not linear in them, they become offsets.
 pub fn hold_exposures(
     data: Data,
     rows: &[usize],

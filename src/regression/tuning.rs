@@ -28,7 +28,8 @@ impl Variation {
         Some(response.facts().dispersed?.given(noise))
     }
 
-    /// The plain model with these coefficients, for the targets of a posterior with the mean `centre`.
+    /// The plain model with these coefficients, for the targets of a posterior with the mean
+    /// `centre`.
     pub fn estimate(
         own: Option<&Self>,
         future: Likelihood,
@@ -96,8 +97,8 @@ impl<'a> Search<'a> {
 pub trait Adjustable {
     fn prior(&self) -> GaussianPrior;
 
-    /// Goes this `share` of the way to the scales that suit `mode`, which is Laplace's approximation
-    /// under `prior`. Returns the longest move in a log precision.
+    /// Goes this `share` of the way to the scales that suit `mode`, which is Laplace's
+    /// approximation under `prior`. Returns the longest move in a log precision.
     fn adjust(&mut self, likelihood: Likelihood, mode: &Gaussian, share: f64) -> Result<f64>;
 
     /// Whether the scales are wanted for themselves, and not only to judge the residuals.
@@ -143,7 +144,8 @@ pub fn tune(
             return Ok(None);
         };
         let moved = prior.adjust(likelihood, &mode, damping(step))?;
-        // A prior that is too narrow leaves residuals too, so a Poisson is judged near its best one.
+        // A prior that is too narrow leaves residuals too, so a Poisson is judged near its best
+        // one.
         search.is_dispersed |= moved < 10.0 * LAST_STEP;
         if search.is_dispersed
             && search.advance(&rows, &evidence, damping(step)).max(moved) < LAST_STEP

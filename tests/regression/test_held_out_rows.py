@@ -75,17 +75,17 @@ def test_new_counts_are_scored_at_their_exposures_and_weights(intercept):
 @pytest.mark.parametrize("labels", [["a", "b"], ["a", "b", "c"]], ids=len)
 def test_classes_have_a_loss_and_no_tails(labels):
     y = np.array(labels)[np.minimum(COUNTS // 6, len(labels) - 1)]
-    model = LogisticRegression().fit(X[:300], y[:300])
+    model = LogisticRegression().fit(X[:100], y[:100])
     assert model.check(X, y).log_loss == pytest.approx(log_loss(y, model.predict_proba(X)))
-    check, fitted = model.check(), model.check(X[:300], y[:300])
+    check, fitted = model.check(), model.check(X[:100], y[:100])
     # Akaike's estimate of the optimism is the number of coefficients over that of rows.
-    assert check.log_loss - fitted.log_loss == pytest.approx((len(labels) - 1) / 100, rel=0.4)
+    assert check.log_loss - fitted.log_loss == pytest.approx(3 * (len(labels) - 1) / 100, rel=0.4)
     assert "no tails" in repr(check)
 
 
 def test_the_verdict_on_overdispersed_counts_points_to_the_predictive():
     usual, strict = (
-        PoissonRegression(overdispersion=on).fit(X[:1500], COUNTS[:1500], exposure=EXPOSURE[:1500])
+        PoissonRegression(overdispersion=on).fit(X[:300], COUNTS[:300], exposure=EXPOSURE[:300])
         for on in (True, False)
     )
     assert "cannot be trusted" in repr(usual.check())

@@ -42,6 +42,16 @@ def test_the_levels_are_shrunk_as_a_mixed_models_random_intercepts():
     assert width == pytest.approx(np.sqrt(peer.scale + peer.cov_re.iloc[0, 0]), rel=0.07)
 
 
+def test_the_sd_allows_for_rows_of_new_levels():
+    rng = np.random.default_rng(1)
+    # A fifth of the rows have a level of their own, as a fifth of new rows will.
+    levels = np.r_[np.arange(240) % 6, np.arange(6, 66)]
+    y = rng.normal(0, 3, 66)[levels] + rng.normal(size=300)
+    model = LinearRegression().fit(pd.DataFrame({"level": levels.astype(str)}), y)
+    # The sd of 66 levels is known to 9%.
+    assert model.sd_ == pytest.approx(np.sqrt(1 + 9 / 5), rel=0.12)
+
+
 def test_a_flat_prior_gives_least_squares_with_a_reference_level():
     model = LinearRegression("flat").fit(X[["town", "size"]], Y)
     peer = smf.ols("y ~ town + size", X.assign(y=Y)).fit()
@@ -134,6 +144,7 @@ def test_bad_frames_are_named():
     model = LinearRegression().fit(X, Y)
     names = pd.DataFrame({"name": np.arange(2500).astype(str)})
     for call, message in [
+        (lambda: LinearRegression().fit(X[:0], Y[:0]), "0 sample"),
         (lambda: model.predict(np.zeros((2, 3))), "must be a frame"),
         (lambda: model.predict(X.drop(columns="code")), "lacks the fitted columns"),
         (lambda: model.predict(X[["size", "town", "code"]]), "same order"),

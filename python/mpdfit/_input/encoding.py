@@ -34,7 +34,7 @@ class Encoding:
     @classmethod
     def of(cls, x: Any, has_reference: bool) -> Self | None:
         """None unless `x` is a frame with a text or categorical column."""
-        if (frame := _as_frame(x, "X")) is None:
+        if (frame := _as_frame(x, "X")) is None or not len(frame):
             return None
         levels = [_levels(own) if _has_levels(own) else None for own in frame.iter_columns()]
         if all(own is None for own in levels):

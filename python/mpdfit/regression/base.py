@@ -3,10 +3,9 @@
 import contextlib
 import copy
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, Self, cast
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self, cast
 
 import numpy as np
-from numpy.typing import NDArray
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d, validate_data
 
@@ -15,7 +14,6 @@ from mpdfit._control import Control, Progress, check_positive, draw_seed, fixed_
 from mpdfit._errors import EstimateError
 from mpdfit._input.encoding import Encoding
 from mpdfit._input.matrices import (
-    LARGEST,
     SMALLEST,
     check_range,
     check_units,
@@ -31,6 +29,7 @@ from mpdfit._types import Column, Floats, Library, NativeFrame, PerGroup, Seed
 from mpdfit.families.parameters import read_normal_prior
 from mpdfit.gibbs.posterior import Diagnostics
 from mpdfit.regression.posterior import Posterior, Predictive
+from mpdfit.regression.sample import Sample, impossible_exposures
 from mpdfit.results.check import Check, RegressionCheck
 
 if TYPE_CHECKING:
@@ -56,38 +55,6 @@ CAUSES = {
     "Correct or drop that row",
     "no_convergence": "the search for the estimate did not converge. Use a narrower prior",
 }
-
-
-class Sample(NamedTuple):
-    """The rows of a fit. A count is held as its rate, with its exposure in the weight."""
-
-    arrays: tuple[Floats, Floats, Floats | None]
-    # The frequencies, where the weights also hold exposures.
-    counts: Floats | None
-
-    @classmethod
-    def of(cls, x: Floats, y: Floats, weights: Floats | None, exposure: Floats | None) -> Sample:
-        if exposure is None:
-            return cls((x, y, weights), None)
-        counts = np.where(exposure > 0, 1.0 if weights is None else weights, 0.0)
-        return cls((x, y / np.where(exposure > 0, exposure, 1), counts * exposure), counts)
-
-    @property
-    def responses(self) -> Floats:
-        """As they were given, but for rounding. That of a row without weight may be 0."""
-        _, y, weights = self.arrays
-        if self.counts is None or weights is None:
-            return y
-        return np.asarray(y * weights / np.where(self.counts > 0, self.counts, 1))
-
-    @property
-    def n(self) -> float:
-        weights = self.arrays[2] if self.counts is None else self.counts
-        return len(self.arrays[1]) if weights is None else float(weights.sum())
-
-
-def impossible_exposures(y: Floats, exposure: Floats) -> NDArray[np.bool_]:
-    return np.asarray((exposure < 0) | (exposure >= LARGEST) | ((exposure < SMALLEST) & (y > 0)))
 
 
 class Regression(BaseEstimator):  # type: ignore[misc]

@@ -10,7 +10,8 @@ from mpdfit._control import Control
 from mpdfit._input.groups import Groups
 from mpdfit._input.matrices import LARGEST, SMALLEST
 from mpdfit._types import Floats
-from mpdfit.regression.base import Regression, Sample, impossible_exposures
+from mpdfit.regression.base import Regression
+from mpdfit.regression.sample import Sample, impossible_exposures
 
 
 @dataclass(frozen=True, eq=False)

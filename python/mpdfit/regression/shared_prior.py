@@ -42,6 +42,8 @@ def read_prior(prior: priors.JointNormal, parameters: list[str]) -> _SharedPrior
     given, origin = list(prior.parameters), [0.0] * sum(name != "log sd" for name in parameters)
     if variation := read_variation(prior):
         given.pop()
+        if np.asarray(prior.correlation)[-1, :-1].any():
+            raise ValueError("all groups share the dispersion, so its correlations must be 0")
     if given and given[0].startswith(MOVED):
         given[0], origin[1:] = "intercept", map(float, given[0].removeprefix(MOVED).split(","))
     # Where either side's columns have no names, they are matched by place.

@@ -30,11 +30,14 @@ fn read_variation(numbers: Variation, response: &Named) -> PyResult<Option<Share
     let facts = response.0.facts();
     let fits = match numbers {
         Some((mean, sd, weight)) => {
-            facts.dispersed.is_some() && mean.abs() + 4.0 * sd.abs() < f64::MAX.ln() && weight > 0.0
+            facts.dispersed.is_some()
+                && mean.abs() + 4.0 * sd.abs() < f64::MAX.ln()
+                && weight > 0.0
+                && (weight == 1.0 || facts.always_dispersed().is_none())
         }
         None => facts.always_dispersed().is_none(),
     };
-    require(fits, "the prior's dispersion does not fit the model")?;
+    require(fits, "the prior's dispersion or row weight is that of another kind of model")?;
     Ok(numbers.map(|(mean, sd, weight)| SharedVariation(mean, sd, weight)))
 }
 

@@ -9,7 +9,7 @@ use crate::regression::Dispersion;
 use crate::regression::response::Dispersed;
 use crate::regression::scales::{LAST_STEP, MOST_STEPS, damping};
 use crate::regression::tuning::{Search, Variation};
-use crate::runtime::{Job, Result, Status};
+use crate::runtime::{Error, Job, Result, Status, settle};
 
 /// A prior is learned again until the noise moves less than this in its logarithm. Such an error
 /// costs under 0.001 nats a row.
@@ -35,6 +35,21 @@ impl SharedVariation {
 
 /// The prior, and the rows' variation if they have any.
 pub fn learn(
+    job: &Job,
+    data: Data,
+    rows: &Rows,
+    response: &dyn Dispersed,
+) -> Result<(Gaussian, Option<SharedVariation>)> {
+    settle(alternate(job, data, rows, response))?.map_err(|_| {
+        Error::NoEstimate(
+            "learning the groups' dispersion did not converge. Look for a far value in y, or use \
+             prior=None"
+                .into(),
+        )
+    })
+}
+
+fn alternate(
     job: &Job,
     data: Data,
     rows: &Rows,

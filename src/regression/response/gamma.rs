@@ -1,4 +1,5 @@
-//! A positive amount with the variance dispersion·mean², whose mean is the exponential of its score.
+//! A positive amount with the variance dispersion·mean², whose mean is the exponential of its
+//! score.
 
 use super::{Dispersed, Facts, Noise, Profile, Residuals, Response, Row, Run};
 use crate::distribution::{Distribution, Mixture, draw_log_gamma, gamma};

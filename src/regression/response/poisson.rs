@@ -2,8 +2,8 @@
 //!
 //! A fit takes the count over its exposure as the response, with the exposure in the weight.
 //!
-//! Counts often vary more than a Poisson's. Its loss still finds their means (Wedderburn, 1974), but
-//! each row then counts for less, and new counts are negative binomial around those means.
+//! Counts often vary more than a Poisson's. Its loss still finds their means (Wedderburn, 1974),
+//! but each row then counts for less, and new counts are negative binomial around those means.
 
 use super::{Dispersed, Facts, NegativeBinomial, Noise, Profile, Residuals, Response, Row, Run};
 use crate::distribution::{self, Distribution, Mixture};

@@ -50,6 +50,17 @@ impl ConjugateMixture {
         (mean, squares.sum())
     }
 
+    /// The predictive variance at a fitted row of this weight, were one case of it left out: its
+    /// leverage h would then be h/(1 − h).
+    pub fn left_out_variance(&self, along: RowRef<f64>, weight: f64) -> f64 {
+        let squares: Vec<f64> = along.iter().map(|x| x * x).collect();
+        let part = |(share, noise, _, variances): (f64, f64, &[f64], &[f64])| {
+            let leverage = dot(&squares, variances);
+            share * noise * (1.0 + leverage / (1.0 - weight.min(1.0) * leverage).max(f64::EPSILON))
+        };
+        self.nodes().map(part).sum()
+    }
+
     /// The distribution of `level` + `along`·u, with or without the noise.
     pub fn marginal(&self, level: f64, along: RowRef<f64>, noisy: bool) -> Box<dyn Distribution> {
         let (parts, df) = (self.parts(along, noisy).into_iter(), self.freedom);
