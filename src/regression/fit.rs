@@ -14,7 +14,7 @@ use super::{
 use crate::inference::sampling::{Approximation, Report, pareto_shape};
 use crate::linear::{Data, Design};
 use crate::project::HEAVY_TAIL;
-use crate::runtime::{Error, Job, Result, Status};
+use crate::runtime::{Error, Job, Result, Status, settle};
 
 /// The random stream of the future rows, which no chain or check uses.
 const STREAM: usize = usize::MAX - 2;
@@ -153,8 +153,7 @@ impl Training<'_> {
         let given = Variation::apply(variation.as_ref(), response);
         let response = given.as_deref().unwrap_or(response);
         let likelihood = Likelihood { job, response, design: &rows, targets };
-        let ill = ill_conditioned.then_some(&self.scaling);
-        let coefficients = least_loss(likelihood, ill, start.clone())?;
+        let coefficients = least_loss(likelihood, &self.scaling, ill_conditioned, start.clone())?;
         let estimate = Variation::estimate(variation.as_ref(), likelihood, &start, coefficients);
         Ok(Fitted { estimate, posterior, variation, narrowing, spread, ill_conditioned, report })
     }
@@ -195,9 +194,17 @@ impl Training<'_> {
     }
 }
 
-/// `ill` is how the columns were standardised, if they are too nearly dependent for their products.
-pub fn least_loss(whole: Likelihood, ill: Option<&Scaling>, start: Vec<f64>) -> Result<Vec<f64>> {
-    let Some(scaling) = ill else { return whole.project(start) };
+/// `is_ill` tells whether the columns are too nearly dependent for their products.
+pub fn least_loss(
+    whole: Likelihood,
+    scaling: &Scaling,
+    is_ill: bool,
+    start: Vec<f64>,
+) -> Result<Vec<f64>> {
+    // Rounding can keep Newton's method moving along a direction that redundant columns leave free.
+    if !is_ill && let Ok(found) = settle(whole.project(start.clone()))? {
+        return Ok(found);
+    }
     let Likelihood { job, design, .. } = whole;
     let (reduced, all) = (Reduced::new(job, design, &design.y, scaling)?, 0..design.size);
     Basis::span(&reduced, &all.collect::<Vec<_>>())?.project(whole, start)
@@ -217,8 +224,8 @@ pub fn project(
     let mut design = Design::in_order(job, data, intercept)?;
     let scaling = Scaling::standardize(job, &mut design)?;
     let likelihood = Likelihood { job, response, design: &design, targets };
-    let ill = Conditioning::is_ill(job, &design)?.then_some(&scaling);
-    let coefficients = least_loss(likelihood, ill, likelihood.start())?;
+    let ill = Conditioning::is_ill(job, &design)?;
+    let coefficients = least_loss(likelihood, &scaling, ill, likelihood.start())?;
     let mut estimate = match response.facts().always_dispersed() {
         None => likelihood.estimate(coefficients, variance),
         Some(dispersed) => {
@@ -230,7 +237,7 @@ pub fn project(
             let dispersion = Evidence::new(dispersed, &rows, Noise::START.dispersion)?.mode();
             let response = &*dispersed.given(Noise { dispersion, ..Noise::START });
             let coefficients =
-                least_loss(Likelihood { response, ..likelihood }, ill, coefficients)?;
+                least_loss(Likelihood { response, ..likelihood }, &scaling, ill, coefficients)?;
             Estimate { coefficients, dispersion }
         }
     };

@@ -181,7 +181,10 @@ fn search(training: &Training, most: usize, is_reported: bool) -> Result<Path> {
     let (first, mut students, mut order) = (usize::from(design.intercept), vec![], vec![]);
     let mut left: Vec<(usize, Vec<usize>)> =
         terms(settings, design.size).into_iter().enumerate().collect();
-    let ill = teacher.ill_conditioned || Conditioning::is_ill(job, design)?;
+    // A column's levels sum to the intercept's column, so they too are fitted in what they span.
+    let ill = teacher.ill_conditioned
+        || !settings.factors.is_empty()
+        || Conditioning::is_ill(job, design)?;
     let reduced = ill.then(|| Reduced::new(job, design, &design.y, scaling)).transpose()?;
     let (mut chosen, mut point): (Vec<usize>, _) = ((0..first).collect(), whole.start());
     loop {
@@ -203,7 +206,7 @@ fn search(training: &Training, most: usize, is_reported: bool) -> Result<Path> {
         chosen.extend(columns);
     }
     if !left.is_empty() {
-        point = least_loss(whole, ill.then_some(scaling), teacher.estimate.coefficients.clone())?;
+        point = least_loss(whole, scaling, ill, teacher.estimate.coefficients.clone())?;
     }
     students.push(student(point));
     let discrepancies =

@@ -127,6 +127,16 @@ def test_a_column_is_selected_with_all_its_levels_and_students_take_the_frame():
     assert np.corrcoef(tree.predict(model.encode(X)), model.predict(X))[0, 1] > 0.95
 
 
+@pytest.mark.parametrize("noise", [1e-2, 1e-1])
+def test_selection_copes_with_levels_that_explain_nearly_everything(noise):
+    for seed in range(5):
+        rng = np.random.default_rng(seed)
+        y = rng.normal(0, 2, 30)[TOWN] + rng.normal(0, noise, 300)
+        path = mpd.select(LinearRegression().fit(X[["size", "town"]], y), folds=3)
+        assert path.names[0] == "town"
+        assert path.student(1).sd_ == pytest.approx(noise, rel=0.2)
+
+
 @pytest.mark.parametrize("prior", [None, "learn"])
 def test_groups_take_levels_and_keep_them_in_a_file(prior, tmp_path):
     x, keys = X[["size"]].assign(side=np.where(TOWN < 15, "east", "west")), np.arange(300) % 5
