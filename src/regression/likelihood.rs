@@ -129,6 +129,32 @@ impl Likelihood<'_> {
         Ok(gaussian.ok_or(Status::NoConvergence)?)
     }
 
+    /// Fisher's information at this point, if the Hessian differs from it. A gamma's Hessian all but
+    /// ignores the rows that lie far below their means, and so misleads about other points.
+    pub fn information(&self, point: &[f64]) -> Result<Option<Vec<f64>>> {
+        if self.response.facts().always_dispersed().is_none() {
+            return Ok(None);
+        }
+        let (mut means, size) = (self.design.predictors(point), point.len());
+        means.iter_mut().zip(&self.design.offsets).for_each(|(f, offset)| *f += offset);
+        self.response.means(&mut means);
+        let mut hessian = vec![0.0; size * size];
+        Likelihood { targets: &means, ..*self }.evaluate(
+            point,
+            &mut vec![0.0; size],
+            &mut hessian,
+        )?;
+        Ok(Some(hessian))
+    }
+
+    /// Laplace's approximation `mode`, with Fisher's information for the loss's curvature.
+    pub fn with_information(&self, prior: &GaussianPrior, mode: Gaussian) -> Result<Gaussian> {
+        let Some(mut information) = self.information(&mode.mean)? else { return Ok(mode) };
+        let precision =
+            view_mut(&mut information, mode.size()) + prior.root.transpose() * &prior.root;
+        Ok(Gaussian::from_precision(mode.mean, precision.as_ref()).ok_or(Status::NoConvergence)?)
+    }
+
     /// The least loss. Directions that it leaves free stay as they are in `start`.
     pub fn project(&self, start: Vec<f64>) -> Result<Vec<f64>> {
         if !self.response.facts().conjugate {

@@ -20,7 +20,7 @@ pub struct Residuals {
 }
 
 impl Residuals {
-    /// At Laplace's approximation. `exposures` is empty unless the design holds rates.
+    /// At a mode with Fisher's information. `exposures` is empty unless the design holds rates.
     pub fn new(likelihood: Likelihood, exposures: &[f64], mode: &Gaussian) -> Result<Self> {
         let Likelihood { job, response, design, .. } = likelihood;
         let loss = response.facts().loss.ok_or(Status::NoConvergence)?;
@@ -36,8 +36,8 @@ impl Residuals {
                 predict(x, mode, standard, f, sd);
                 design.add_offsets(block, f);
                 losses.copy_from_slice(f);
-                loss.curvatures(&design.y[span.clone()], losses, slopes, curvatures);
                 response.means(f);
+                loss.curvatures(f, losses, slopes, curvatures);
                 for (place, i) in span.enumerate() {
                     let (exposure, weight) = (*exposures.get(i).unwrap_or(&1.0), design.weights[i]);
                     own.y.push(crate::linear::count_at(design.y[i], exposure));

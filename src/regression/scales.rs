@@ -79,6 +79,7 @@ impl Scales {
         let (size, before) = (point.len(), self.logs.clone());
         let (mut gradient, mut hessian) = (vec![0.0; size], vec![0.0; size * size]);
         let loss = likelihood.evaluate(point, &mut gradient, &mut hessian)?;
+        let hessian = likelihood.information(point)?.unwrap_or(hessian);
         let settled = (0..MOST_STEPS).map(|step| {
             likelihood.job.check(0.0)?;
             let steps = self.steps(likelihood, point, (loss, &gradient, &hessian))?;

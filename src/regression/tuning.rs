@@ -134,6 +134,7 @@ pub fn tune(
         if step > 0 {
             mode = likelihood.laplace(&prior.prior(), &mode.mean, MODE_STEP)?;
         }
+        mode = likelihood.with_information(&prior.prior(), mode)?;
         let rows = search.as_ref().map(|_| Residuals::new(likelihood, exposures, &mode));
         let rows = rows.transpose()?.unwrap_or_default();
         let evidence = search.as_ref().map_or(Ok(None), |search| search.evidence(&rows, 0.0))?;

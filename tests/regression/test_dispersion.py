@@ -200,6 +200,15 @@ def test_pooled_groups_share_a_dispersion_that_travels_with_their_prior(kind, tm
     assert_allclose(below, predictive.cdf(3), atol=0.015)
 
 
+@pytest.mark.parametrize("seed", range(5))
+def test_amounts_that_span_many_orders_of_magnitude_keep_their_dispersion(seed):
+    rng = np.random.default_rng(seed)
+    x = np.eye(20)[rng.integers(20, size=100)]
+    y = np.exp(x @ rng.normal(size=20)) * rng.gamma(1 / 5, 5, 100)
+    # Four standard errors of a shape from 100 rows.
+    assert GammaRegression(tol=0.01).fit(x, y).dispersion_ == pytest.approx(5, rel=0.45)
+
+
 def test_a_group_with_an_amount_of_zero_has_no_estimate(tmp_path):
     x, y, _ = simulate(GammaRegression, 120)
     y[0], keys = 0, np.arange(120) % 2

@@ -7,7 +7,7 @@ use crate::inference::sampling::{
 };
 use crate::linear::Sites;
 use crate::regression::Settings;
-use crate::runtime::{Error, Result, stream};
+use crate::runtime::{Error, Result, Status, stream};
 
 /// The logistic and Poisson losses have a third derivative below their second, so where a
 /// predictor's sd is below this, its row cannot skew the posterior much.
@@ -67,8 +67,15 @@ impl LogPosterior<'_> {
         let rng = || stream(seed, usize::MAX);
         let log_densities = |states: &[f64]| self.log_densities(states);
         let as_draws = |states: Vec<f64>| Approximation::Draws(self.points(&states).0, size);
+        // A proposal whose loss overflows has no weight, and some proposal must have one.
+        let weighable = |states: &[f64]| {
+            let mut logs = log_densities(states)?;
+            logs.iter_mut().filter(|log| !log.is_finite()).for_each(|log| *log = f64::NEG_INFINITY);
+            let has_weight = logs.iter().any(|log| log.is_finite());
+            Ok(has_weight.then_some(logs).ok_or(Status::NoConvergence)?)
+        };
         let weighted = |worth: usize| -> Result<_> {
-            Ok(resample(job, guide.clone(), worth, &mut rng(), log_densities)?.map(as_draws))
+            Ok(resample(job, guide.clone(), worth, &mut rng(), weighable)?.map(as_draws))
         };
         let tol = asked.unwrap_or(f64::MAX);
         if asked.is_none_or(f64::is_infinite) {

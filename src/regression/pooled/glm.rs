@@ -80,7 +80,13 @@ impl<'a> Glm<'a> {
             // A group whose mode is not found gets its status later, and has no say.
             settle(likelihood.laplace(&prior, &likelihood.start(), MODE_STEP))?.map_or_else(
                 |_| Ok(Residuals::default()),
-                |mode| Residuals::new(likelihood, exposures, &mode),
+                |mode| {
+                    Residuals::new(
+                        likelihood,
+                        exposures,
+                        &likelihood.with_information(&prior, mode)?,
+                    )
+                },
             )
         };
         let some =
