@@ -37,7 +37,11 @@ pub fn learn(job: &Job, rule: Rule, sample: &[&[Row]]) -> Result<f64> {
     let never = score(f64::INFINITY)?;
     let scored = mean_loss(&never, None).weight;
 
-    // From half a group's span down to a quarter of the time between two rows.
+    let is_clear = |&Mean { value, error, weight }: &Mean| {
+        -value * weight > LEAST_GAIN.0 && -value > LEAST_GAIN.1 * error
+    };
+    // From half a group's span down to a quarter of the time between two rows. Until one
+    // has gained, a single rise in the loss may be chance.
     let (longest, shortest) = (0.5 * total / groups.len() as f64, 0.25 * total / rows as f64);
     let (mut tried, mut best): (Vec<Mean>, usize) = (Vec::new(), 0);
     let half_life = |place: f64| longest * STEP.powf(-place);
@@ -48,10 +52,10 @@ pub fn learn(job: &Job, rule: Rule, sample: &[&[Row]]) -> Result<f64> {
         }
         tried.push(excess);
         best = if excess.value < tried[best].value { tried.len() - 1 } else { best };
+        if is_clear(&tried[best]) && tried.len() > best + 1 {
+            break;
+        }
     }
-    let is_clear = |&Mean { value, error, weight }: &Mean| {
-        -value * weight > LEAST_GAIN.0 && -value > LEAST_GAIN.1 * error
-    };
     if !tried.iter().any(is_clear) {
         return Ok(f64::INFINITY);
     }

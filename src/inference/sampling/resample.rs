@@ -60,8 +60,8 @@ pub fn systematic(weights: &[f64], count: usize, mut offset: f64) -> Vec<usize> 
         offset += weight * count as f64;
         picks.resize((offset as usize).min(count), i);
     }
-    // Rounding may leave one short.
-    picks.resize(count, picks[0]);
+    // Rounding may leave one short, and weights that are NaN leave all.
+    picks.resize(count, picks.first().copied().unwrap_or(0));
     picks
 }
 

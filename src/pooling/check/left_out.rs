@@ -236,9 +236,9 @@ impl Trials {
         let (mut trials, mut known) = (Self::default(), HashMap::new());
         for trial in parts.into_iter().flatten() {
             let (group, mut index) = (trial.group, trials.distinct.len());
-            if rule.priors.len() <= 1
-                && (rule.engine.layout().support.whole || trial.summary[0] == 0.0)
-            {
+            // Faded rows are never alike.
+            let may_recur = rule.engine.layout().support.whole && trial.summary[0].fract() == 0.0;
+            if rule.priors.len() <= 1 && (may_recur || trial.summary[0] == 0.0) {
                 let ends =
                     trial.rows.iter().flat_map(|row| [row.value, row.upper, row.size, row.entry]);
                 let key = trial.summary.iter().copied().chain(ends).map(f64::to_bits);
