@@ -101,6 +101,24 @@ def test_a_learned_prior_sees_through_sold_out_shelves(family):
     assert fit.prior.row_weight == 1
 
 
+def test_censored_counts_far_beyond_the_others():
+    x, censored = [0, 0, 5000], [0, 0, 1]
+    # So far out, a tail is its first probability times a factor that hardly moves.
+    assert_allclose(mpd.Poisson().fit(x, censored=censored).params["rate"], 5000 / 3, rtol=1e-3)
+    assert_allclose(
+        mpd.Binomial().fit(x, censored=censored, trials=8000).params["p"], 5 / 24, rtol=1e-3
+    )
+    for family in mpd.Poisson(), mpd.Geometric(), mpd.NegativeBinomial(dispersion=0.5):
+        fit = family.fit([0, 2, 1])
+        expected = special.logsumexp(fit.logpdf(np.arange(3000, 4000)))
+        assert_allclose(fit.logpdf(3000, censored=True), expected, rtol=1e-10)
+
+
+def test_an_entry_beyond_the_support_has_no_answer():
+    for fit in mpd.Binomial().fit([1, 2], trials=4), mpd.Beta().fit([0.3, 0.5, 0.6]):
+        assert np.isnan([fit.ppf(0.5, entry=4), fit.sf(0.5, entry=4)]).all()
+
+
 def test_what_counts_cannot_mean_is_refused():
     with pytest.raises(ValueError, match="counts take no horizon"):
         mpd.Poisson().fit(SOLD, censored=SOLD_OUT, horizon=5)

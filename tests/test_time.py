@@ -195,6 +195,21 @@ def test_families_are_compared_by_their_forecasts():
     assert ranking.best.half_life == 4
 
 
+def test_families_that_disagree_about_drift_are_compared_on_the_same_rows():
+    x = np.random.default_rng(0).normal(size=(100, 20))
+    options = {"axis": 1, "time": np.arange(20)}
+    families = [mpd.Normal(), mpd.Laplace({"scale": mpd.priors.Gamma(2, 2)})]
+    losses = [
+        mpd.compare(families, x, **options, half_life=own).to_frame()["log_loss"]
+        for own in (np.inf, 1e9)
+    ]
+    assert_allclose(*losses, rtol=1e-3)
+
+
+def test_the_shortest_half_life_keeps_the_latest_row():
+    assert mpd.Poisson().fit([1, 2, 7], time=[1, 2, 3], half_life=1e-320).params == {"rate": 7.5}
+
+
 def test_classes_drift_too():
     rng = np.random.default_rng(0)
     labels = np.where(rng.random((80, 40)) < np.linspace(0, 1, 40), "new", "old")

@@ -1,7 +1,8 @@
 use rand::RngExt;
 
 use super::table::sample_counts;
-use super::{Form, Range, Univariate};
+use super::{Form, LogitBeta, Range, Univariate};
+use crate::numeric::far_tails::log_tails;
 use crate::numeric::special::{beta_tails, ln_beta_kernel};
 use crate::runtime::Stream;
 
@@ -50,6 +51,16 @@ impl Univariate for Binomial {
             return (self.q, self.p);
         }
         beta_tails(self.trials - k, k + 1.0, self.q, self.p)
+    }
+
+    fn log_tails(&self, k: f64) -> (f64, f64) {
+        log_tails(self.tails(k), || {
+            let (a, b) = (self.trials - k, k + 1.0);
+            let (below, above) =
+                LogitBeta::new(a, b, (a / b).ln()).log_tails((self.q / self.p).ln());
+            // A member at the edge gives NaN, and has no such tail.
+            below.min(above).max(f64::NEG_INFINITY)
+        })
     }
 
     fn sample(&self, rng: &mut Stream, out: &mut [f64]) {

@@ -3,6 +3,7 @@ use rand_distr::Exp1;
 
 use super::quantile::search_whole;
 use super::{Form, Range, Univariate};
+use crate::numeric::far_tails::log_tails;
 use crate::runtime::Stream;
 
 /// The number of failures before a success: the whole part of an exponential variable.
@@ -42,6 +43,10 @@ impl Univariate for Geometric {
     fn quantile(&self, p: f64) -> f64 {
         // The search only mends rounding.
         search_whole(self, p, -(-p).ln_1p() / self.rate - 0.5)
+    }
+
+    fn log_tails(&self, k: f64) -> (f64, f64) {
+        log_tails(self.tails(k), || self.tails(k).0.ln().min(-(k + 1.0) * self.rate))
     }
 
     fn sample(&self, rng: &mut Stream, out: &mut [f64]) {

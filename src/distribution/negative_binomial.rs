@@ -1,5 +1,6 @@
 use super::table::sample_counts;
-use super::{Form, Poisson, Range, Univariate, draw_gamma};
+use super::{Form, LogitBeta, Poisson, Range, Univariate, draw_gamma};
+use crate::numeric::far_tails::log_tails;
 use crate::numeric::special::{beta_tails, ln_beta_kernel, shares};
 use crate::runtime::Stream;
 
@@ -33,6 +34,15 @@ impl Univariate for NegativeBinomial {
     fn tails(&self, k: f64) -> (f64, f64) {
         let (p, q) = shares(self.shape, self.mean);
         beta_tails(self.shape, k + 1.0, p, q)
+    }
+
+    fn log_tails(&self, k: f64) -> (f64, f64) {
+        log_tails(self.tails(k), || {
+            let (below, above) =
+                LogitBeta::new(self.shape, k + 1.0, 0.0).log_tails(((k + 1.0) / self.mean).ln());
+            // A member at the edge gives NaN, and has no such tail.
+            below.min(above).max(f64::NEG_INFINITY)
+        })
     }
 
     fn sample(&self, rng: &mut Stream, out: &mut [f64]) {

@@ -2,8 +2,9 @@ use rand::RngExt;
 use rand_distr::StandardNormal;
 
 use super::table::sample_counts;
-use super::{Form, Query, Range, Univariate};
+use super::{Form, LogGamma, Query, Range, Univariate};
 use crate::numeric::elementary::{ln, ln_gap};
+use crate::numeric::far_tails::log_tails;
 use crate::numeric::special::{gamma_tails, ln_gamma_peak};
 use crate::runtime::Stream;
 
@@ -50,6 +51,15 @@ impl Univariate for Poisson {
     fn tails(&self, k: f64) -> (f64, f64) {
         let (above, below) = gamma_tails(k + 1.0, self.mean);
         (below, above)
+    }
+
+    /// A count exceeds k if the next event comes before the mean.
+    fn log_tails(&self, k: f64) -> (f64, f64) {
+        log_tails(self.tails(k), || {
+            let (above, below) = LogGamma::new(k + 1.0, (k + 1.0).ln()).log_tails(self.mean.ln());
+            // A member at the edge gives NaN, and has no such tail.
+            below.min(above).max(f64::NEG_INFINITY)
+        })
     }
 
     fn sample(&self, rng: &mut Stream, out: &mut [f64]) {

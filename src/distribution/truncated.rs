@@ -2,6 +2,7 @@ use std::ops::Deref;
 
 use rand::RngExt;
 
+use super::quantile::invert;
 use super::{Distribution, Moments, Range, Univariate};
 use crate::numeric::elementary::ln_1m_exp;
 use crate::runtime::Stream;
@@ -10,7 +11,7 @@ use crate::runtime::Stream;
 struct Truncated<D> {
     inner: D,
     range: Range,
-    /// The log probability of that.
+    /// The log probability of that, or NaN if it cannot be.
     log_mass: f64,
 }
 
@@ -42,6 +43,8 @@ impl<'a, D: Deref<Target = dyn Distribution + 'a>> Truncated<D> {
         }
         let (range, log_mass) =
             (Range { low, ..own.range() }, own.log_interval(low, f64::INFINITY));
+        let (range, log_mass) =
+            if log_mass > f64::NEG_INFINITY { (range, log_mass) } else { (own.range(), f64::NAN) };
         Ok(Self { inner, range, log_mass })
     }
 
@@ -80,10 +83,18 @@ impl<'a, D: Deref<Target = dyn Distribution + 'a> + Send + Sync> Univariate for 
     }
 
     fn log_tails(&self, x: f64) -> (f64, f64) {
+        if self.log_mass.is_nan() {
+            return (f64::NAN, f64::NAN);
+        }
         let above = (self.inner().log_tails(x).1 - self.log_mass).min(0.0);
         // Near the entry, the complement has lost its digits.
         let below = || (self.inner().log_interval(self.range.low, x) - self.log_mass).min(0.0);
         (if above < -1.0 { ln_1m_exp(above) } else { below() }, above)
+    }
+
+    /// Beyond the support there is nothing to condition on, and nothing to search.
+    fn quantile(&self, p: f64) -> f64 {
+        if self.log_mass.is_nan() { f64::NAN } else { invert(self, p) }
     }
 
     fn sample(&self, rng: &mut Stream, out: &mut [f64]) {

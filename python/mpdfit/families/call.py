@@ -1,5 +1,6 @@
 """From the arguments of `fit` or `summarize` to rows and groups for the core."""
 
+import sys
 from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
@@ -69,9 +70,9 @@ class Call(NamedTuple):
         if clock == summary._origin.clock:
             return self
         origin = summary._origin._replace(clock=clock, weighted=True)
-        return Call.of(
-            origin, self.rows._replace(rate=1 / clock.half_life), self.groups, summary._keys
-        )
+        # An infinite rate would make NaN of an age of 0.
+        rate = min(1 / clock.half_life, sys.float_info.max)
+        return Call.of(origin, self.rows._replace(rate=rate), self.groups, summary._keys)
 
 
 def summarize_rows(

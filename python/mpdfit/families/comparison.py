@@ -12,7 +12,7 @@ from mpdfit._input.groups import Groups
 from mpdfit._input.times import Duration
 from mpdfit._types import Column, Data, Levels, Library, NativeFrame
 from mpdfit.families.base import Family
-from mpdfit.families.call import read_call
+from mpdfit.families.call import read_call, summarize_rows
 from mpdfit.families.learning import LEARN
 from mpdfit.results.check import Check
 from mpdfit.results.failures import report_failures
@@ -25,6 +25,9 @@ from mpdfit.results.table import Table, Tabular
 CLEARLY = 2
 # The share whose tails a ranking shows.
 SHOWN = 0.01
+
+# A rate of fading that keeps the rows in order, and their weights as they are.
+NO_FADING = 1e-200
 
 
 class Entry(NamedTuple):
@@ -189,6 +192,10 @@ def _score(
         # Learning may have failed for rows outside the support, which a plain fit names.
         fit_by("mle")
         raise
+    if fit.half_life == math.inf:
+        # Another family's rows may fade, so these must be forecasts too.
+        summary, rows, groups = summarize_rows(fit._origin, *call)
+        return fit, left_out(fit, sample_rows(summary, rows._replace(rate=NO_FADING), groups))
     if family.prior == LEARN or "time" in given:
         return fit, left_out(fit, fit._kept)
     with fit._origin.work("checking") as control:

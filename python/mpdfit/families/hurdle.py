@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Mapping
-from typing import Any, Self
+from typing import Any, Never, Self
 
 from mpdfit import _core, priors
 from mpdfit.families.base import BUILT_IN, Family
@@ -67,7 +67,7 @@ class Hurdle(Family):
             prior = {**self._by_part(prior), "positive": family.prior}
         super().__init__(prior)
 
-    def project(self, *_: Any, **__: Any) -> Any:
+    def project(self, *_: object, **__: object) -> Never:
         """Is refused: project the draws of the two parts on their own."""
         raise TypeError("Hurdle takes no draws: project those of its two parts on their own")
 
