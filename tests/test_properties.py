@@ -10,8 +10,10 @@ from hypothesis import strategies as st
 
 import mpdfit as mpd
 
+seeded = settings(derandomize=True, database=None, deadline=None, max_examples=60)
 # This only shortens the fits that are found by sampling.
 TOL = 1e-2
+every_case = pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
 
 magnitudes = st.builds(
     lambda digits, power: digits * 10.0**power, st.floats(1, 9), st.integers(-300, 300)
@@ -29,22 +31,6 @@ samples = st.one_of(
 )
 
 
-def searched(**strategies):
-    """Makes a test for each case, of a check on seeded examples."""
-
-    def decorate(check):
-        @pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
-        def test(case):
-            # A wild sample may take a sampler many seconds.
-            count = 20 if case.engine == "sampling" else 60
-            seeded = settings(derandomize=True, database=None, deadline=None, max_examples=count)
-            seeded(given(**strategies)(check))(case)
-
-        return test
-
-    return decorate
-
-
 def shaped(case, values):
     x = np.array(values, dtype=float)
     if case.name.startswith("Dirichlet"):
@@ -54,7 +40,9 @@ def shaped(case, values):
     return np.c_[x, np.roll(x, 1)] if case.vector else x
 
 
-@searched(
+@every_case
+@seeded
+@given(
     values=samples,
     weight=st.sampled_from([None, 0.7, 1e-200, 1e9]),
     method=st.sampled_from(["mpd", "mle", "map"]),
@@ -81,7 +69,9 @@ def test_any_input_gives_a_usable_result_or_a_reason(case, values, weight, metho
             assert not np.isnan(model.sample(3, rng=0)).any()
 
 
-@searched(values=samples, seed=st.integers(0, 99))
+@every_case
+@seeded
+@given(values=samples, seed=st.integers(0, 99))
 def test_a_wild_group_never_touches_its_neighbour(case, values, seed):
     good = case.sample(seed=seed)
     x, keys = (
